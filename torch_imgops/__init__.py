@@ -1,0 +1,10 @@
+"""OpenCV's pyrUp, a saturating absdiff, and maximum and its kin, as PyTorch operators.
+
+Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
+"""
+
+from . import reference
+from ._pointwise import absdiff, fmax, fmin, maximum, minimum
+from ._pyramid import pyr_up
+
+__all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_up", "reference"]

@@ -1,0 +1,89 @@
+"""The pointwise ops in torch arithmetic.
+
+torch can convert uint16, uint32 and uint64 but not compute with them. The first two are widened.
+uint64 is handled as int64 bits, which compare as unsigned once the top bit is flipped.
+"""
+
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from .._rules.dtypes import INTEGER_RANGES
+
+_TOP_BIT = -(2**63)
+_WIDENED = {torch.bool: torch.uint8, torch.uint16: torch.int32, torch.uint32: torch.int64}
+
+
+def absdiff(a: Tensor, b: Tensor | float, compute: torch.dtype, result: torch.dtype) -> Tensor:
+    if compute == torch.uint64:
+        return _absdiff_64(a, _as_tensor(b), result)
+    # A number stays one, so that torch rounds it as in the user's own `a - b`. But `-` refuses bool.
+    b = b.to(compute) if isinstance(b, Tensor) else b + 0
+    return _saturate((a.to(compute) - b).abs(), result)
+
+
+def _extreme(
+    choose: Callable[[Tensor, Tensor], Tensor],
+    a: Tensor,
+    b: Tensor | float,
+    compute: torch.dtype,
+    result: torch.dtype,
+) -> Tensor:
+    # Saturation keeps order, so the operands can be saturated in place of the result.
+    a, b = _saturate(a, result), _saturate(_as_tensor(b), result)
+    if result == torch.uint64:
+        return (choose(_bits(a) ^ _TOP_BIT, _bits(b) ^ _TOP_BIT) ^ _TOP_BIT).to(result)
+    wide = _WIDENED.get(result, result)
+    return choose(a.to(wide), b.to(wide)).to(result)
+
+
+maximum = functools.partial(_extreme, torch.maximum)
+minimum = functools.partial(_extreme, torch.minimum)
+fmax = functools.partial(_extreme, torch.fmax)
+fmin = functools.partial(_extreme, torch.fmin)
+
+
+def _as_tensor(value: Tensor | float) -> Tensor:
+    if isinstance(value, Tensor):
+        return value
+    if isinstance(value, float):
+        return torch.tensor(value, dtype=torch.float64, device="cpu")
+    return torch.tensor(value, dtype=torch.int64 if value < 2**63 else torch.uint64, device="cpu")
+
+
+def _bits(tensor: Tensor) -> Tensor:
+    return tensor.to(torch.int64)
+
+
+def _below(a_bits: Tensor, b_bits: Tensor) -> Tensor:
+    return (a_bits ^ _TOP_BIT) < (b_bits ^ _TOP_BIT)
+
+
+def _saturate(value: Tensor, dtype: torch.dtype) -> Tensor:
+    if dtype.is_floating_point:
+        return value.to(dtype)
+    (low, high), (own_low, own_high) = INTEGER_RANGES[dtype], INTEGER_RANGES[value.dtype]
+    if low <= own_low and own_high <= high:
+        return value.to(dtype)
+    if value.dtype == torch.uint64:
+        bits = _bits(value)
+        return torch.where(bits < 0, high, bits.clamp(max=high)).to(dtype)
+    wide = value.to(_WIDENED.get(value.dtype, value.dtype))
+    return wide.clamp(max(low, own_low), min(high, own_high)).to(dtype)
+
+
+def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
+    a_bits, b_bits = _bits(a), _bits(b)
+    opposite_signs = ((a_bits < 0) & a.dtype.is_signed) != ((b_bits < 0) & b.dtype.is_signed)
+    a_larger = _below(b_bits, a_bits) != opposite_signs
+    high = torch.where(a_larger, a_bits, b_bits)
+    distance = high - torch.where(a_larger, b_bits, a_bits)
+    # From a negative number to a uint64 it can be 65 bits.
+    carry = opposite_signs & _below(distance, high)
+    if not result.is_floating_point:
+        return _saturate(torch.where(carry, -1, distance).to(torch.uint64), result)
+    half = (distance >> 1) | (distance & 1) | _TOP_BIT  # the sticky bit keeps the rounding right
+    rounded = torch.where(carry, half, distance).to(torch.uint64).to(result)
+    return torch.where(carry, rounded * 2, rounded)

@@ -1,0 +1,66 @@
+"""Checks the Python types of arguments, for which the dispatcher's own errors are obscure."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def _describe(value: Any) -> str:
+    kind = type(value)
+    if kind.__module__ == "numpy" and kind.__name__ == "ndarray":
+        return "a NumPy array; convert it with torch.from_numpy"
+    return kind.__name__
+
+
+def tensor(op: str, name: str, value: Any) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{op}: {name} must be a Tensor, got {_describe(value)}")
+    return value
+
+
+def tensor_or_number(op: str, name: str, value: Any) -> Any:
+    """NumPy's scalars become Python's."""
+    if isinstance(value, (Tensor, bool, float, torch.SymInt, torch.SymFloat)):
+        return value
+    if isinstance(value, (int, numbers.Integral)):
+        if not -(2**63) <= int(value) < 2**64:
+            raise ValueError(f"{op}: {name} must be from -2**63 to 2**64 - 1, got {value}")
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    raise TypeError(f"{op}: {name} must be a Tensor or a real number, got {_describe(value)}")
+
+
+def _is_integer(value: Any) -> bool:
+    return isinstance(value, (int, torch.SymInt, numbers.Integral)) and not isinstance(value, bool)
+
+
+def _integers(op: str, name: str, value: Any) -> list[Any]:
+    if not isinstance(value, (tuple, list)) or not all(_is_integer(item) for item in value):
+        raise TypeError(f"{op}: {name} must be a tuple of two ints, got {value!r}")
+    return [item if isinstance(item, (int, torch.SymInt)) else int(item) for item in value]
+
+
+def pointwise(op: str, input: Any, other: Any, out_dtype: Any, out: Any) -> Any:
+    """Return ``other`` as the ops take it."""
+    tensor(op, "input", input)
+    if out_dtype is not None and not isinstance(out_dtype, torch.dtype):
+        raise TypeError(f"{op}: out_dtype must be a torch.dtype, got {out_dtype!r}")
+    if out is not None:
+        tensor(op, "out", out)
+        if out_dtype not in (None, out.dtype):
+            raise TypeError(f"{op}: out must have out_dtype {out_dtype}, got {out.dtype}")
+    return tensor_or_number(op, "other", other)
+
+
+def pyramid(
+    op: str, input: Any, size: Any, dim: Any, rounding: Any
+) -> tuple[Sequence[int] | None, Sequence[int]]:
+    """Return ``size`` and ``dim`` as the ops take them."""
+    tensor(op, "input", input)
+    if not isinstance(rounding, str):
+        raise TypeError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
+    return None if size is None else _integers(op, "size", size), _integers(op, "dim", dim)

@@ -1,0 +1,45 @@
+"""The order in memory of a result's axes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+
+def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
+    """Axes from the fastest to the slowest, after the operands' ``strides``.
+
+    As in torch, the first operand that tells two axes apart decides; a zero stride tells nothing.
+    """
+
+    def is_slower(axis: int, than: int) -> bool | None:
+        for steps in strides:
+            if steps[axis] == 0 or steps[than] == 0:
+                continue
+            if steps[axis] != steps[than]:
+                return steps[axis] > steps[than]
+            if shape[axis] > shape[than]:
+                return True
+        return None
+
+    order = list(reversed(range(len(shape))))
+    for start in range(1, len(order)):
+        moving = start
+        for earlier in reversed(range(start)):
+            slower = is_slower(order[earlier], order[moving])
+            if slower:
+                order[earlier], order[moving] = order[moving], order[earlier]
+                moving = earlier
+            elif slower is not None:
+                break
+    return order
+
+
+def empty_in_order(
+    shape: Sequence[int], order: Sequence[int], dtype: torch.dtype, device: torch.device
+) -> Tensor:
+    strides, step = [0] * len(shape), 1
+    for axis in order:
+        strides[axis] = step
+        step = step * shape[axis]
+    return torch.empty_strided(shape, strides, dtype=dtype, device=device)

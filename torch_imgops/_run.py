@@ -1,0 +1,65 @@
+"""Carries out a call: apply the rules, then have a back end fill the result."""
+
+from collections.abc import Sequence
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from . import _backend
+from ._rules import dtypes, pyramid
+from ._rules.overlap import check_overlap
+from ._rules.pointwise import prepare
+
+
+def pointwise(
+    name: str,
+    input: Tensor,
+    other: Tensor | float,
+    out: Tensor | None = None,
+    *,
+    out_dtype: torch.dtype | None = None,
+    backend: ModuleType | None = None,
+) -> Tensor:
+    result, operands = prepare(name, input, other, out_dtype, out)
+    if out is not None:
+        _claim(name, out, input, other)
+    if result.numel():
+        a, b = _on_one_device(input, other, result.device)
+        compute = dtypes.compute_dtype(a, b, operands, result.dtype)
+        (backend or _backend.for_device(result.device)).pointwise(name, result, a, b, compute)
+    return result
+
+
+def _claim(name: str, out: Tensor, input: Tensor, other: Tensor | float) -> None:
+    """The checks that only real memory allows, then the bookkeeping of an in-place op."""
+    if out.is_inference() and not torch.is_inference_mode_enabled():
+        raise RuntimeError(
+            f"{name}: out is an inference tensor, which only inference mode may write; clone it"
+        )
+    if out.numel():
+        check_overlap(name, out, input=input, other=other)
+    torch.autograd.graph.increment_version(out)
+
+
+def _on_one_device(
+    input: Tensor, other: Tensor | float, device: torch.device
+) -> tuple[Tensor, Tensor | float]:
+    """A 0-d CPU tensor beside a GPU tensor becomes a number. It may swap: the ops are symmetric."""
+    if not isinstance(other, Tensor) or input.device == other.device:
+        return input, other
+    return (input, other.item()) if input.device == device else (other, input.item())
+
+
+def pyr_up(
+    input: Tensor,
+    size: Sequence[int] | None = None,
+    *,
+    dim: Sequence[int] = (-2, -1),
+    rounding: str = "half_up",
+    backend: ModuleType | None = None,
+) -> Tensor:
+    out, axes, half_even = pyramid.prepare_pyr_up(input, size, dim=dim, rounding=rounding)
+    if out.numel():
+        (backend or _backend.for_device(out.device)).pyr_up(out, input, axes, half_even)
+    return out

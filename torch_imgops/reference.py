@@ -1,0 +1,72 @@
+"""The ops in plain torch arithmetic, on any device, for comparing and debugging.
+
+Each function takes the arguments of its namesake in ``torch_imgops`` and gives the same result.
+None of them records a graph.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from . import _reference, _run
+from ._rules import arguments as _arguments
+from ._rules.pointwise import check_out_needs_no_gradient as _check_out_needs_no_gradient
+
+__all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_up"]
+
+
+def _pointwise(
+    name: str,
+    input: Tensor,
+    other: Tensor | float,
+    out: Tensor | None,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    other = _arguments.pointwise(name, input, other, out_dtype, out)
+    if out is not None:
+        _check_out_needs_no_gradient(name, input, other, out)
+    return _run.pointwise(name, input, other, out, out_dtype=out_dtype, backend=_reference)
+
+
+def absdiff(
+    input: Tensor,
+    other: Tensor | float,
+    *,
+    out_dtype: torch.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`torch_imgops.absdiff` in plain torch."""
+    return _pointwise("absdiff", input, other, out, out_dtype)
+
+
+def maximum(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
+    """`torch_imgops.maximum` in plain torch."""
+    return _pointwise("maximum", input, other, out)
+
+
+def minimum(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
+    """`torch_imgops.minimum` in plain torch."""
+    return _pointwise("minimum", input, other, out)
+
+
+def fmax(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
+    """`torch_imgops.fmax` in plain torch."""
+    return _pointwise("fmax", input, other, out)
+
+
+def fmin(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
+    """`torch_imgops.fmin` in plain torch."""
+    return _pointwise("fmin", input, other, out)
+
+
+def pyr_up(
+    input: Tensor,
+    size: Sequence[int] | None = None,
+    *,
+    dim: Sequence[int] = (-2, -1),
+    rounding: str = "half_up",
+) -> Tensor:
+    """`torch_imgops.pyr_up` in plain torch."""
+    size, dim = _arguments.pyramid("pyr_up", input, size, dim, rounding)
+    return _run.pyr_up(input, size, dim=dim, rounding=rounding, backend=_reference)

@@ -1,0 +1,130 @@
+"""Compiles and runs a kernel from an explicit description of its arguments.
+
+``kernel[grid](...)`` compiles anew whenever an integer becomes 1 or a multiple of 16, so random
+crops would keep compiling. Here a plan states which facts the compiler may use, and those facts
+alone tell one compiled variant from another.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+import triton
+import triton.language as tl
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, CompiledKernel
+
+VECTOR_BYTES = 16  # the widest access a thread can make
+THREADS_PER_WARP = 32
+PLAN_CACHE_SIZE = 1024
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A tensor given at each call, whose address is a multiple of ``alignment`` bytes."""
+
+    dtype: torch.dtype
+    alignment: int = 1
+
+
+@dataclass(frozen=True)
+class Word:
+    """A signed 64-bit integer given at each call."""
+
+
+@dataclass(frozen=True)
+class Index:
+    """A size or stride, of which the compiler learns only that ``multiple_of`` divides it."""
+
+    value: int
+    multiple_of: int = 1
+
+
+class Variant(NamedTuple):
+    """All that a compiled kernel depends on, but for the GPU."""
+
+    kernel: triton.JITFunction
+    types: tuple[Any, ...]
+    constants: tuple[tuple[tuple[int, ...], Any], ...]
+    divisors: tuple[tuple[tuple[int, ...], int], ...]
+    warps: int
+
+    def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
+        """Build for ``target``, or for the current device."""
+        source = ASTSource(
+            self.kernel,
+            dict(zip(self.kernel.arg_names, self.types, strict=True)),
+            dict(self.constants),
+            {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
+        )
+        # Unfused, every kernel rounds as the reference does.
+        return triton.compile(source, target, {"num_warps": self.warps, "enable_fp_fusion": False})
+
+
+class Launch:
+    """A kernel with everything but its data filled in.
+
+    An argument is a `Pointer`, a `Word`, an `Index`, a compile-time constant, or a tuple of
+    these. The kernel's first ``data_count`` parameters are those given at each call.
+    """
+
+    def __init__(
+        self, kernel: triton.JITFunction, programs: int, warps: int, **arguments: Any
+    ) -> None:
+        self.programs = programs
+        self._index_type = arguments["INDEX"]
+        self._constants: list[tuple[tuple[int, ...], Any]] = []
+        self._divisors: list[tuple[tuple[int, ...], int]] = []
+        ordered = tuple(arguments[name] for name in kernel.arg_names)
+        types = self._declare(ordered, ())
+        self.variant = Variant(kernel, types, tuple(self._constants), tuple(self._divisors), warps)
+        self._values = _values(ordered)
+
+    def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
+        """Return the argument's type in Triton's notation, and note what is known about it."""
+        match argument:
+            case tuple():
+                return tuple(self._declare(item, (*path, i)) for i, item in enumerate(argument))
+            case Pointer(dtype, alignment):
+                self._divisors.append((path, alignment))
+                return "*" + _type_name(triton_dtype(dtype))
+            case Index(_, multiple_of):
+                self._divisors.append((path, multiple_of))
+                return _type_name(self._index_type)
+            case Word():
+                return "i64"
+            case _:
+                self._constants.append((path, argument))
+                return "constexpr"
+
+    def __call__(self, out: torch.Tensor, *data: Any) -> None:
+        """Run on ``out``'s device and its current stream."""
+        arguments = (out, *data, *self._values[1 + len(data) :])
+        grid = (self.programs, 1, 1)
+        if triton.knobs.runtime.interpret:
+            self.variant.kernel[grid](*arguments)
+            return
+        device = out.get_device()
+        with torch.cuda.device(device):
+            _compiled(self.variant, device)[grid](*arguments)
+
+
+@functools.cache
+def _compiled(variant: Variant, device: int) -> CompiledKernel:
+    """``device`` is the current one: a kernel is loaded into one device only."""
+    return variant.compile()
+
+
+def _values(argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return tuple(map(_values, argument))
+    return argument.value if isinstance(argument, Index) else argument
+
+
+def _type_name(dtype: tl.dtype) -> str:
+    return str(dtype).replace("uint", "u").replace("int", "i")
+
+
+def triton_dtype(dtype: torch.dtype) -> tl.dtype:
+    return tl.int1 if dtype == torch.bool else getattr(tl, str(dtype).removeprefix("torch."))

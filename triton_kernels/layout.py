@@ -1,0 +1,61 @@
+"""Describes tensors to the planners, and reduces their axes to as few as will do."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import torch
+import triton.language as tl
+
+from .launch import VECTOR_BYTES
+
+# Leaves room for the masked lanes past the end, whose indices must not wrap either.
+_INT32_LIMIT = 2**31 - 2**20
+
+
+class Layout(NamedTuple):
+    """All that a plan may know about a tensor. Plans are cached by it."""
+
+    dtype: torch.dtype
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    alignment: int  # of the first element, in bytes, up to VECTOR_BYTES
+
+    @classmethod
+    def of(cls, tensor: torch.Tensor) -> "Layout":
+        alignment = math.gcd(tensor.data_ptr(), VECTOR_BYTES)
+        return cls(tensor.dtype, tensor.shape, tensor.stride(), alignment)
+
+    @property
+    def span(self) -> int:
+        """The number of elements from the first to the last, gaps included."""
+        return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+
+    def broadcast_strides(self, rank: int) -> tuple[int, ...]:
+        own = (0 if n == 1 else step for n, step in zip(self.shape, self.strides, strict=True))
+        return (*[0] * (rank - len(self.shape)), *own)
+
+    def vector_length(self, *steps: int) -> int:
+        """The most elements one access can take at any sum of multiples of ``steps``."""
+        return math.gcd(self.alignment // self.dtype.itemsize, *steps)
+
+
+class Axis(NamedTuple):
+    size: int
+    strides: tuple[int, ...]  # one per tensor, the output's first
+
+
+def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
+    """Order axes as the output lies in memory, fastest first, and join those that run on."""
+    merged: list[Axis] = []
+    for axis in sorted((a for a in axes if a.size > 1), key=lambda a: a.strides[0]):
+        if merged and axis.strides == tuple(merged[-1].size * s for s in merged[-1].strides):
+            merged[-1] = Axis(merged[-1].size * axis.size, merged[-1].strides)
+        else:
+            merged.append(axis)
+    return merged
+
+
+def index_type(layouts: Sequence[Layout]) -> tl.dtype:
+    """32-bit indices where they suffice, since 64-bit arithmetic costs several times as much."""
+    return tl.int32 if max(layout.span for layout in layouts) < _INT32_LIMIT else tl.int64
