@@ -44,7 +44,7 @@ def _saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
 def _absdiff_64(a: tl.tensor, b: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
     a_bits, b_bits = a.to(tl.uint64), b.to(tl.uint64)
     opposite_signs = (a < 0) != (b < 0)
-    a_larger = (a_bits > b_bits) != opposite_signs
+    a_larger = tl.where(opposite_signs, b < 0, a_bits > b_bits)
     high, low = tl.where(a_larger, a_bits, b_bits), tl.where(a_larger, b_bits, a_bits)
     distance = high - low
     result = _saturate(distance, OUT)

@@ -136,7 +136,9 @@ def _plan_rows(
         triton.cdiv(row.size, tile.length), tuple(tile.length * step for step in row.strides)
     )
     # Where an input is transposed, its own fast axes go first, so a program uses what it fetches.
-    first = [a for a in outer if any(0 < s < r for s, r in zip(a.strides, row.strides, strict=True))]
+    first = [
+        a for a in outer if any(0 < s < r for s, r in zip(a.strides, row.strides, strict=True))
+    ]
     axes = [*first, along_row, *(axis for axis in outer if axis not in first)]
     count = math.prod(axis.size for axis in axes)
     vectors = [vector if whole else 1 for whole in in_vectors]
@@ -144,7 +146,9 @@ def _plan_rows(
         pointwise_rows,
         triton.cdiv(count, tile.segments),
         tile.warps,
-        **_data([Pointer(t.dtype, n * t.dtype.itemsize) for t, n in zip(tensors, vectors, strict=True)]),
+        **_data(
+            [Pointer(t.dtype, n * t.dtype.itemsize) for t, n in zip(tensors, vectors, strict=True)]
+        ),
         count=Index(count),
         sizes=tuple(Index(axis.size) for axis in axes),
         strides=tuple(

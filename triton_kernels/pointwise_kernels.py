@@ -42,6 +42,7 @@ def _apply_to_elements(
         second = _load(b + _element_offsets(index, sizes, strides[2]), mask, COMPUTE)
     else:
         second = _number(b, NUMBER, COMPUTE)
+    first, second = tl.broadcast(first, second)
     result = FORMULA(first, second, out.dtype.element_ty)
     tl.store(out + _element_offsets(index, sizes, strides[0]), result, mask)
 
@@ -119,5 +120,6 @@ def pointwise_rows(
         second = _load_segments(b + offset(position, strides[2]), steps[2], in_range, mask, COMPUTE)
     else:
         second = _number(b, NUMBER, COMPUTE)
+    first, second = tl.broadcast(first, second)
     target = (out + offset(position, strides[0]))[:, None] + element * steps[0]
     tl.store(target, FORMULA(first, second, out.dtype.element_ty), mask)

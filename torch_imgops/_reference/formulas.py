@@ -76,8 +76,9 @@ def _saturate(value: Tensor, dtype: torch.dtype) -> Tensor:
 
 def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
     a_bits, b_bits = _bits(a), _bits(b)
-    opposite_signs = ((a_bits < 0) & a.dtype.is_signed) != ((b_bits < 0) & b.dtype.is_signed)
-    a_larger = _below(b_bits, a_bits) != opposite_signs
+    a_negative, b_negative = (a_bits < 0) & a.dtype.is_signed, (b_bits < 0) & b.dtype.is_signed
+    opposite_signs = a_negative != b_negative
+    a_larger = torch.where(opposite_signs, b_negative, _below(b_bits, a_bits))
     high = torch.where(a_larger, a_bits, b_bits)
     distance = high - torch.where(a_larger, b_bits, a_bits)
     # From a negative number to a uint64 it can be 65 bits.

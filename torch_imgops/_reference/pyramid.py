@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 
-def upsampled(input: Tensor, size: tuple[int, int], dim: tuple[int, int], half_even: bool) -> Tensor:
+def upsampled(
+    input: Tensor, size: tuple[int, int], dim: tuple[int, int], half_even: bool
+) -> Tensor:
     total = input.to(_accumulator(input.dtype))
     # For size 2n+1, OpenCV repeats the last column, but the row before the last.
     total = _upsample_axis(total, dim[1], size[1], repeat_from_end=1)

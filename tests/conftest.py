@@ -1,0 +1,57 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from torch_imgops import _backend
+
+HAS_GPU = torch.cuda.is_available()
+if not HAS_GPU:
+    # Triton reads this when it is first imported.
+    os.environ["TRITON_INTERPRET"] = "1"
+torch.set_num_threads(1)  # the workers of pytest -n already fill the cores
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not HAS_GPU:
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture(params=["reference", CUDA if HAS_GPU else "interpreter"])
+def backend(request, monkeypatch):
+    """Runs a test on the reference and on the kernels: on the GPU, or else interpreted."""
+    if request.param == "interpreter":
+        pytest.importorskip("triton")
+        from .interpreter import use_interpreter
+
+        use_interpreter(monkeypatch, _backend)
+    return request.param
+
+
+@pytest.fixture
+def device(backend):
+    return torch.device("cuda" if backend == "cuda" else "cpu")
+
+
+@pytest.fixture(params=["cpu", CUDA])
+def real_device(request):
+    """Each device with the back end that users get on it."""
+    return torch.device(request.param)

@@ -1,0 +1,45 @@
+import json
+import random
+
+import pytest
+import torch
+
+import torch_imgops as ti
+from torch_imgops import _backend
+
+from .support import run_python, short
+
+pytest.importorskip("triton")
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_100", "gfx942"])
+def test_compiles_ahead_of_time(target):
+    report = json.loads(run_python("-m", "tests.ahead_of_time", target))
+    assert all(kernel["binary bytes"] for kernel in report.values())
+    if target.startswith("sm_"):
+        assert not [name for name, kernel in report.items() if kernel["flushes subnormals"]]
+        dense = {name: kernel for name, kernel in report.items() if name.startswith("dense")}
+        assert dense
+        for name, kernel in dense.items():
+            # A run of pixels doubles, so 8 bytes read become one 16-byte store.
+            doubles = "planar" in name or "interleaved" in name
+            assert (max(kernel["loads"]), max(kernel["stores"])) == (8 if doubles else 16, 16), name
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+@pytest.mark.parametrize("op", [ti.pyr_up, lambda x: ti.absdiff(x, x)], ids=["pyr_up", "absdiff"])
+def test_random_crops_share_a_few_compiled_kernels(monkeypatch, dtype, memory_format, op):
+    from torch_imgops import triton_kernels
+
+    variants = set()
+    monkeypatch.setattr(_backend, "for_device", lambda device: triton_kernels)
+    monkeypatch.setattr(
+        triton_kernels.launch.Launch, "__call__", lambda launch, *data: variants.add(launch.variant)
+    )
+    images = torch.empty(2, 3, 512, 512, dtype=dtype, memory_format=memory_format)
+    draw = random.Random(0).randrange
+    for _ in range(200):
+        top, left = draw(64), draw(64)
+        op(images[..., top : top + draw(8, 448), left : left + draw(8, 448)])
+    assert 1 <= len(variants) <= 8

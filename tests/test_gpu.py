@@ -1,0 +1,105 @@
+"""What only a GPU can show: launches, memory, streams and devices."""
+
+import pytest
+import torch
+
+import torch_imgops as ti
+
+from .oracles import assert_is_pyr_up
+from .support import assert_same, random, run_python
+
+pytestmark = pytest.mark.gpu
+
+CALLS = {
+    "pyr_up": lambda x: ti.pyr_up(x),
+    "pyr_up of a crop": lambda x: ti.pyr_up(x[..., 3:-5, 7:-9]),
+    "pyr_up, interleaved": lambda x: ti.pyr_up(x.view(2, 64, 128, 3), dim=(1, 2)),
+    "pyr_up of a broadcast": lambda x: ti.pyr_up(x[:1].expand(4, -1, -1, -1)),
+    "crops": lambda x: ti.absdiff(x[..., 1:], x[..., :-1]),
+    "broadcast": lambda x: ti.maximum(x, x[0, :, :1, :1]),
+    "mixed dtypes": lambda x: ti.absdiff(x, x.view(torch.int8), out_dtype=torch.float32),
+    "number": lambda x: ti.minimum(x, 1.5),
+    "host scalar": lambda x: ti.absdiff(torch.tensor(300), x),
+}
+
+
+@pytest.fixture
+def images():
+    return random((2, 3, 64, 128), torch.uint8, "cuda")
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_one_launch_no_copy_and_no_synchronisation(images, call):
+    CALLS[call](images)
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        torch.cuda.reset_peak_memory_stats()
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            result = CALLS[call](images)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        torch.cuda.synchronize()
+    (kernel,) = [
+        e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA
+    ]
+    assert kernel.startswith(("pyr_up_", "pointwise_"))
+    assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
+    assert result.is_cuda
+
+
+def test_runs_on_the_current_stream(images):
+    expected = ti.pyr_up(ti.absdiff(images, 9))
+    late = torch.zeros_like(images)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        result = ti.pyr_up(ti.absdiff(late.copy_(images), 9))
+    torch.cuda.synchronize()
+    assert_same(result, expected)
+
+
+def test_graph_capture_of_a_new_shape():
+    image = random((5, 37, 53), torch.int8, "cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = ti.pyr_up(ti.maximum(image, -3))
+    image.copy_(random(image.shape, torch.int8, "cuda"))
+    graph.replay()
+    assert_is_pyr_up(result, image.clamp(min=-3))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_runs_on_the_device_of_the_tensor(images):
+    expected = ti.pyr_up(ti.absdiff(images, 9))
+    result = ti.pyr_up(ti.absdiff(images.to("cuda:1"), 9))
+    assert (result.device.index, torch.cuda.current_device()) == (1, 0)
+    assert_same(result, expected)
+
+
+def test_mixed_devices_raise(images):
+    with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
+        ti.absdiff(images, images.cpu())
+
+
+def test_a_failing_kernel_raises(images, monkeypatch):
+    def fail(*args):
+        raise RuntimeError("no kernel")
+
+    monkeypatch.setattr("torch_imgops.triton_kernels.launch._compiled", fail)
+    with pytest.raises(RuntimeError, match="no kernel"):
+        ti.pyr_up(images)
+
+
+def test_without_triton_the_reference_runs_with_one_warning():
+    code = """
+import sys, warnings
+sys.modules["triton"] = None
+import torch, torch_imgops as ti
+x = torch.tensor([[7]], dtype=torch.uint16, device="cuda")
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    print(ti.pyr_up(x).tolist(), ti.maximum(x, 9).tolist(), ti.absdiff(x, 9).tolist())
+print([str(w.message).startswith("torch_imgops cannot import Triton") for w in caught])
+"""
+    assert run_python("-c", code).splitlines() == ["[[7, 7], [7, 7]] [[9]] [[2]]", "[True]"]

@@ -1,0 +1,79 @@
+"""Offsets past 32 bits, and batches past the limits of a launch grid."""
+
+import pytest
+import torch
+
+import torch_imgops as ti
+
+from .oracles import assert_is_pyr_up
+from .support import assert_same, random
+
+HUGE = 2**31 + 4099
+# One worker takes them all, so that their gigabytes are not allocated side by side.
+pytestmark = pytest.mark.xdist_group("large")
+
+
+@pytest.fixture(autouse=True)
+def _give_memory_back():
+    yield
+    torch.cuda.empty_cache()
+
+
+@pytest.mark.parametrize("shape", [(3, 2, 8, 1), (3, 2, 3, 16), (3, 2, 100, 1)], ids=str)
+@pytest.mark.parametrize("far_axis", [0, 1])
+def test_views_whose_offsets_pass_32_bits(device, shape, far_axis):
+    # Pages that are never touched cost no memory on a CPU.
+    values = random(shape, torch.uint8, device)
+    strides = list(values.stride())
+    strides[far_axis] = 2**31 // (shape[far_axis] - 1) + 4096
+    far = torch.empty_strided(shape, strides, dtype=torch.uint8, device=device).copy_(values)
+    assert_is_pyr_up(ti.pyr_up(far, dim=(1, 2)), values, dim=(1, 2))
+    assert_same(ti.maximum(far, 100), values.clamp(min=100))
+    assert_same(ti.minimum(values, 100, out=far), values.clamp(max=100))
+
+
+@pytest.mark.parametrize("channels", [1, 8])
+def test_more_than_65535_images(real_device, channels):
+    images = random((70_001, 2, 3, channels), torch.uint8, real_device)
+    assert_is_pyr_up(ti.pyr_up(images, dim=(1, 2)), images, dim=(1, 2))
+    crops = images[:, :, 1:]
+    assert_same(ti.maximum(crops, crops.flip(0)), torch.maximum(crops, crops.flip(0)))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "shape",
+    [(23171, 23171, 1), (46400, 46400, 1), (13400, 13400, 3), (5800, 5800, 16), (10400, 10400, 5)],
+    ids=str,
+)
+def test_pyr_up_past_2_to_the_31(shape):
+    image = torch.empty(shape, dtype=torch.uint8, device="cuda").random_()
+    image[-2:] = 7
+    result = ti.pyr_up(image, dim=(0, 1))
+    assert result.numel() > 2**31
+    assert (result[-1] == 7).all()
+    for start in range(0, shape[0], 1000):
+        top, stop = max(start - 1, 0), start + 1000
+        expected = ti.reference.pyr_up(image[top : stop + 1], dim=(0, 1))
+        assert torch.equal(result[2 * start : 2 * stop], expected[2 * (start - top) :][:2000])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x,
+        lambda x: x[: HUGE // 1001 * 1001].view(-1, 1001)[:, 1:],
+        lambda x: x[: HUGE // 3 * 3].view(-1, 3)[:, 1:],
+    ],
+    ids=["dense", "long rows", "short rows"],
+)
+def test_pointwise_past_2_to_the_31(view):
+    a, b = (view(torch.empty(HUGE, dtype=torch.uint8, device="cuda").random_()) for _ in range(2))
+    assert torch.equal(ti.absdiff(a, b), torch.maximum(a, b) - torch.minimum(a, b))
+
+
+@pytest.mark.gpu
+def test_broadcast_past_2_to_the_31():
+    column, row = random((46400, 1), torch.uint8, "cuda"), random((46400,), torch.uint8, "cuda")
+    assert torch.equal(ti.maximum(column, row), torch.maximum(column, row))
