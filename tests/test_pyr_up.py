@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import skimage.data
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import torch_imgops as ti
@@ -146,11 +146,12 @@ def calls(draw):
     return draw(layouts(shape)), size, dim
 
 
-@pytest.mark.parametrize("dtypes", [PYRAMID_INTEGERS, FLOATS], ids=["integers", "floats"])
-@given(call=calls(), data=st.data(), rounding=st.sampled_from(["half_up", "half_even"]))
-def test_any_layout(device, dtypes, call, data, rounding):
+@pytest.mark.parametrize("dtype", DTYPES, ids=short)
+@settings(max_examples=15)
+@given(call=calls(), rounding=st.sampled_from(["half_up", "half_even"]))
+def test_any_layout(device, dtype, call, rounding):
     make, size, dim = call
-    image = make(data.draw(st.sampled_from(dtypes)), device)
+    image = make(dtype, device)
     before = image.clone()
     result = ti.pyr_up(image, size, dim=dim, rounding=rounding)
     assert_is_pyr_up(result, image, size, dim, rounding)

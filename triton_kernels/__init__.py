@@ -6,4 +6,6 @@ Launchers take checked, non-empty tensors and fill a given ``out``.
 from .pointwise import pointwise
 from .pyr_up import pyr_up
 
-__all__ = ["pointwise", "pyr_up"]
+__all__ = ["NAME", "pointwise", "pyr_up"]
+
+NAME = "Triton kernels"

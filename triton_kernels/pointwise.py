@@ -82,7 +82,8 @@ class Tile(NamedTuple):
     warps: int
 
 
-def flat_tile(vector: int, dense: bool) -> Tile:
+# These three come from sweeps on an H100.
+def flat_tile(vector: int) -> Tile:
     return Tile(1, 4 * THREADS_PER_WARP * vector, 4)
 
 
@@ -91,12 +92,12 @@ def vector_tile(vector: int) -> Tile:
 
 
 def ragged_tile(vector: int, row_length: int) -> Tile:
-    length = 128 if row_length < 1024 else 512
-    return Tile(max(1, 4 * THREADS_PER_WARP * vector // length), length, 4)
+    segments = 4 if vector >= 8 else 2
+    return Tile(segments, 128, 1) if row_length < 1024 else Tile(segments, 512, 4)
 
 
 def _data(pointers: list[Pointer]) -> dict[str, Pointer | Word]:
-    return dict(itertools.zip_longest(("out", "a", "b"), pointers, fillvalue=Word()))
+    return {"out": pointers[0], "a": pointers[1], "b": pointers[2] if pointers[2:] else Word()}
 
 
 def _plan_flat(tensors: tuple[Layout, ...], axes: list[Axis], common: dict[str, Any]) -> Launch:
@@ -108,7 +109,7 @@ def _plan_flat(tensors: tuple[Layout, ...], axes: list[Axis], common: dict[str, 
         for t in tensors
     ]
     vector = VECTOR_BYTES // max(tensor.dtype.itemsize for tensor in tensors)
-    tile = flat_tile(vector, len(axes) == 1)
+    tile = flat_tile(vector)
     return Launch(
         pointwise_flat,
         triton.cdiv(count, tile.length),

@@ -9,6 +9,8 @@ import triton.language as tl
 from .formulas import promote
 from .indexing import block_indices, offset, unravel
 
+_TAIL_STEP = tl.constexpr(256)
+
 
 @triton.jit
 def _number(bits: tl.tensor, NUMBER: tl.constexpr, COMPUTE: tl.constexpr) -> tl.tensor:
@@ -62,13 +64,18 @@ def pointwise_flat(
     INDEX: tl.constexpr,
 ) -> None:
     """A program takes BLOCK consecutive elements. A tensor whose strides are None is dense."""
-    index = block_indices(BLOCK, INDEX)
+    data = (out, a, b)
     # A mask of unknown length would split 16-byte accesses into single elements.
     if tl.program_id(0) < count // BLOCK:
-        _apply_to_elements((out, a, b), index, None, sizes, strides, FORMULA, COMPUTE, NUMBER)
+        index = block_indices(BLOCK, INDEX)
+        _apply_to_elements(data, index, None, sizes, strides, FORMULA, COMPUTE, NUMBER)
     else:
-        mask = index < count
-        _apply_to_elements((out, a, b), index, mask, sizes, strides, FORMULA, COMPUTE, NUMBER)
+        # Taken at once, the tail would double the registers that every program is given.
+        start = tl.program_id(0).to(INDEX) * BLOCK
+        while start < count:
+            rest = start + tl.arange(0, _TAIL_STEP)
+            _apply_to_elements(data, rest, rest < count, sizes, strides, FORMULA, COMPUTE, NUMBER)
+            start += _TAIL_STEP
 
 
 @triton.jit

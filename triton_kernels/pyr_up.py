@@ -60,11 +60,21 @@ class _Image(NamedTuple):
 
 
 def run_tile(itemsize: int, channels: int, aligned: bool) -> Tile:
-    return Tile(VECTOR_BYTES // 2 // itemsize, 4, 1)
+    """From sweeps on an H100. Narrow types are bound by instructions, so they share more rows."""
+    pixels = VECTOR_BYTES // 2 // itemsize  # which double into one full store per channel
+    if not aligned:
+        # Each narrow store needs an address of its own, so long runs spill registers.
+        return Tile(pixels, 2, 4) if itemsize >= 4 else Tile(4 // channels, 8, 4)
+    if itemsize == 1:
+        return Tile(4 if channels == 4 else pixels, 2 if channels == 3 else 4, 1)
+    # Interleaved lanes swap values before they store, which is cheapest within one warp.
+    return Tile(pixels, 2, 2 if channels == 1 else 1)
 
 
 def vector_tile(itemsize: int, vector: int) -> Tile:
-    return Tile(vector, 4, 2)
+    """From sweeps on an H100: about 64 bytes of a strip per lane."""
+    rows = min(64 // (vector * itemsize), 16)
+    return Tile(vector, max(rows, 8) if itemsize == 1 else rows, 4)
 
 
 def _plan_pixel_runs(image: _Image) -> Launch:
@@ -107,7 +117,6 @@ def _plan_channel_vectors(image: _Image) -> Launch:
             out.vector_length(channels.size), input.vector_length(pixel_stride, *image.steps(1))
         )
     tile = vector_tile(out.dtype.itemsize, vector)
-    vector = tile.width
     return _launch(
         pyr_up_channel_vectors,
         image,

@@ -86,7 +86,7 @@ def _load_run(
 ) -> tl.tuple:
     """The channels of PIXELS pixels from ``first`` on, and of one more pixel on each side."""
     width, pixel_stride, channel_stride = columns
-    values = ()
+    values: tl.tuple = ()
     for pixel in tl.static_range(-1, PIXELS + 1):
         if not VECTOR_LOADS or pixel == -1 or pixel == PIXELS:
             start = source + _reflect(first + pixel, width) * pixel_stride
@@ -103,7 +103,7 @@ def _load_run(
 def _filter_run(run: tl.tuple, CHANNELS: tl.constexpr, TILE: tl.constexpr) -> tl.tensor:
     """Upsample a loaded run along the row, into a ``[lanes, TILE]`` tile in memory order."""
     values = [_widen(value) for value in run]
-    upsampled = ()
+    upsampled: tl.tuple = ()
     for pixel in tl.static_range(CHANNELS, len(run) - CHANNELS, CHANNELS):
         for i in tl.static_range(pixel, pixel + CHANNELS):
             even = _even_taps(values[i - CHANNELS], values[i], values[i + CHANNELS])
@@ -148,7 +148,7 @@ def pyr_up_pixel_runs(
     mask = (lane < lanes)[:, None] & (slot < RUN) & (column < out_row_length)
 
     # Every load comes before the first store, or the compiler could not overlap them.
-    runs = ()
+    runs: tl.tuple = ()
     for i in tl.static_range(-1, ROWS + 1):
         start = source + _reflect(first_row + i, rows[0]) * row_stride
         runs = runs + (_load_run(start, first_pixel, columns, PIXELS, CHANNELS, VECTOR_LOADS),)
@@ -189,7 +189,7 @@ def pyr_up_channel_vectors(
     out_column, first_row = position[1][:, None], position[2][:, None] * ROWS
     pixel = out_column >> 1
 
-    filtered = ()
+    filtered: tl.tuple = ()
     for i in tl.static_range(-1, ROWS + 1):
         start = source + _reflect(first_row + i, rows[0]) * row_stride
         before = _widen(tl.load(start + _reflect(pixel - 1, width) * pixel_stride))

@@ -14,7 +14,7 @@ def unstack(tile: tl.tensor) -> tl.tuple:
     LANES: tl.constexpr = tile.shape[0]
     HALF: tl.constexpr = tile.shape[1] // 2
     if HALF == 0:
-        columns = (tl.reshape(tile, (LANES,)),)
+        columns: tl.tuple = (tl.reshape(tile, (LANES,)),)
     else:
         even, odd = tl.split(tl.reshape(tile, (LANES, HALF, 2)))
         even_columns, odd_columns = unstack(even), unstack(odd)
@@ -38,7 +38,7 @@ def _join_halves(parts: tl.tuple) -> tl.tensor:
     if HALF == 0:
         joined = parts[0]
     else:
-        pairs = ()
+        pairs: tl.tuple = ()
         for i in tl.static_range(HALF):
             pairs = pairs + (tl.join(parts[i], parts[HALF + i]),)
         joined = _join_halves(pairs)

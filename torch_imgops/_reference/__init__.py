@@ -6,6 +6,8 @@ from torch import Tensor
 from . import formulas
 from .pyramid import upsampled
 
+NAME = "plain-torch reference"
+
 
 @torch.no_grad()
 def pointwise(name: str, out: Tensor, a: Tensor, b: Tensor | float, compute: torch.dtype) -> None:

@@ -19,7 +19,7 @@ _WIDENED = {torch.bool: torch.uint8, torch.uint16: torch.int32, torch.uint32: to
 def absdiff(a: Tensor, b: Tensor | float, compute: torch.dtype, result: torch.dtype) -> Tensor:
     if compute == torch.uint64:
         return _absdiff_64(a, _as_tensor(b), result)
-    # A number stays one, so that torch rounds it as in the user's own `a - b`. But `-` refuses bool.
+    # A number stays one, so torch rounds it as in the user's own `a - b`. But `-` refuses bool.
     b = b.to(compute) if isinstance(b, Tensor) else b + 0
     return _saturate((a.to(compute) - b).abs(), result)
 

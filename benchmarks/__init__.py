@@ -1,0 +1,1 @@
+"""Times the ops beside a memory copy and their peers: ``python -m benchmarks``."""

@@ -1,0 +1,61 @@
+"""Check each result, time it, print a table, and save the data and a chart."""
+
+import argparse
+import json
+import platform
+import re
+import sys
+from pathlib import Path
+
+import cv2
+import torch
+from tqdm import tqdm
+
+from . import report
+from .cases import CASES, DTYPES
+from .measure import copy_bytes_per_us, measure
+
+
+def _versions() -> dict[str, str]:
+    loaded = [name for name in ("torch", "triton", "kornia", "cv2") if name in sys.modules]
+    versions: dict[str, str] = {name: str(sys.modules[name].__version__) for name in loaded}
+    return {"python": platform.python_version(), **versions}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    default_device = "cuda" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
+    parser.add_argument("--only", default="", help="run what has this text in 'case, dtype'")
+    parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
+    options = parser.parse_args()
+
+    jobs = [
+        (case, dtype)
+        for case in CASES
+        for dtype in DTYPES
+        if options.only in f"{case}, {dtype}".replace("torch.", "")
+    ]
+    if not jobs:
+        parser.error(f"no case has {options.only!r}; the cases are: {'; '.join(CASES)}")
+    options.output.mkdir(parents=True, exist_ok=True)
+    device = torch.device(options.device)
+    machine = torch.cuda.get_device_name() if device.type == "cuda" else "CPU, one thread"
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+
+    copy_speed = copy_bytes_per_us(device)
+    rows = [measure(case, dtype, device, copy_speed) for case, dtype in tqdm(jobs, unit="case")]
+
+    stem = options.output / re.sub(r"\W+", "-", machine.lower())
+    data = {"machine": machine, "versions": _versions(), "copy_gb_per_s": copy_speed / 1e3}
+    stem.with_suffix(".json").write_text(json.dumps({**data, "rows": rows}, indent=1) + "\n")
+    title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
+    report.chart(rows, title, stem.with_suffix(".png"))
+    print(f"{title}. Peers' times are multiples of ours.\n\n{report.table(rows)}\n")
+    print(f"Saved {stem}.json and {stem}.png")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,78 @@
+"""What is timed: for each case its inputs, our call and the peers' calls."""
+
+import importlib.util
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import torch
+from torch import Tensor
+
+import torch_imgops as ti
+
+from . import npp, opencv, peers
+
+OURS = "torch_imgops"
+DTYPES = (torch.uint8, torch.float16, torch.float32)
+Random = Callable[..., Tensor]  # from a shape
+
+
+@dataclass
+class Workload:
+    inputs: tuple[Tensor, ...]
+    contenders: dict[str, Callable[..., Tensor]]  # results are checked against "eager"
+    other_filters: dict[str, Callable[..., Tensor]]  # timed, but they give other pixels
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: Random) -> Workload:
+    x = layout(random(shape))
+    contenders: dict[str, Callable[..., Tensor]] = {
+        OURS: ti.pyr_up,
+        "eager": peers.interleave_pyr_up,
+        "eager conv": peers.conv_pyr_up(x),
+        "compiled": peers.compiled(peers.gather_pyr_up),
+        "compiled interleave": peers.compiled(peers.interleave_pyr_up),
+    }
+    if opencv.supports(x):
+        contenders["cv2"] = opencv.pyr_up
+    other_filters: dict[str, Callable[..., Tensor]] = {}
+    if x.is_floating_point() and importlib.util.find_spec("kornia"):
+        other_filters["kornia"] = importlib.import_module("kornia.geometry.transform").pyrup
+    if npp.supports(x) and x.shape[1] == 3:
+        other_filters["NPP"] = npp.pyr_up(x)
+    return Workload((x,), contenders, other_filters)
+
+
+def _pointwise(
+    name: str, layout: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], random: Random
+) -> Workload:
+    a, b = layout(random((8, 3, 2160, 3840)), random((8, 3, 2160, 3840)))
+    eager = getattr(peers, name)
+    contenders = {OURS: getattr(ti, name), "eager": eager, "compiled": peers.compiled(eager)}
+    if a.shape == b.shape and a.is_contiguous() and b.is_contiguous():
+        if opencv.supports(a):
+            contenders["cv2"] = opencv.pointwise(name)
+        if npp.supports(a) and name == "absdiff":
+            contenders["NPP"] = npp.absdiff(a)
+    return Workload((a, b), contenders, {})
+
+
+CASES: dict[str, Callable[[Random], Workload]] = {
+    "pyr_up, planar": partial(_pyr_up, (8, 3, 1080, 1920), Tensor.contiguous),
+    "pyr_up, channels_last": partial(_pyr_up, (8, 3, 1080, 1920), _channels_last),
+    "pyr_up, planar, odd size": partial(_pyr_up, (8, 3, 1079, 1917), Tensor.contiguous),
+    "pyr_up, channels_last, odd size": partial(_pyr_up, (8, 3, 1079, 1917), _channels_last),
+    "absdiff, dense": partial(_pointwise, "absdiff", lambda a, b: (a, b)),
+    "maximum, dense": partial(_pointwise, "maximum", lambda a, b: (a, b)),
+    "maximum, crops": partial(
+        _pointwise, "maximum", lambda a, b: (a[..., 3:-5, 7:-9], b[..., 3:-5, 7:-9])
+    ),
+    "maximum, per channel": partial(
+        _pointwise, "maximum", lambda a, b: (a, b[0, :, :1, :1].clone())
+    ),
+    "maximum, mixed formats": partial(_pointwise, "maximum", lambda a, b: (a, _channels_last(b))),
+}

@@ -1,0 +1,75 @@
+"""Checks and times workloads."""
+
+import statistics
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import TypedDict
+
+import torch
+from torch import Tensor
+
+from .cases import CASES, OURS, Workload
+
+
+class Row(TypedDict):
+    case: str
+    dtype: str
+    shape: list[int]
+    floor_us: float  # the least bytes the op must move, at the speed of a copy
+    times_us: dict[str, float]
+
+
+def median_us(call: Callable[[], object], device: torch.device) -> float:
+    if device.type == "cuda":
+        from triton.testing import do_bench
+
+        return 1e3 * float(do_bench(call, return_mode="median"))
+    times = []
+    for _ in range(6):
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return 1e6 * statistics.median(times[1:])
+
+
+def copy_bytes_per_us(device: torch.device) -> float:
+    """Bytes read plus bytes written."""
+    source = torch.rand(2**28, device=device)
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / median_us(lambda: target.copy_(source), device)
+
+
+def _random(dtype: torch.dtype, device: torch.device, shape: tuple[int, ...]) -> Tensor:
+    if device.type == "cpu":
+        shape = (1, *shape[1:])
+    if dtype.is_floating_point:
+        return torch.rand(shape, dtype=dtype, device=device)
+    return torch.randint(256, shape, dtype=dtype, device=device)
+
+
+def _check(workload: Workload, expected: Tensor) -> None:
+    for name, contender in workload.contenders.items():
+        bound = 0.0
+        if expected.is_floating_point():
+            # Values are below 1. Peers may sum in float16 or TF32.
+            bound = 4 * torch.finfo(expected.dtype if name == OURS else torch.float16).eps
+        result = contender(*workload.inputs)
+        torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
+
+
+def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: float) -> Row:
+    torch.compiler.reset()  # or later cases would pass the limit on recompiles
+    workload = CASES[case](partial(_random, dtype, device))
+    expected = workload.contenders["eager"](*workload.inputs)
+    _check(workload, expected)
+    return Row(
+        case=case,
+        dtype=str(dtype).removeprefix("torch."),
+        shape=list(workload.inputs[0].shape),
+        floor_us=sum(x.nbytes for x in (*workload.inputs, expected)) / copy_speed,
+        times_us={
+            name: median_us(partial(contender, *workload.inputs), device)
+            for name, contender in (workload.contenders | workload.other_filters).items()
+        },
+    )

@@ -1,0 +1,56 @@
+"""Shows measured rows as a table and as a chart."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from .cases import OURS
+from .measure import Row
+
+
+def _percent_of_copy(row: Row, name: str) -> float:
+    return 100 * row["floor_us"] / row["times_us"][name]
+
+
+def table(rows: list[Row]) -> str:
+    """Markdown. A peer's cell is its time over ours, so below 1 we lose."""
+    peers = list(dict.fromkeys(name for row in rows for name in row["times_us"] if name != OURS))
+    lines = [["case", "dtype", "µs", "% of copy", *peers]]
+    for row in rows:
+        times = row["times_us"]
+        ratios = [f"{times[name] / times[OURS]:.2f}x" if name in times else "-" for name in peers]
+        ours = [f"{times[OURS]:.0f}", f"{_percent_of_copy(row, OURS):.0f}"]
+        lines.append([row["case"], row["dtype"], *ours, *ratios])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def chart(rows: list[Row], title: str, path: Path) -> None:
+    cases = list(dict.fromkeys(row["case"] for row in rows))
+    dtypes = list(dict.fromkeys(row["dtype"] for row in rows))
+    figure = Figure(figsize=(11, 1.4 + 0.5 * len(cases)), layout="constrained")
+    panels = figure.subplots(1, len(dtypes), sharey=True, squeeze=False)[0]
+    series = [
+        (OURS, OURS, "#1b6ca8"),
+        ("compiled", "torch.compile", "#e8a33d"),
+        ("eager", "eager torch", "#9a9a9a"),
+    ]
+    for panel, dtype in zip(panels, dtypes, strict=True):
+        shown = [row for row in rows if row["dtype"] == dtype]
+        for slot, (prefix, label, colour) in enumerate(series):
+            best = [
+                max(_percent_of_copy(row, n) for n in row["times_us"] if n.startswith(prefix))
+                for row in shown
+            ]
+            heights = [cases.index(row["case"]) + 0.28 * (slot - 1) for row in shown]
+            bars = panel.barh(heights, best, 0.28, color=colour, label=label)
+            panel.bar_label(bars, fmt="%.0f", padding=2, fontsize=7)
+        panel.axvline(100, color="black", linewidth=0.6, linestyle=":")
+        panel.set(title=dtype, xlim=(0, 115), xlabel="% of copy speed")
+        panel.spines[["top", "right"]].set_visible(False)
+    panels[0].set_yticks(range(len(cases)), cases)
+    panels[0].invert_yaxis()
+    figure.suptitle(title)
+    figure.legend(*panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    figure.savefig(path, dpi=110)
