@@ -12,7 +12,7 @@ import torch
 from tqdm import tqdm
 
 from . import report
-from .cases import CASES, DTYPES
+from .cases import CASES, DTYPES, GRADIENT_CASES
 from .measure import copy_bytes_per_us, measure
 
 
@@ -35,6 +35,7 @@ def main() -> None:
         for case in CASES
         for dtype in DTYPES
         if options.only in f"{case}, {dtype}".replace("torch.", "")
+        and (dtype.is_floating_point or case not in GRADIENT_CASES)
     ]
     if not jobs:
         parser.error(f"no case has {options.only!r}; the cases are: {'; '.join(CASES)}")

@@ -4,6 +4,7 @@ import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -20,8 +21,9 @@ Random = Callable[..., Tensor]  # from a shape
 @dataclass
 class Workload:
     inputs: tuple[Tensor, ...]
-    contenders: dict[str, Callable[..., Tensor]]  # results are checked against "eager"
-    other_filters: dict[str, Callable[..., Tensor]]  # timed, but they give other pixels
+    contenders: dict[str, Callable[..., Any]]  # results are checked against "eager"
+    other_filters: dict[str, Callable[..., Any]]  # timed, but they give other pixels
+    moved_again: int = 0  # bytes that a second pass must move
 
 
 def _channels_last(x: Tensor) -> Tensor:
@@ -30,16 +32,17 @@ def _channels_last(x: Tensor) -> Tensor:
 
 def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: Random) -> Workload:
     x = layout(random(shape))
-    contenders: dict[str, Callable[..., Tensor]] = {
+    contenders: dict[str, Callable[..., Any]] = {
         OURS: ti.pyr_up,
-        "eager": peers.interleave_pyr_up,
+        "eager": peers.sliced_pyr_up,
         "eager conv": peers.conv_pyr_up(x),
         "compiled": peers.compiled(peers.gather_pyr_up),
+        "compiled slices": peers.compiled(peers.sliced_pyr_up),
         "compiled interleave": peers.compiled(peers.interleave_pyr_up),
     }
     if opencv.supports(x):
         contenders["cv2"] = opencv.pyr_up
-    other_filters: dict[str, Callable[..., Tensor]] = {}
+    other_filters: dict[str, Callable[..., Any]] = {}
     if x.is_floating_point() and importlib.util.find_spec("kornia"):
         other_filters["kornia"] = importlib.import_module("kornia.geometry.transform").pyrup
     if npp.supports(x) and x.shape[1] == 3:
@@ -61,6 +64,48 @@ def _pointwise(
     return Workload((a, b), contenders, {})
 
 
+def _pyr_up_backward(
+    shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: Random
+) -> Workload:
+    x = layout(random(shape)).requires_grad_()
+
+    def backward_of(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
+        result = function(x)
+        return lambda upstream: torch.autograd.grad(result, x, upstream, retain_graph=True)
+
+    forwards: dict[str, Callable[..., Tensor]] = {
+        OURS: ti.pyr_up,
+        "eager": peers.sliced_pyr_up,
+        "eager conv": peers.conv_pyr_up(x),
+        "compiled slices": peers.compiled(peers.sliced_pyr_up),
+    }
+    # A quarter, so that the results stay below 1 like the others.
+    upstream = layout(random((*shape[:2], 2 * shape[2], 2 * shape[3]))) / 4
+    return Workload((upstream,), {name: backward_of(f) for name, f in forwards.items()}, {})
+
+
+def _absdiff_and_backward(random: Random) -> Workload:
+    a, b, upstream = (random((8, 3, 1080, 1920)) for _ in range(3))
+
+    def both_passes(function: Callable[..., Tensor], *inputs: Tensor) -> tuple[Tensor, ...]:
+        result = function(*inputs[:2])
+        return result, *torch.autograd.grad(result, inputs[:2], inputs[2])
+
+    forwards: dict[str, Callable[..., Tensor]] = {
+        OURS: ti.absdiff,
+        "eager": peers.absdiff,
+        "compiled": peers.compiled(peers.absdiff),
+    }
+    contenders: dict[str, Any] = {name: partial(both_passes, f) for name, f in forwards.items()}
+    inputs = (a.requires_grad_(), b.requires_grad_(), upstream)
+    return Workload(inputs, contenders, {}, moved_again=a.nbytes + b.nbytes)
+
+
+GRADIENT_CASES: dict[str, Callable[[Random], Workload]] = {
+    "pyr_up backward, planar": partial(_pyr_up_backward, (8, 3, 1080, 1920), Tensor.contiguous),
+    "pyr_up backward, channels_last": partial(_pyr_up_backward, (8, 3, 1080, 1920), _channels_last),
+    "absdiff, forward + backward": _absdiff_and_backward,
+}
 CASES: dict[str, Callable[[Random], Workload]] = {
     "pyr_up, planar": partial(_pyr_up, (8, 3, 1080, 1920), Tensor.contiguous),
     "pyr_up, channels_last": partial(_pyr_up, (8, 3, 1080, 1920), _channels_last),
@@ -75,4 +120,5 @@ CASES: dict[str, Callable[[Random], Workload]] = {
         _pointwise, "maximum", lambda a, b: (a, b[0, :, :1, :1].clone())
     ),
     "maximum, mixed formats": partial(_pointwise, "maximum", lambda a, b: (a, _channels_last(b))),
+    **GRADIENT_CASES,
 }

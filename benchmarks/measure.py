@@ -4,7 +4,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
@@ -48,12 +48,12 @@ def _random(dtype: torch.dtype, device: torch.device, shape: tuple[int, ...]) ->
     return torch.randint(256, shape, dtype=dtype, device=device)
 
 
-def _check(workload: Workload, expected: Tensor) -> None:
+def _check(workload: Workload, expected: Any, dtype: torch.dtype) -> None:
     for name, contender in workload.contenders.items():
         bound = 0.0
-        if expected.is_floating_point():
-            # Values are below 1. Peers may sum in float16 or TF32.
-            bound = 4 * torch.finfo(expected.dtype if name == OURS else torch.float16).eps
+        if dtype.is_floating_point:
+            # Values are about 1 at most. Peers may sum in float16 or TF32.
+            bound = 4 * torch.finfo(dtype if name == OURS else torch.float16).eps
         result = contender(*workload.inputs)
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
 
@@ -62,12 +62,13 @@ def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: flo
     torch.compiler.reset()  # or later cases would pass the limit on recompiles
     workload = CASES[case](partial(_random, dtype, device))
     expected = workload.contenders["eager"](*workload.inputs)
-    _check(workload, expected)
+    _check(workload, expected, dtype)
+    moved = (*workload.inputs, *([expected] if isinstance(expected, Tensor) else expected))
     return Row(
         case=case,
         dtype=str(dtype).removeprefix("torch."),
         shape=list(workload.inputs[0].shape),
-        floor_us=sum(x.nbytes for x in (*workload.inputs, expected)) / copy_speed,
+        floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
         times_us={
             name: median_us(partial(contender, *workload.inputs), device)
             for name, contender in (workload.contenders | workload.other_filters).items()

@@ -58,6 +58,19 @@ def interleave_pyr_up(x: Tensor) -> Tensor:
     return _separable(x, upsample)
 
 
+def sliced_pyr_up(x: Tensor) -> Tensor:
+    """Even and odd outputs from shifted slices, then interleaved. Its backward needs no atomics."""
+
+    def upsample(y: Tensor, axis: int) -> Tensor:
+        n = y.shape[axis]
+        padded = torch.cat([y.narrow(axis, 1, 1), y, y.narrow(axis, n - 1, 1)], axis)
+        before, after = padded.narrow(axis, 0, n), padded.narrow(axis, 2, n)
+        halves = [(before + after).add_(y, alpha=6), (y + after).mul_(4)]
+        return torch.stack(halves, axis + 1).flatten(axis, axis + 1)
+
+    return _separable(x, upsample)
+
+
 def gather_pyr_up(x: Tensor) -> Tensor:
     """Each output gathers its own taps, which compiles to one kernel."""
 

@@ -15,7 +15,7 @@ import torch_imgops as ti
 from torch_imgops import _backend, triton_kernels
 from torch_imgops.triton_kernels.launch import Launch
 
-from .support import FLOATS, short
+from .support import FLOATS, leaf, short
 
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
@@ -29,7 +29,22 @@ def image(dtype, channels=1, width=64):
     return torch.empty(2, 16, width, channels, dtype=dtype).permute(0, 3, 1, 2)
 
 
+def backward(op, *inputs):
+    result = op(*map(leaf, inputs))
+    result.backward(torch.empty_like(result))
+
+
 def sample_calls():
+    """Of each call, the last kernel is compiled."""
+    for dtype in [torch.float16, torch.float32]:
+        x, kind = image(dtype), short(dtype)
+        yield f"dense absdiff gradients {kind}", backward, ti.absdiff, x, x
+        yield f"dense planar adjoint {kind}", backward, ti.pyr_up, x
+        yield f"dense interleaved adjoint {kind}", backward, ti.pyr_up, image(dtype, 3)
+        yield f"dense features adjoint {kind}", backward, ti.pyr_up, image(dtype, 32)
+    yield "odd adjoint", backward, ti.pyr_up, image(torch.float64, 1, 5), (33, 9)
+    yield "minimum gradient", backward, ti.minimum, image(torch.bfloat16), 0.5
+    yield "fmin gradients", backward, ti.fmin, image(torch.float64), image(torch.bfloat16)[0]
     for dtype in [torch.uint8, torch.float16, torch.float32]:
         x, kind = image(dtype), short(dtype)
         yield f"dense absdiff {kind}", ti.absdiff, x, x

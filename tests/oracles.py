@@ -1,5 +1,7 @@
 """Expected values, from cv2, Python's exact integers and torch's own ops."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import torch
@@ -75,6 +77,21 @@ def pyr_up_sum(image, size=None, dim=(-2, -1)):
         upsampling_matrix(height, rows, True) @ planes @ upsampling_matrix(width, columns, False).T
     )
     return np.moveaxis(total, (-2, -1), dim)
+
+
+def dense_pyr_up(image, size=None, dim=(-2, -1)):
+    """As two matrix products, which torch can differentiate."""
+    planes = image.movedim(dim, (-2, -1))
+    height, width = planes.shape[-2:]
+    rows, columns = size or (2 * height, 2 * width)
+    left, right = (
+        torch.tensor(upsampling_matrix(*shape) / 8, dtype=image.dtype, device=image.device)
+        for shape in [(height, rows, True), (width, columns, False)]
+    )
+    return (left @ planes @ right.T).movedim((-2, -1), dim)
+
+
+TWINS = SimpleNamespace(**TORCH_TWINS, pyr_up=dense_pyr_up)
 
 
 def assert_is_pyr_up(result, image, size=None, dim=(-2, -1), rounding="half_up"):

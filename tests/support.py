@@ -37,6 +37,13 @@ def random(shape, dtype, device="cpu"):
     return torch.randint(256, (count,), dtype=torch.uint8, device=device).view(dtype).view(shape)
 
 
+def leaf(value):
+    """The same values, with gradients wanted if they are floats in a tensor."""
+    if isinstance(value, torch.Tensor) and value.is_floating_point():
+        return value.detach().requires_grad_()
+    return value
+
+
 def assert_same(actual, expected):
     """The same dtype, shape and values, NaN included."""
     torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0, equal_nan=True)
@@ -60,6 +67,48 @@ def layouts(draw, shape, expand=True):
     return lambda dtype, device: random((start + extent,), dtype, device).as_strided(
         shape, strides, start
     )
+
+
+@st.composite
+def pyr_up_calls(draw):
+    """An input's shape, a size and a dim."""
+    rank = draw(st.integers(2, 5))
+    dim = tuple(draw(st.permutations(range(rank)))[:2])
+    shape = [
+        draw(st.sampled_from([1, 2, 3] if rank > 3 else [1, 2, 3, 4, 5, 8])) for _ in range(rank)
+    ]
+    for axis in dim:
+        shape[axis] = draw(st.sampled_from([1, 2, 3, 5, 8, 9] if rank < 5 else [1, 2, 3]))
+    size = tuple(2 * shape[axis] + draw(st.sampled_from([0, 0, -1, 1])) for axis in dim)
+    return shape, size, dim
+
+
+def channels_last(x):
+    return x.contiguous(memory_format=torch.channels_last)
+
+
+# Views of two (2, 3, H, 144) tensors that reach each path of the pointwise kernels.
+LAYOUTS = {
+    "dense": lambda x, y: (x, y),
+    "dense with a tail": lambda x, y: (x.flatten()[:-3], y.flatten()[:-3]),
+    "dense and unaligned": lambda x, y: (x.flatten()[1:], y.flatten()[:-1]),
+    "aligned crops": lambda x, y: (x[..., 1:, 16:48], y[..., :-1, 32:64]),
+    "unaligned crops": lambda x, y: (x[..., 1:, 7:-9], y[..., 1:, 3:-13]),
+    "ragged crops": lambda x, y: (x[..., 7:-8], y[..., :-15]),
+    "narrow crops": lambda x, y: (x[..., -5:], y[..., :5]),
+    "long ragged rows": lambda x, y: (x.view(2, -1)[:, 5:], y.view(2, -1)[:, 2:-3]),
+    "steps": lambda x, y: (x[..., ::2], y[..., 1::2]),
+    "per channel": lambda x, y: (x, y[0, :, :1, :1]),
+    "per channel, channels_last": lambda x, y: (channels_last(x), y[0, :, :1, :1]),
+    "per column": lambda x, y: (x, y[0, 0, 0]),
+    "outer": lambda x, y: (x[0, 0, :, :1], y[0, 0, 0]),
+    "0-d": lambda x, y: (x, y[0, 0, 0, 0]),
+    "0-d first": lambda x, y: (y[0, 0, 0, 0], channels_last(x)),
+    "channels_last": lambda x, y: (channels_last(x), channels_last(y)),
+    "contiguous against channels_last": lambda x, y: (x, channels_last(y)),
+    "channels_last against contiguous": lambda x, y: (channels_last(x), y),
+    "transposed": lambda x, y: (x, y.mT.contiguous().mT),
+}
 
 
 def run_python(*arguments, python=sys.executable, cwd=ROOT, **environment):

@@ -21,9 +21,12 @@ def test_compiles_ahead_of_time(target):
         dense = {name: kernel for name, kernel in report.items() if name.startswith("dense")}
         assert dense
         for name, kernel in dense.items():
-            # A run of pixels doubles, so 8 bytes read become one 16-byte store.
-            doubles = "planar" in name or "interleaved" in name
-            assert (max(kernel["loads"]), max(kernel["stores"])) == (8 if doubles else 16, 16), name
+            widest = (max(kernel["loads"]), max(kernel["stores"]))
+            if "planar" in name or "interleaved" in name:
+                # 16 bytes of the larger image are 8 of the smaller.
+                assert widest == ((16, 8) if "adjoint" in name else (8, 16)), name
+            else:
+                assert widest == (16, 16), name
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)

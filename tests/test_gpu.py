@@ -5,6 +5,7 @@ import torch
 
 import torch_imgops as ti
 
+from .models import Bands, value_and_gradients
 from .oracles import assert_is_pyr_up
 from .support import assert_same, random, run_python
 
@@ -21,6 +22,11 @@ CALLS = {
     "number": lambda x: ti.minimum(x, 1.5),
     "host scalar": lambda x: ti.absdiff(torch.tensor(300), x),
 }
+BACKWARD_CALLS = {
+    "pyr_up": lambda a, b: ti.pyr_up(a),
+    "absdiff": ti.absdiff,
+    "mixed dtypes": lambda a, b: ti.fmax(a, b.detach().half()),
+}
 
 
 @pytest.fixture
@@ -28,24 +34,38 @@ def images():
     return random((2, 3, 64, 128), torch.uint8, "cuda")
 
 
-@pytest.mark.parametrize("call", CALLS)
-def test_one_launch_no_copy_and_no_synchronisation(images, call):
-    CALLS[call](images)
+def assert_one_launch_and_no_copy(call):
+    """Nor any synchronisation."""
+    call()
     torch.cuda.synchronize()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         torch.cuda.reset_peak_memory_stats()
         torch.cuda.set_sync_debug_mode("error")
         try:
-            result = CALLS[call](images)
+            result = call()
         finally:
             torch.cuda.set_sync_debug_mode("default")
+        assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
+        del result
         torch.cuda.synchronize()
-    (kernel,) = [
-        e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA
-    ]
-    assert kernel.startswith(("pyr_up_", "pointwise_"))
-    assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
-    assert result.is_cuda
+    on_gpu = [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+    assert len(on_gpu) == 1
+    assert on_gpu[0].startswith(("pyr_up_", "pointwise_"))
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_forward_is_one_launch(images, call):
+    assert_one_launch_and_no_copy(lambda: CALLS[call](images))
+
+
+@pytest.mark.parametrize("call", BACKWARD_CALLS)
+def test_backward_is_one_launch(call):
+    inputs = [torch.randn(2, 3, 64, 128, device="cuda", requires_grad=True) for _ in range(2)]
+    result = BACKWARD_CALLS[call](*inputs)
+    upstream = torch.ones((), device="cuda").expand_as(result)
+    assert_one_launch_and_no_copy(
+        lambda: torch.autograd.grad(result, inputs, upstream, retain_graph=True, allow_unused=True)
+    )
 
 
 def test_runs_on_the_current_stream(images):
@@ -67,6 +87,24 @@ def test_graph_capture_of_a_new_shape():
     image.copy_(random(image.shape, torch.int8, "cuda"))
     graph.replay()
     assert_is_pyr_up(result, image.clamp(min=-3))
+
+
+def test_graph_capture_of_forward_and_backward():
+    model, x = Bands().cuda(), torch.randn(2, 3, 17, 24, device="cuda")
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        on_side_stream = value_and_gradients(model, x)
+    side.synchronize()
+    torch.testing.assert_close(on_side_stream, value_and_gradients(model, x), rtol=0, atol=0)
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = value_and_gradients(model, x)
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        torch.testing.assert_close(captured, value_and_gradients(model, x), rtol=0, atol=0)
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")

@@ -77,3 +77,18 @@ def test_pointwise_past_2_to_the_31(view):
 def test_broadcast_past_2_to_the_31():
     column, row = random((46400, 1), torch.uint8, "cuda"), random((46400,), torch.uint8, "cuda")
     assert torch.equal(ti.maximum(column, row), torch.maximum(column, row))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("channels", [1, 8])
+def test_gradients_past_2_to_the_31(channels):
+    images = torch.zeros(2100 // channels, 512, 512, channels, dtype=torch.half, device="cuda")
+    up = ti.pyr_up(images.requires_grad_(), dim=(1, 2))
+    target = torch.randn_like(up)
+    assert up.numel() > 2**31
+    (actual,) = torch.autograd.grad(ti.absdiff(up, target), images, target)
+    for i in (0, len(images) // 2, -1):
+        image = images[i].detach().cpu().requires_grad_()
+        one = target[i].cpu()
+        (expected,) = torch.autograd.grad((ti.pyr_up(image, dim=(0, 1)) - one).abs(), image, one)
+        torch.testing.assert_close(actual[i].cpu(), expected)

@@ -6,7 +6,16 @@ from hypothesis import strategies as st
 import torch_imgops as ti
 
 from .oracles import TORCH_TWINS, exact_pointwise
-from .support import FLOATS, POINTWISE, assert_same, layouts, random, short, significant_strides
+from .support import (
+    FLOATS,
+    LAYOUTS,
+    POINTWISE,
+    assert_same,
+    layouts,
+    random,
+    short,
+    significant_strides,
+)
 
 DTYPES = [torch.bool, torch.uint8, torch.int16, torch.uint16, torch.int64, *FLOATS]
 
@@ -55,33 +64,6 @@ def test_any_out_is_filled_and_nothing_around_it(device, makers, data, dtype):
     wanted.as_strided(out.shape, out.stride(), out.storage_offset()).copy_(expected)
     assert ti.absdiff(a, b, out=out) is out
     assert_same(memory, wanted)
-
-
-def channels_last(x):
-    return x.contiguous(memory_format=torch.channels_last)
-
-
-LAYOUTS = {
-    "dense": lambda x, y: (x, y),
-    "dense with a tail": lambda x, y: (x.flatten()[:-3], y.flatten()[:-3]),
-    "dense and unaligned": lambda x, y: (x.flatten()[1:], y.flatten()[:-1]),
-    "aligned crops": lambda x, y: (x[..., 1:, 16:48], y[..., :-1, 32:64]),
-    "unaligned crops": lambda x, y: (x[..., 1:, 7:-9], y[..., 1:, 3:-13]),
-    "ragged crops": lambda x, y: (x[..., 7:-8], y[..., :-15]),
-    "narrow crops": lambda x, y: (x[..., -5:], y[..., :5]),
-    "long ragged rows": lambda x, y: (x.view(2, -1)[:, 5:], y.view(2, -1)[:, 2:-3]),
-    "steps": lambda x, y: (x[..., ::2], y[..., 1::2]),
-    "per channel": lambda x, y: (x, y[0, :, :1, :1]),
-    "per channel, channels_last": lambda x, y: (channels_last(x), y[0, :, :1, :1]),
-    "per column": lambda x, y: (x, y[0, 0, 0]),
-    "outer": lambda x, y: (x[0, 0, :, :1], y[0, 0, 0]),
-    "0-d": lambda x, y: (x, y[0, 0, 0, 0]),
-    "0-d first": lambda x, y: (y[0, 0, 0, 0], channels_last(x)),
-    "channels_last": lambda x, y: (channels_last(x), channels_last(y)),
-    "contiguous against channels_last": lambda x, y: (x, channels_last(y)),
-    "channels_last against contiguous": lambda x, y: (channels_last(x), y),
-    "transposed": lambda x, y: (x, y.mT.contiguous().mT),
-}
 
 
 @pytest.mark.ragged

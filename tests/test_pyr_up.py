@@ -11,7 +11,16 @@ from hypothesis import strategies as st
 import torch_imgops as ti
 
 from .oracles import assert_is_pyr_up, cv2_pyr_up, pyr_up_sum
-from .support import FLOATS, PYRAMID_INTEGERS, assert_same, layouts, limits, random, short
+from .support import (
+    FLOATS,
+    PYRAMID_INTEGERS,
+    assert_same,
+    layouts,
+    limits,
+    pyr_up_calls,
+    random,
+    short,
+)
 
 DTYPES = [*PYRAMID_INTEGERS, *FLOATS]
 HWC = (-3, -2)
@@ -133,25 +142,12 @@ def test_inf_and_nan_reach_only_their_taps(device, value, channels):
     assert_same(result, torch.where(touched, value, 1.0))
 
 
-@st.composite
-def calls(draw):
-    rank = draw(st.integers(2, 5))
-    dim = tuple(draw(st.permutations(range(rank)))[:2])
-    shape = [
-        draw(st.sampled_from([1, 2, 3] if rank > 3 else [1, 2, 3, 4, 5, 8])) for _ in range(rank)
-    ]
-    for axis in dim:
-        shape[axis] = draw(st.sampled_from([1, 2, 3, 5, 8, 9] if rank < 5 else [1, 2, 3]))
-    size = tuple(2 * shape[axis] + draw(st.sampled_from([0, 0, -1, 1])) for axis in dim)
-    return draw(layouts(shape)), size, dim
-
-
 @pytest.mark.parametrize("dtype", DTYPES, ids=short)
 @settings(max_examples=15)
-@given(call=calls(), rounding=st.sampled_from(["half_up", "half_even"]))
-def test_any_layout(device, dtype, call, rounding):
-    make, size, dim = call
-    image = make(dtype, device)
+@given(call=pyr_up_calls(), data=st.data(), rounding=st.sampled_from(["half_up", "half_even"]))
+def test_any_layout(device, dtype, call, data, rounding):
+    shape, size, dim = call
+    image = data.draw(layouts(shape))(dtype, device)
     before = image.clone()
     result = ti.pyr_up(image, size, dim=dim, rounding=rounding)
     assert_is_pyr_up(result, image, size, dim, rounding)

@@ -1,11 +1,12 @@
 import doctest
+import operator
 
 import pytest
 import torch
 
 import torch_imgops as ti
 
-from .support import POINTWISE, random, short
+from .support import POINTWISE, leaf, random, short
 
 OPS = torch.ops.torch_imgops
 
@@ -16,7 +17,7 @@ def test_opcheck_pointwise(real_device, name, dtype):
     a = random((2, 4, 5, 3), dtype, real_device).permute(0, 3, 1, 2)
     b = random((3, 1, 1), dtype, real_device)
     for overload, other in [("default", b), ("Scalar", 7)]:
-        torch.library.opcheck(getattr(getattr(OPS, name), overload), (a, other))
+        torch.library.opcheck(getattr(getattr(OPS, name), overload), (leaf(a), leaf(other)))
         writing = getattr(getattr(OPS, f"_{name}_out"), overload)
         torch.library.opcheck(writing, (a, other, torch.zeros_like(a)))
 
@@ -29,10 +30,19 @@ def test_opcheck_out_dtype_and_host_scalar(real_device):
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
 def test_opcheck_pyr_up(real_device, dtype):
     image = random((2, 4, 5, 3), dtype, real_device)
-    torch.library.opcheck(OPS.pyr_up.default, (image.permute(0, 3, 1, 2),))
+    torch.library.opcheck(OPS.pyr_up.default, (leaf(image.permute(0, 3, 1, 2)),))
     torch.library.opcheck(
-        OPS.pyr_up.default, (image, (7, 11)), {"dim": (1, 2), "rounding": "half_even"}
+        OPS.pyr_up.default, (leaf(image), (7, 11)), {"dim": (1, 2), "rounding": "half_even"}
     )
+
+
+def test_opcheck_backward_ops(real_device):
+    grad, a, b = (leaf(torch.randn(shape, device=real_device)) for shape in [(4, 5), (4, 5), (5,)])
+    torch.library.opcheck(OPS._pyr_up_backward.default, (grad, (2, 3), (0, 1)))
+    both, one = (torch.float32, torch.float32), (torch.float32, None)
+    backward = OPS._pointwise_backward
+    torch.library.opcheck(backward.default, (grad, a, b, "fmax", torch.float32, *both))
+    torch.library.opcheck(backward.Scalar, (grad, a, 0.5, "absdiff", torch.float32, *one))
 
 
 def test_reference_records_no_graph():
@@ -41,18 +51,9 @@ def test_reference_records_no_graph():
     assert not any(getattr(ti.reference, name)(x, x).requires_grad for name in POINTWISE)
 
 
-@pytest.mark.parametrize("op", [OPS.pyr_up, lambda x: OPS.absdiff(x, 1)], ids=["pyr_up", "absdiff"])
-def test_derivatives_raise(op):
-    x = torch.ones(2, 2, requires_grad=True)
-    with pytest.raises(NotImplementedError, match="has no gradient"):
-        op(x).sum().backward()
-    with pytest.raises(RuntimeError):
-        torch.func.jvp(op, (x.detach(),), (x.detach(),))
-
-
-@pytest.mark.parametrize("name", [*POINTWISE, "pyr_up"])
+@pytest.mark.parametrize("name", [*POINTWISE, "pyr_up", "nn.PyrUp"])
 def test_docstring_examples(name):
-    (example,) = doctest.DocTestFinder().find(getattr(ti, name))
+    (example,) = doctest.DocTestFinder().find(operator.attrgetter(name)(ti))
     results = doctest.DocTestRunner().run(example)
     assert results.attempted
     assert not results.failed

@@ -1,5 +1,7 @@
 """Registers the ops with the dispatcher. Users' saved programs depend on these schemas."""
 
+import importlib
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -7,25 +9,60 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _autograd, _run
+from . import _autograd, _batching, _derivatives, _onnx, _run
 from ._rules import pointwise, pyramid
-
-POINTWISE = ("absdiff", "maximum", "minimum", "fmax", "fmin")
+from ._torch_private import Operator
 
 _library = torch.library.Library("torch_imgops", "DEF")
 ops = torch.ops.torch_imgops
 
 
+_onnx_forms: dict[Operator, Callable[..., Any]] = {}
+
+
+def _register_sharding_if_needed() -> None:
+    """DTensor takes a second to import, so the rules wait until the program has done that."""
+    if "torch.distributed.tensor" in sys.modules and f"{__package__}._sharding" not in sys.modules:
+        importlib.import_module("._sharding", __package__)
+
+
+def _intercept(op: Operator, proceed: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Meet the ONNX exporter and DTensor, whose tensors are of classes of their own."""
+    if type(args[0]) is not Tensor and not torch.compiler.is_dynamo_compiling():
+        if op in _onnx_forms and _onnx.is_exporting():
+            return _onnx_forms[op](*args, **options)
+        _register_sharding_if_needed()
+    return proceed(*args, **options)
+
+
+def call(op: Operator, *args: Any, **options: Any) -> Any:
+    """How the public functions call an op: inference mode skips its own `_intercept`."""
+    return _intercept(op, op, *args, **options)
+
+
 def _register(
-    schema: str, run: Callable[..., Any], fake: Callable[..., Any], autograd: Callable[..., Any]
+    schema: str,
+    *,
+    run: Callable[..., Any],
+    fake: Callable[..., Any],
+    autograd: Callable[..., Any],
+    vmap: Callable[..., Any] | None = None,
+    onnx: Callable[..., Any] | None = None,
 ) -> None:
     name = schema.partition("(")[0]
     packet, _, overload = name.partition(".")
     _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(getattr(ops, packet), overload or "default")
+    _library.impl(name, partial(_intercept, op, partial(autograd, op)), "Autograd")
     _library.impl(name, run, "CompositeExplicitAutograd")
-    _library.impl(name, partial(autograd, op), "Autograd")
     torch.library.register_fake(op, fake, lib=_library)
+    if vmap:
+        torch.library.register_vmap(op, partial(vmap, op), lib=_library)
+    if onnx:
+        _onnx_forms[op] = onnx
+
+
+_OVERLOADS = {"": "Tensor other", ".Scalar": "Scalar other"}
 
 
 def _register_pointwise(name: str) -> None:
@@ -39,29 +76,53 @@ def _register_pointwise(name: str) -> None:
         pointwise.prepare(name, input, other, out=out)
 
     options = ", *, ScalarType? out_dtype=None" if name == "absdiff" else ""
-    for overload, other in (("", "Tensor other"), (".Scalar", "Scalar other")):
+    for overload, other in _OVERLOADS.items():
         _register(
             f"{name}{overload}(Tensor input, {other}{options}) -> Tensor",
-            partial(_run.pointwise, name),
-            fake,
-            _autograd.functional,
+            run=partial(_run.pointwise, name),
+            fake=fake,
+            autograd=partial(_autograd.differentiate, _derivatives.Pointwise.of(name)),
+            vmap=partial(_batching.pointwise, name),
+            onnx=partial(_onnx.pointwise, name),
         )
         # It returns nothing because torch.compile cannot trace a custom op that returns its `out`.
         _register(
             f"_{name}_out{overload}(Tensor input, {other}, Tensor(a!) out) -> ()",
-            run_out,
-            fake_out,
-            partial(_autograd.writing_out, name),
+            run=run_out,
+            fake=fake_out,
+            autograd=partial(_autograd.write_out, name),
+            onnx=partial(_onnx.pointwise_out, name),
         )
 
 
-for _name in POINTWISE:
+for _name in pointwise.POINTWISE_OPS:
     _register_pointwise(_name)
+
+for _overload, _other in _OVERLOADS.items():
+    _register(
+        f"_pointwise_backward{_overload}(Tensor grad, Tensor input, {_other}, str op, "
+        "ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> (Tensor, Tensor)",
+        run=_run.pointwise_backward,
+        fake=pointwise.prepare_backward,
+        autograd=partial(_autograd.differentiate, _derivatives.PointwiseGradient),
+        vmap=_batching.pointwise_backward,
+    )
 
 _register(
     'pyr_up(Tensor input, SymInt[]? size=None, *, int[] dim=[-2, -1], str rounding="half_up")'
     " -> Tensor",
-    _run.pyr_up,
-    lambda *args, **options: pyramid.prepare_pyr_up(*args, **options).out,
-    _autograd.functional,
+    run=_run.pyr_up,
+    fake=lambda *args, **options: pyramid.prepare_pyr_up(*args, **options).out,
+    autograd=partial(_autograd.differentiate, _derivatives.PyrUp),
+    vmap=_batching.pyr_up,
+    onnx=_onnx.pyr_up,
 )
+_register(
+    "_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    run=_run.pyr_up_backward,
+    fake=lambda *args: pyramid.prepare_pyr_up_backward(*args).out,
+    autograd=partial(_autograd.differentiate, _derivatives.PyrUpAdjoint),
+    vmap=_batching.pyr_up_backward,
+)
+
+_register_sharding_if_needed()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ._ops import ops
+from ._ops import call, ops
 from ._rules import arguments
 
 
@@ -15,12 +15,12 @@ def _call(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     other = arguments.pointwise(name, input, other, out_dtype, out)
-    overload = "default" if isinstance(other, Tensor) else "Scalar"
+    overload = "default" if isinstance(other, arguments.TENSORS) else "Scalar"
     if out is not None:
-        getattr(getattr(ops, f"_{name}_out"), overload)(input, other, out)
+        call(getattr(getattr(ops, f"_{name}_out"), overload), input, other, out)
         return out
     options = {} if out_dtype is None else {"out_dtype": out_dtype}
-    result: Tensor = getattr(getattr(ops, name), overload)(input, other, **options)
+    result: Tensor = call(getattr(getattr(ops, name), overload), input, other, **options)
     return result
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from ._ops import ops
+from ._ops import call, ops
 from ._rules import arguments
 
 
@@ -36,5 +36,5 @@ def pyr_up(
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
     size, dim = arguments.pyramid("pyr_up", input, size, dim, rounding)
-    result: Tensor = ops.pyr_up.default(input, size, dim=dim, rounding=rounding)
+    result: Tensor = call(ops.pyr_up.default, input, size, dim=dim, rounding=rounding)
     return result

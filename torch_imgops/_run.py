@@ -9,7 +9,7 @@ from torch import Tensor
 from . import _backend
 from ._rules import dtypes, pyramid
 from ._rules.overlap import check_overlap
-from ._rules.pointwise import prepare
+from ._rules.pointwise import prepare, prepare_backward
 
 
 def pointwise(
@@ -25,7 +25,10 @@ def pointwise(
     if out is not None:
         _claim(name, out, input, other)
     if result.numel():
-        a, b = _on_one_device(input, other, result.device)
+        # The ops are symmetric, so a number can always go second.
+        a, b = (input, other) if input.device == result.device else (other, input)
+        assert isinstance(a, Tensor)
+        b = _beside(result, b)
         compute = dtypes.compute_dtype(a, b, operands, result.dtype)
         (backend or _backend.for_device(result.device)).pointwise(name, result, a, b, compute)
     return result
@@ -42,13 +45,26 @@ def _claim(name: str, out: Tensor, input: Tensor, other: Tensor | float) -> None
     torch.autograd.graph.increment_version(out)
 
 
-def _on_one_device(
-    input: Tensor, other: Tensor | float, device: torch.device
-) -> tuple[Tensor, Tensor | float]:
-    """A 0-d CPU tensor beside a GPU tensor becomes a number. It may swap: the ops are symmetric."""
-    if not isinstance(other, Tensor) or input.device == other.device:
-        return input, other
-    return (input, other.item()) if input.device == device else (other, input.item())
+def _beside(result: Tensor, operand: Tensor | float) -> Tensor | float:
+    """A 0-d CPU tensor beside a GPU tensor becomes a number."""
+    if isinstance(operand, Tensor) and operand.device != result.device:
+        return operand.item()
+    return operand
+
+
+def pointwise_backward(
+    grad: Tensor,
+    input: Tensor,
+    other: Tensor | float,
+    op: str,
+    compute: torch.dtype,
+    *dtypes_wanted: torch.dtype | None,
+) -> tuple[Tensor, ...]:
+    results = prepare_backward(grad, input, other, op, compute, *dtypes_wanted)
+    if outputs := {wrt: result for wrt, result in enumerate(results) if result.numel()}:
+        inputs = [_beside(results[0], operand) for operand in (grad, input, other)]
+        _backend.for_device(results[0].device).pointwise_gradients(op, outputs, inputs, compute)
+    return results
 
 
 def pyr_up(
@@ -62,4 +78,11 @@ def pyr_up(
     out, axes, half_even = pyramid.prepare_pyr_up(input, size, dim=dim, rounding=rounding)
     if out.numel():
         (backend or _backend.for_device(out.device)).pyr_up(out, input, axes, half_even)
+    return out
+
+
+def pyr_up_backward(grad: Tensor, input_size: Sequence[int], dim: Sequence[int]) -> Tensor:
+    out, axes, _ = pyramid.prepare_pyr_up_backward(grad, input_size, dim)
+    if out.numel():
+        _backend.for_device(out.device).pyr_up_adjoint(out, grad, axes)
     return out

@@ -9,9 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from . import _reference, _run
+from . import _autograd, _reference, _run
 from ._rules import arguments as _arguments
-from ._rules.pointwise import check_out_needs_no_gradient as _check_out_needs_no_gradient
 
 __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_up"]
 
@@ -25,7 +24,7 @@ def _pointwise(
 ) -> Tensor:
     other = _arguments.pointwise(name, input, other, out_dtype, out)
     if out is not None:
-        _check_out_needs_no_gradient(name, input, other, out)
+        _autograd.check_out_needs_no_derivative(name, input, other, out)
     return _run.pointwise(name, input, other, out, out_dtype=out_dtype, backend=_reference)
 
 

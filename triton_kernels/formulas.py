@@ -28,7 +28,7 @@ def promote(value: tl.tensor, COMPUTE: tl.constexpr, IS_NUMBER: tl.constexpr) ->
 
 
 @triton.jit
-def _saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
+def saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
     """Clamp to an integer OUT's range, or round to a float OUT as torch does: through float32."""
     if OUT.is_floating():
         value = value.to(tl.float64 if OUT.is_fp64() else tl.float32)
@@ -47,12 +47,12 @@ def _absdiff_64(a: tl.tensor, b: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
     a_larger = tl.where(opposite_signs, b < 0, a_bits > b_bits)
     high, low = tl.where(a_larger, a_bits, b_bits), tl.where(a_larger, b_bits, a_bits)
     distance = high - low
-    result = _saturate(distance, OUT)
+    result = saturate(distance, OUT)
     if a.dtype != b.dtype:
         # From a negative number to a uint64 it can be 65 bits. Halve it, keeping the sticky bit.
         half = (distance >> 1) | (distance & 1) | tl.full((1,), 1 << 63, tl.uint64)
         if OUT.is_floating():
-            beyond = _saturate(half.to(tl.float64 if OUT.is_fp64() else tl.float32) * 2, OUT)
+            beyond = saturate(half.to(tl.float64 if OUT.is_fp64() else tl.float32) * 2, OUT)
         else:
             beyond = tl.full((1,), OUT.get_int_max_value(), OUT)
         result = tl.where(opposite_signs & (distance < high), beyond, result)
@@ -64,7 +64,7 @@ def absdiff(a: tl.tensor, b: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
     if a.dtype.is_int() and a.dtype.primitive_bitwidth == 64:
         result = _absdiff_64(a, b, OUT)
     else:
-        result = _saturate(tl.abs(a - b), OUT)
+        result = saturate(tl.abs(a - b), OUT)
     return result
 
 
@@ -74,7 +74,7 @@ def _extreme(
 ) -> tl.tensor:
     if not OUT.is_floating():
         # Saturation keeps order, and gives the operands one type to be compared in.
-        a, b = _saturate(a, OUT), _saturate(b, OUT)
+        a, b = saturate(a, OUT), saturate(b, OUT)
     a_wins = a > b if LARGER else a < b
     a_wins |= a != a if KEEP_NAN else b != b
     return tl.where(a_wins, a, b).to(OUT)

@@ -66,7 +66,7 @@ class Launch:
     """A kernel with everything but its data filled in.
 
     An argument is a `Pointer`, a `Word`, an `Index`, a compile-time constant, or a tuple of
-    these. The kernel's first ``data_count`` parameters are those given at each call.
+    these. Pointers and words come first among the kernel's parameters.
     """
 
     def __init__(
@@ -98,14 +98,14 @@ class Launch:
                 self._constants.append((path, argument))
                 return "constexpr"
 
-    def __call__(self, out: torch.Tensor, *data: Any) -> None:
-        """Run on ``out``'s device and its current stream."""
-        arguments = (out, *data, *self._values[1 + len(data) :])
+    def __call__(self, beside: torch.Tensor, *data: Any) -> None:
+        """Run on the device of ``beside``, in its current stream."""
+        arguments = (*data, *self._values[len(data) :])
         grid = (self.programs, 1, 1)
         if triton.knobs.runtime.interpret:
             self.variant.kernel[grid](*arguments)
             return
-        device = out.get_device()
+        device = beside.get_device()
         with torch.cuda.device(device):
             _compiled(self.variant, device)[grid](*arguments)
 

@@ -5,12 +5,14 @@ import itertools
 import math
 import operator
 import struct
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 import triton
+from torch import Tensor
 
-from . import formulas
+from . import formulas, gradients
 from .launch import (
     PLAN_CACHE_SIZE,
     THREADS_PER_WARP,
@@ -28,61 +30,13 @@ from .pointwise_kernels import pointwise_flat, pointwise_rows
 _MIN_RAGGED_ROW = 96
 
 
-def pointwise(
-    name: str, out: torch.Tensor, a: torch.Tensor, b: torch.Tensor | float, compute: torch.dtype
-) -> None:
-    """Write the formula called ``name`` into ``out``, to whose shape ``a`` and ``b`` broadcast."""
-    if isinstance(b, torch.Tensor):
-        plan(name, compute, (Layout.of(out), Layout.of(a), Layout.of(b)))(out, a, b)
-    else:
-        number, bits = _number_bits(b)
-        plan(name, compute, (Layout.of(out), Layout.of(a)), number)(out, a, bits)
-
-
-def _number_bits(number: float) -> tuple[torch.dtype, int]:
-    """Triton would round a Python float to float32, so numbers travel as 64 raw bits."""
-    if isinstance(number, float):
-        return torch.float64, struct.unpack("q", struct.pack("d", number))[0]
-    return (torch.int64, int(number)) if number < 2**63 else (torch.uint64, number - 2**64)
-
-
-@functools.lru_cache(PLAN_CACHE_SIZE)
-def plan(
-    name: str, compute: torch.dtype, tensors: tuple[Layout, ...], number: torch.dtype | None = None
-) -> Launch:
-    """``tensors`` are the output, ``a``, and ``b`` unless that is a number of dtype ``number``."""
-    shape = tensors[0].shape
-    strides = zip(*(tensor.broadcast_strides(len(shape)) for tensor in tensors), strict=True)
-    axes = merge_axes(map(Axis, shape, strides)) or [Axis(1, (1,) * len(tensors))]
-    common = {
-        "FORMULA": getattr(formulas, name),
-        "COMPUTE": triton_dtype(compute),
-        "NUMBER": None if number is None else triton_dtype(number),
-        "INDEX": index_type(tensors),
-    }
-    row = axes[0]
-    vector = VECTOR_BYTES // max(tensor.dtype.itemsize for tensor in tensors)
-    in_vectors = [
-        row.strides[i] == 1
-        and tensor.vector_length(row.size, *(axis.strides[i] for axis in axes[1:])) >= vector
-        for i, tensor in enumerate(tensors)
-    ]
-    if len(axes) == 1 and set(row.strides) == {1}:
-        return _plan_flat(tensors, axes, common)
-    if all(whole or step == 0 for whole, step in zip(in_vectors, row.strides, strict=True)):
-        return _plan_rows(tensors, axes, in_vectors, vector, vector_tile(vector), common)
-    if row.size >= _MIN_RAGGED_ROW:
-        return _plan_rows(tensors, axes, in_vectors, vector, ragged_tile(vector, row.size), common)
-    return _plan_flat(tensors, axes, common)
-
-
 class Tile(NamedTuple):
     segments: int
     length: int
     warps: int
 
 
-# These three come from sweeps on an H100.
+# These three come from sweeps on an H100. `vector` is the elements in 16 bytes.
 def flat_tile(vector: int) -> Tile:
     return Tile(1, 4 * THREADS_PER_WARP * vector, 4)
 
@@ -96,43 +50,125 @@ def ragged_tile(vector: int, row_length: int) -> Tile:
     return Tile(segments, 128, 1) if row_length < 1024 else Tile(segments, 512, 4)
 
 
-def _data(pointers: list[Pointer]) -> dict[str, Pointer | Word]:
-    return {"out": pointers[0], "a": pointers[1], "b": pointers[2] if pointers[2:] else Word()}
+def pointwise(name: str, out: Tensor, a: Tensor, b: Tensor | float, compute: torch.dtype) -> None:
+    """Write the op called ``name`` into ``out``, to whose shape ``a`` and ``b`` broadcast."""
+    _run(name, (None,), (out,), (a, b), compute)
 
 
-def _plan_flat(tensors: tuple[Layout, ...], axes: list[Axis], common: dict[str, Any]) -> Launch:
-    sizes = [axis.size for axis in axes]
-    *dense_strides, count = itertools.accumulate(sizes, operator.mul, initial=1)
-    strides = [[axis.strides[i] for axis in axes] for i in range(len(tensors))]
-    pointers = [
-        Pointer(t.dtype, VECTOR_BYTES if t.alignment == VECTOR_BYTES else t.dtype.itemsize)
-        for t in tensors
-    ]
+def pointwise_gradients(
+    name: str, outputs: dict[int, Tensor], inputs: Sequence[Tensor | float], compute: torch.dtype
+) -> None:
+    """From ``(grad, a, b)``, write the gradient of ``a`` (key 0), ``b`` (key 1) or both."""
+    _run(name, tuple(outputs), tuple(outputs.values()), inputs, compute)
+
+
+def _run(
+    name: str,
+    wrt: tuple[int | None, ...],
+    outputs: tuple[Tensor, ...],
+    inputs: Sequence[Tensor | float],
+    compute: torch.dtype,
+) -> None:
+    described, data = zip(*map(_describe, inputs), strict=True)
+    plan(name, wrt, tuple(map(Layout.of, outputs)), described, compute)(outputs[0], outputs, data)
+
+
+def _describe(operand: Tensor | float) -> tuple[Layout | torch.dtype, Tensor | int]:
+    """For the plan and for the kernel. Triton would round a float, so numbers travel as bits."""
+    if isinstance(operand, Tensor):
+        return Layout.of(operand), operand
+    if isinstance(operand, float):
+        return torch.float64, struct.unpack("q", struct.pack("d", operand))[0]
+    return (torch.int64, int(operand)) if operand < 2**63 else (torch.uint64, operand - 2**64)
+
+
+class _Job(NamedTuple):
+    name: str
+    wrt: tuple[int | None, ...]
+    inputs: tuple[Layout | torch.dtype, ...]  # a number is known by its dtype
+    compute: torch.dtype
+    tensors: list[Layout]  # the outputs, then the inputs that are tensors
+    axes: list[Axis]
+    vector: int
+
+    def per_operand(self, per_tensor: Iterable[Any], for_number: Any = None) -> tuple[Any, ...]:
+        values = iter(per_tensor)
+        outputs = [next(values) for _ in self.wrt]
+        return *outputs, *(next(values) if type(x) is Layout else for_number for x in self.inputs)
+
+    def arguments(self, in_vectors: Iterable[bool]) -> dict[str, Any]:
+        """What both kernels take."""
+        pointers = (
+            Pointer(tensor.dtype, tensor.dtype.itemsize * (self.vector if whole else 1))
+            for tensor, whole in zip(self.tensors, in_vectors, strict=True)
+        )
+        data = self.per_operand(pointers, Word())
+        return {
+            "outputs": data[: len(self.wrt)],
+            "inputs": data[len(self.wrt) :],
+            "FORMULA": getattr(formulas if self.wrt == (None,) else gradients, self.name),
+            "WRT": self.wrt,
+            "NUMBERS": tuple(
+                None if isinstance(x, Layout) else triton_dtype(x) for x in self.inputs
+            ),
+            "COMPUTE": triton_dtype(self.compute),
+            "INDEX": index_type(self.tensors),
+        }
+
+
+@functools.lru_cache(PLAN_CACHE_SIZE)
+def plan(
+    name: str,
+    wrt: tuple[int | None, ...],
+    outputs: tuple[Layout, ...],
+    inputs: tuple[Layout | torch.dtype, ...],
+    compute: torch.dtype,
+) -> Launch:
+    tensors = [*outputs, *(x for x in inputs if isinstance(x, Layout))]
+    shape = outputs[0].shape
+    strides = zip(*(tensor.broadcast_strides(len(shape)) for tensor in tensors), strict=True)
+    axes = merge_axes(map(Axis, shape, strides)) or [Axis(1, (1,) * len(tensors))]
     vector = VECTOR_BYTES // max(tensor.dtype.itemsize for tensor in tensors)
-    tile = flat_tile(vector)
+    job = _Job(name, wrt, inputs, compute, tensors, axes, vector)
+
+    row, *outer = axes
+    if not outer and set(row.strides) == {1}:
+        return _plan_flat(job)
+    in_vectors = [
+        row.strides[i] == 1
+        and tensor.vector_length(row.size, *(axis.strides[i] for axis in outer)) >= vector
+        for i, tensor in enumerate(tensors)
+    ]
+    if all(whole or step == 0 for whole, step in zip(in_vectors, row.strides, strict=True)):
+        return _plan_rows(job, in_vectors, vector_tile(vector))
+    if row.size >= _MIN_RAGGED_ROW:
+        return _plan_rows(job, in_vectors, ragged_tile(vector, row.size))
+    return _plan_flat(job)
+
+
+def _plan_flat(job: _Job) -> Launch:
+    sizes = [axis.size for axis in job.axes]
+    *dense, count = itertools.accumulate(sizes, operator.mul, initial=1)
+    strides = zip(*(axis.strides for axis in job.axes), strict=True)
+    tile = flat_tile(job.vector)
+    tail_block = tile.warps * THREADS_PER_WARP
+    # Dividing by a constant is a multiplication, and channel counts are few.
+    inner = sizes[0] if len(sizes) > 1 and sizes[0] <= 4 else Index(sizes[0])
     return Launch(
         pointwise_flat,
-        triton.cdiv(count, tile.length),
+        count // tile.length + triton.cdiv(count % tile.length, tail_block),
         tile.warps,
-        **_data(pointers),
         count=Index(count),
-        # Dividing by a constant is a multiplication, and channel counts are few.
-        sizes=tuple(n if i == 0 and n <= 4 < count else Index(n) for i, n in enumerate(sizes)),
-        strides=tuple(None if s == dense_strides else tuple(map(Index, s)) for s in strides),
+        sizes=(inner, *map(Index, sizes[1:])),
+        strides=job.per_operand(None if [*s] == dense else tuple(map(Index, s)) for s in strides),
         BLOCK=tile.length,
-        **common,
+        TAIL_BLOCK=tail_block,
+        **job.arguments(tensor.vector_length() >= job.vector for tensor in job.tensors),
     )
 
 
-def _plan_rows(
-    tensors: tuple[Layout, ...],
-    axes: list[Axis],
-    in_vectors: list[bool],
-    vector: int,
-    tile: Tile,
-    common: dict[str, Any],
-) -> Launch:
-    row, *outer = axes
+def _plan_rows(job: _Job, in_vectors: list[bool], tile: Tile) -> Launch:
+    row, *outer = job.axes
     along_row = Axis(
         triton.cdiv(row.size, tile.length), tuple(tile.length * step for step in row.strides)
     )
@@ -142,23 +178,20 @@ def _plan_rows(
     ]
     axes = [*first, along_row, *(axis for axis in outer if axis not in first)]
     count = math.prod(axis.size for axis in axes)
-    vectors = [vector if whole else 1 for whole in in_vectors]
+    vectors = [job.vector if whole else 1 for whole in in_vectors]
     return Launch(
         pointwise_rows,
         triton.cdiv(count, tile.segments),
         tile.warps,
-        **_data(
-            [Pointer(t.dtype, n * t.dtype.itemsize) for t, n in zip(tensors, vectors, strict=True)]
-        ),
         count=Index(count),
         sizes=tuple(Index(axis.size) for axis in axes),
-        strides=tuple(
+        strides=job.per_operand(
             tuple(Index(axis.strides[i], n) for axis in axes) for i, n in enumerate(vectors)
         ),
         row_length=Index(row.size, max(vectors)),
-        steps=tuple({0: None, 1: 1}.get(step, Index(step)) for step in row.strides),
+        steps=job.per_operand({0: None, 1: 1}.get(step, Index(step)) for step in row.strides),
         ROW_AXIS=len(first),
         SEGMENTS=tile.segments,
         LENGTH=tile.length,
-        **common,
+        **job.arguments(in_vectors),
     )

@@ -1,25 +1,39 @@
 """The two pointwise kernels. They move the data; FORMULA does the arithmetic.
 
-``b`` is a pointer or, when NUMBER names a dtype, the bits of a number of that dtype.
+WRT tells for each output which operand's gradient it is, or None for the op's own result.
+An input is a pointer or, where NUMBERS names a dtype, the bits of a number of that dtype. Tuples
+of strides list the outputs first, then the inputs.
 """
 
 import triton
 import triton.language as tl
 
-from .formulas import promote
+from .formulas import promote, saturate
 from .indexing import block_indices, offset, unravel
-
-_TAIL_STEP = tl.constexpr(256)
 
 
 @triton.jit
-def _number(bits: tl.tensor, NUMBER: tl.constexpr, COMPUTE: tl.constexpr) -> tl.tensor:
-    return promote(bits.to(tl.int64).to(NUMBER, bitcast=True), COMPUTE, IS_NUMBER=True)
+def _number(
+    bits: tl.tensor, like: tl.tensor, NUMBER: tl.constexpr, COMPUTE: tl.constexpr
+) -> tl.tensor:
+    number = promote(bits.to(tl.int64).to(NUMBER, bitcast=True), COMPUTE, IS_NUMBER=True)
+    return tl.broadcast_to(number, like.shape)
 
 
 @triton.jit
 def _load(pointers: tl.tensor, mask: tl.tensor, COMPUTE: tl.constexpr) -> tl.tensor:
     return promote(tl.load(pointers, mask), COMPUTE, IS_NUMBER=False)
+
+
+@triton.jit
+def _evaluate(
+    values: tl.tuple,
+    FORMULA: tl.constexpr,
+    WRT: tl.constexpr,
+    COMPUTE: tl.constexpr,
+    OUT: tl.constexpr,
+) -> tl.tensor:
+    return FORMULA(*values, OUT) if WRT is None else saturate(FORMULA(*values, COMPUTE)[WRT], OUT)
 
 
 @triton.jit
@@ -29,53 +43,61 @@ def _element_offsets(index: tl.tensor, sizes: tl.tuple, strides: tl.tuple) -> tl
 
 @triton.jit
 def _apply_to_elements(
-    data: tl.tuple,
+    outputs: tl.tuple,
+    inputs: tl.tuple,
     index: tl.tensor,
     mask: tl.tensor,
     sizes: tl.tuple,
     strides: tl.tuple,
     FORMULA: tl.constexpr,
+    WRT: tl.constexpr,
+    NUMBERS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    NUMBER: tl.constexpr,
 ) -> None:
-    out, a, b = data
-    first = _load(a + _element_offsets(index, sizes, strides[1]), mask, COMPUTE)
-    if NUMBER is None:
-        second = _load(b + _element_offsets(index, sizes, strides[2]), mask, COMPUTE)
-    else:
-        second = _number(b, NUMBER, COMPUTE)
-    first, second = tl.broadcast(first, second)
-    result = FORMULA(first, second, out.dtype.element_ty)
-    tl.store(out + _element_offsets(index, sizes, strides[0]), result, mask)
+    values: tl.tuple = ()
+    for i in tl.static_range(len(inputs)):
+        if NUMBERS[i] is None:
+            source = inputs[i] + _element_offsets(index, sizes, strides[len(outputs) + i])
+            values = values + (_load(source, mask, COMPUTE),)
+        else:
+            values = values + (_number(inputs[i], index, NUMBERS[i], COMPUTE),)
+    for i in tl.static_range(len(outputs)):
+        result = _evaluate(values, FORMULA, WRT[i], COMPUTE, outputs[i].dtype.element_ty)
+        tl.store(outputs[i] + _element_offsets(index, sizes, strides[i]), result, mask)
 
 
 @triton.jit
 def pointwise_flat(
-    out: tl.tensor,
-    a: tl.tensor,
-    b: tl.tensor,
+    outputs: tl.tuple,
+    inputs: tl.tuple,
     count: tl.tensor,
     sizes: tl.tuple,
     strides: tl.tuple,
     FORMULA: tl.constexpr,
+    WRT: tl.constexpr,
+    NUMBERS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    NUMBER: tl.constexpr,
     BLOCK: tl.constexpr,
+    TAIL_BLOCK: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """A program takes BLOCK consecutive elements. A tensor whose strides are None is dense."""
-    data = (out, a, b)
-    # A mask of unknown length would split 16-byte accesses into single elements.
-    if tl.program_id(0) < count // BLOCK:
+    """A program takes BLOCK consecutive elements. A tensor whose strides are None is dense.
+
+    A mask of unknown length splits 16-byte accesses into single elements, so only the tail has
+    one. It goes in smaller blocks, or it would double the registers that every program is given.
+    """
+    full_blocks = count // BLOCK
+    if tl.program_id(0) < full_blocks:
         index = block_indices(BLOCK, INDEX)
-        _apply_to_elements(data, index, None, sizes, strides, FORMULA, COMPUTE, NUMBER)
+        _apply_to_elements(
+            outputs, inputs, index, None, sizes, strides, FORMULA, WRT, NUMBERS, COMPUTE
+        )
     else:
-        # Taken at once, the tail would double the registers that every program is given.
-        start = tl.program_id(0).to(INDEX) * BLOCK
-        while start < count:
-            rest = start + tl.arange(0, _TAIL_STEP)
-            _apply_to_elements(data, rest, rest < count, sizes, strides, FORMULA, COMPUTE, NUMBER)
-            start += _TAIL_STEP
+        rest = full_blocks.to(INDEX) * (BLOCK - TAIL_BLOCK) + block_indices(TAIL_BLOCK, INDEX)
+        mask = rest < count
+        _apply_to_elements(
+            outputs, inputs, rest, mask, sizes, strides, FORMULA, WRT, NUMBERS, COMPUTE
+        )
 
 
 @triton.jit
@@ -87,7 +109,7 @@ def _load_segments(
     COMPUTE: tl.constexpr,
 ) -> tl.tensor:
     if step is None:
-        values = _load(start[:, None], in_range, COMPUTE)
+        values = tl.broadcast_to(_load(start[:, None], in_range, COMPUTE), mask.shape)
     else:
         values = _load(start[:, None] + tl.arange(0, mask.shape[1])[None, :] * step, mask, COMPUTE)
     return values
@@ -95,17 +117,17 @@ def _load_segments(
 
 @triton.jit
 def pointwise_rows(
-    out: tl.tensor,
-    a: tl.tensor,
-    b: tl.tensor,
+    outputs: tl.tuple,
+    inputs: tl.tuple,
     count: tl.tensor,
     sizes: tl.tuple,
     strides: tl.tuple,
     row_length: tl.tensor,
     steps: tl.tuple,
     FORMULA: tl.constexpr,
+    WRT: tl.constexpr,
+    NUMBERS: tl.constexpr,
     COMPUTE: tl.constexpr,
-    NUMBER: tl.constexpr,
     ROW_AXIS: tl.constexpr,
     SEGMENTS: tl.constexpr,
     LENGTH: tl.constexpr,
@@ -122,11 +144,16 @@ def pointwise_rows(
     in_range = (segment < count)[:, None]
     mask = in_range & (position[ROW_AXIS][:, None] * LENGTH + element < row_length)
 
-    first = _load_segments(a + offset(position, strides[1]), steps[1], in_range, mask, COMPUTE)
-    if NUMBER is None:
-        second = _load_segments(b + offset(position, strides[2]), steps[2], in_range, mask, COMPUTE)
-    else:
-        second = _number(b, NUMBER, COMPUTE)
-    first, second = tl.broadcast(first, second)
-    target = (out + offset(position, strides[0]))[:, None] + element * steps[0]
-    tl.store(target, FORMULA(first, second, out.dtype.element_ty), mask)
+    values: tl.tuple = ()
+    for i in tl.static_range(len(inputs)):
+        if NUMBERS[i] is None:
+            start = inputs[i] + offset(position, strides[len(outputs) + i])
+            loaded = _load_segments(start, steps[len(outputs) + i], in_range, mask, COMPUTE)
+            values = values + (loaded,)
+        else:
+            values = values + (_number(inputs[i], mask, NUMBERS[i], COMPUTE),)
+    for i in tl.static_range(len(outputs)):
+        target = (outputs[i] + offset(position, strides[i]))[:, None] + element * steps[i]
+        tl.store(
+            target, _evaluate(values, FORMULA, WRT[i], COMPUTE, outputs[i].dtype.element_ty), mask
+        )

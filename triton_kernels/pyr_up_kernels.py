@@ -1,28 +1,14 @@
-"""The two pyr_up kernels.
+"""pyr_up, in the two strategies of ``strips.py``.
 
-In both, a lane walks down a strip of ROWS input rows. It filters each row once along its length,
-keeps the last three in registers, and writes two output rows for each. Lanes are numbered across
-rows and images, so no image size leaves threads idle. The kernels differ in what a lane takes
-from a row.
-
-``sizes`` and the two stride tuples describe the lanes: axis 0 runs along the row, axis 1 counts
-strips, and the rest are batch axes. Row offsets are added separately.
+A lane filters each input row once along its length, keeps the last three in registers, and writes
+two output rows for each.
 """
 
 import triton
 import triton.language as tl
 
-from .indexing import block_indices, offset, unravel
-from .registers import stack, unstack
-
-
-@triton.jit
-def _widen(pixels: tl.tensor) -> tl.tensor:
-    if pixels.dtype.is_floating():
-        wide = pixels.to(tl.float64 if pixels.dtype == tl.float64 else tl.float32)
-    else:
-        wide = pixels.to(tl.int64 if pixels.dtype == tl.int32 else tl.int32)
-    return wide
+from .lanes import locate_runs, locate_vectors
+from .registers import stack, unstack, widen
 
 
 @triton.jit
@@ -59,13 +45,14 @@ def _store_rows(
     mask: tl.tensor,
     filtered: tl.tuple,
     row: tl.tensor,
-    rows: tl.tuple,
+    height: tl.tensor,
+    out_rows: tl.tuple,
     HALF_EVEN: tl.constexpr,
     EXTRA_ROW: tl.constexpr,
 ) -> None:
     """Write the output rows of input row ``row`` from it and its neighbours, all filtered."""
     above, centre, below = filtered
-    height, out_height, out_row_stride = rows
+    out_height, out_row_stride = out_rows
     DTYPE: tl.constexpr = target.dtype.element_ty
     even = _narrow(_even_taps(above, centre, below), DTYPE, HALF_EVEN)
     odd = _narrow(_odd_taps(centre, below), DTYPE, HALF_EVEN)
@@ -102,7 +89,7 @@ def _load_run(
 @triton.jit
 def _filter_run(run: tl.tuple, CHANNELS: tl.constexpr, TILE: tl.constexpr) -> tl.tensor:
     """Upsample a loaded run along the row, into a ``[lanes, TILE]`` tile in memory order."""
-    values = [_widen(value) for value in run]
+    values = [widen(value) for value in run]
     upsampled: tl.tuple = ()
     for pixel in tl.static_range(CHANNELS, len(run) - CHANNELS, CHANNELS):
         for i in tl.static_range(pixel, pixel + CHANNELS):
@@ -117,12 +104,9 @@ def _filter_run(run: tl.tuple, CHANNELS: tl.constexpr, TILE: tl.constexpr) -> tl
 def pyr_up_pixel_runs(
     out: tl.tensor,
     input: tl.tensor,
-    lanes: tl.tensor,
-    sizes: tl.tuple,
-    out_strides: tl.tuple,
-    strides: tl.tuple,
+    grid: tl.tuple,
+    out_rows: tl.tuple,
     rows: tl.tuple,
-    row_stride: tl.tensor,
     columns: tl.tuple,
     out_row_length: tl.tensor,
     PIXELS: tl.constexpr,
@@ -135,28 +119,24 @@ def pyr_up_pixel_runs(
     EXTRA_ROW: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """A lane takes a run of whole pixels, so neighbours are registers and stores are wide."""
-    lane = block_indices(LANES, INDEX)
-    position = unravel(tl.minimum(lane, lanes - 1), sizes)
-    source = input + offset(position, strides)
-    first_pixel, first_row = position[0] * PIXELS, position[1] * ROWS
-
-    RUN: tl.constexpr = 2 * PIXELS * CHANNELS
-    slot = tl.arange(0, TILE)[None, :]
-    column = (position[0] * RUN)[:, None] + slot
-    target = (out + offset(position, out_strides))[:, None] + column
-    mask = (lane < lanes)[:, None] & (slot < RUN) & (column < out_row_length)
+    source, target, mask, run, strip = locate_runs(
+        out, input, grid, out_row_length, 2 * PIXELS * CHANNELS, TILE, LANES, INDEX
+    )
+    first_pixel, first_row = run * PIXELS, strip * ROWS
+    height, row_stride = rows
 
     # Every load comes before the first store, or the compiler could not overlap them.
     runs: tl.tuple = ()
     for i in tl.static_range(-1, ROWS + 1):
-        start = source + _reflect(first_row + i, rows[0]) * row_stride
+        start = source + _reflect(first_row + i, height) * row_stride
         runs = runs + (_load_run(start, first_pixel, columns, PIXELS, CHANNELS, VECTOR_LOADS),)
     above, centre = _filter_run(runs[0], CHANNELS, TILE), _filter_run(runs[1], CHANNELS, TILE)
     for i in tl.static_range(ROWS):
         below = _filter_run(runs[i + 2], CHANNELS, TILE)
         row = first_row[:, None] + i
-        _store_rows(target, mask, (above, centre, below), row, rows, HALF_EVEN, EXTRA_ROW)
+        _store_rows(
+            target, mask, (above, centre, below), row, height, out_rows, HALF_EVEN, EXTRA_ROW
+        )
         above, centre = centre, below
 
 
@@ -164,12 +144,9 @@ def pyr_up_pixel_runs(
 def pyr_up_channel_vectors(
     out: tl.tensor,
     input: tl.tensor,
-    lanes: tl.tensor,
-    sizes: tl.tuple,
-    out_strides: tl.tuple,
-    strides: tl.tuple,
+    grid: tl.tuple,
+    out_rows: tl.tuple,
     rows: tl.tuple,
-    row_stride: tl.tensor,
     width: tl.tensor,
     pixel_stride: tl.tensor,
     VECTOR: tl.constexpr,
@@ -179,23 +156,19 @@ def pyr_up_channel_vectors(
     EXTRA_ROW: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """A lane takes VECTOR adjacent channels of one output column. With 1, any layout works."""
-    lane = block_indices(LANES, INDEX)
-    position = unravel(tl.minimum(lane, lanes - 1), sizes)
-    channel = tl.arange(0, VECTOR)[None, :]
-    source = (input + offset(position, strides))[:, None] + channel
-    target = (out + offset(position, out_strides))[:, None] + channel
-    mask = (lane < lanes)[:, None]
-    out_column, first_row = position[1][:, None], position[2][:, None] * ROWS
-    pixel = out_column >> 1
+    source, target, mask, out_column, strip = locate_vectors(out, input, grid, VECTOR, LANES, INDEX)
+    pixel, first_row = out_column >> 1, strip * ROWS
+    height, row_stride = rows
 
     filtered: tl.tuple = ()
     for i in tl.static_range(-1, ROWS + 1):
-        start = source + _reflect(first_row + i, rows[0]) * row_stride
-        before = _widen(tl.load(start + _reflect(pixel - 1, width) * pixel_stride))
-        centre = _widen(tl.load(start + _reflect(pixel, width) * pixel_stride))
-        after = _widen(tl.load(start + _reflect(pixel + 1, width) * pixel_stride))
+        start = source + _reflect(first_row + i, height) * row_stride
+        before = widen(tl.load(start + _reflect(pixel - 1, width) * pixel_stride))
+        centre = widen(tl.load(start + _reflect(pixel, width) * pixel_stride))
+        after = widen(tl.load(start + _reflect(pixel + 1, width) * pixel_stride))
         even, odd = _even_taps(before, centre, after), _odd_taps(centre, after)
         filtered = filtered + (tl.where((out_column & 1) == 0, even, odd),)
     for i in tl.static_range(ROWS):
-        _store_rows(target, mask, filtered[i : i + 3], first_row + i, rows, HALF_EVEN, EXTRA_ROW)
+        _store_rows(
+            target, mask, filtered[i : i + 3], first_row + i, height, out_rows, HALF_EVEN, EXTRA_ROW
+        )

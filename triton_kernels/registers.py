@@ -1,4 +1,4 @@
-"""Device helpers that take a tile apart into columns and put columns together again.
+"""Device helpers for pixels in registers: widening, and tiles as tuples of columns.
 
 Triton cannot index or shift a tile. A tuple of its columns can be indexed freely at compile time,
 and while a thread holds a whole row, these conversions cost no instruction.
@@ -6,6 +6,16 @@ and while a thread holds a whole row, these conversions cost no instruction.
 
 import triton
 import triton.language as tl
+
+
+@triton.jit
+def widen(pixels: tl.tensor) -> tl.tensor:
+    """To the type that a filter accumulates in."""
+    if pixels.dtype.is_floating():
+        wide = pixels.to(tl.float64 if pixels.dtype == tl.float64 else tl.float32)
+    else:
+        wide = pixels.to(tl.int64 if pixels.dtype == tl.int32 else tl.int32)
+    return wide
 
 
 @triton.jit

@@ -18,13 +18,11 @@ _WIDENED = {torch.bool: torch.uint8, torch.uint16: torch.int32, torch.uint32: to
 
 def absdiff(a: Tensor, b: Tensor | float, compute: torch.dtype, result: torch.dtype) -> Tensor:
     if compute == torch.uint64:
-        return _absdiff_64(a, _as_tensor(b), result)
-    # A number stays one, so torch rounds it as in the user's own `a - b`. But `-` refuses bool.
-    b = b.to(compute) if isinstance(b, Tensor) else b + 0
-    return _saturate((a.to(compute) - b).abs(), result)
+        return _absdiff_64(a, as_tensor(b), result)
+    return saturate((a.to(compute) - promote(b, compute)).abs(), result)
 
 
-def _extreme(
+def extreme(
     choose: Callable[[Tensor, Tensor], Tensor],
     a: Tensor,
     b: Tensor | float,
@@ -32,20 +30,25 @@ def _extreme(
     result: torch.dtype,
 ) -> Tensor:
     # Saturation keeps order, so the operands can be saturated in place of the result.
-    a, b = _saturate(a, result), _saturate(_as_tensor(b), result)
+    a, b = saturate(a, result), saturate(as_tensor(b), result)
     if result == torch.uint64:
         return (choose(_bits(a) ^ _TOP_BIT, _bits(b) ^ _TOP_BIT) ^ _TOP_BIT).to(result)
     wide = _WIDENED.get(result, result)
     return choose(a.to(wide), b.to(wide)).to(result)
 
 
-maximum = functools.partial(_extreme, torch.maximum)
-minimum = functools.partial(_extreme, torch.minimum)
-fmax = functools.partial(_extreme, torch.fmax)
-fmin = functools.partial(_extreme, torch.fmin)
+maximum = functools.partial(extreme, torch.maximum)
+minimum = functools.partial(extreme, torch.minimum)
+fmax = functools.partial(extreme, torch.fmax)
+fmin = functools.partial(extreme, torch.fmin)
 
 
-def _as_tensor(value: Tensor | float) -> Tensor:
+def promote(value: Tensor | float, dtype: torch.dtype) -> Tensor | float:
+    """A number stays one, so torch rounds it as in the user's own ``a - b``, which refuses bool."""
+    return value.to(dtype) if isinstance(value, Tensor) else value + 0
+
+
+def as_tensor(value: Tensor | float) -> Tensor:
     if isinstance(value, Tensor):
         return value
     if isinstance(value, float):
@@ -61,7 +64,7 @@ def _below(a_bits: Tensor, b_bits: Tensor) -> Tensor:
     return (a_bits ^ _TOP_BIT) < (b_bits ^ _TOP_BIT)
 
 
-def _saturate(value: Tensor, dtype: torch.dtype) -> Tensor:
+def saturate(value: Tensor, dtype: torch.dtype) -> Tensor:
     if dtype.is_floating_point:
         return value.to(dtype)
     (low, high), (own_low, own_high) = INTEGER_RANGES[dtype], INTEGER_RANGES[value.dtype]
@@ -84,7 +87,7 @@ def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
     # From a negative number to a uint64 it can be 65 bits.
     carry = opposite_signs & _below(distance, high)
     if not result.is_floating_point:
-        return _saturate(torch.where(carry, -1, distance).to(torch.uint64), result)
+        return saturate(torch.where(carry, -1, distance).to(torch.uint64), result)
     half = (distance >> 1) | (distance & 1) | _TOP_BIT  # the sticky bit keeps the rounding right
     rounded = torch.where(carry, half, distance).to(torch.uint64).to(result)
     return torch.where(carry, rounded * 2, rounded)

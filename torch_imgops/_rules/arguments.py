@@ -6,6 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx import Proxy
+
+# Under torch.fx a proxy stands for any value. The op checks the real one.
+TENSORS = (Tensor, Proxy)
 
 
 def _describe(value: Any) -> str:
@@ -15,15 +19,14 @@ def _describe(value: Any) -> str:
     return kind.__name__
 
 
-def tensor(op: str, name: str, value: Any) -> Tensor:
-    if not isinstance(value, Tensor):
+def tensor(op: str, name: str, value: Any) -> None:
+    if not isinstance(value, TENSORS):
         raise TypeError(f"{op}: {name} must be a Tensor, got {_describe(value)}")
-    return value
 
 
 def tensor_or_number(op: str, name: str, value: Any) -> Any:
     """NumPy's scalars become Python's."""
-    if isinstance(value, (Tensor, bool, float, torch.SymInt, torch.SymFloat)):
+    if isinstance(value, (*TENSORS, bool, float, torch.SymInt, torch.SymFloat)):
         return value
     if isinstance(value, (int, numbers.Integral)):
         if not -(2**63) <= int(value) < 2**64:
@@ -35,13 +38,16 @@ def tensor_or_number(op: str, name: str, value: Any) -> Any:
 
 
 def _is_integer(value: Any) -> bool:
-    return isinstance(value, (int, torch.SymInt, numbers.Integral)) and not isinstance(value, bool)
+    integers = (int, torch.SymInt, Proxy, numbers.Integral)
+    return isinstance(value, integers) and not isinstance(value, bool)
 
 
-def _integers(op: str, name: str, value: Any) -> list[Any]:
+def _integers(op: str, name: str, value: Any) -> Any:
+    if isinstance(value, Proxy):
+        return value
     if not isinstance(value, (tuple, list)) or not all(_is_integer(item) for item in value):
         raise TypeError(f"{op}: {name} must be a tuple of two ints, got {value!r}")
-    return [item if isinstance(item, (int, torch.SymInt)) else int(item) for item in value]
+    return [item if isinstance(item, (int, torch.SymInt, Proxy)) else int(item) for item in value]
 
 
 def pointwise(op: str, input: Any, other: Any, out_dtype: Any, out: Any) -> Any:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .symbolic import is_certainly
+
 
 def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
     """Axes from the fastest to the slowest, after the operands' ``strides``.
@@ -14,11 +16,11 @@ def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
 
     def is_slower(axis: int, than: int) -> bool | None:
         for steps in strides:
-            if steps[axis] == 0 or steps[than] == 0:
+            if is_certainly(steps[axis] == 0) or is_certainly(steps[than] == 0):
                 continue
-            if steps[axis] != steps[than]:
-                return steps[axis] > steps[than]
-            if shape[axis] > shape[than]:
+            if not is_certainly(steps[axis] == steps[than]):
+                return is_certainly(steps[axis] > steps[than])
+            if is_certainly(shape[axis] > shape[than]):
                 return True
         return None
 

@@ -8,6 +8,9 @@ from torch import Tensor
 
 from . import dtypes
 from .memory_order import empty_in_order, memory_order
+from .symbolic import is_certainly
+
+POINTWISE_OPS = ("absdiff", "maximum", "minimum", "fmax", "fmin")
 
 
 class Call(NamedTuple):
@@ -26,11 +29,10 @@ def prepare(
 ) -> Call:
     """Check a call, reading no data, and allocate its result unless ``out`` is given."""
     dtypes.check_tensor(op, "input", input, dtypes.POINTWISE)
-    tensors, shape, device = [input], tuple(input.shape), input.device
     if isinstance(other, Tensor):
         dtypes.check_tensor(op, "other", other, dtypes.POINTWISE)
-        tensors.append(other)
-        shape, device = _broadcast_shape(op, input, other), _common_device(op, input, other)
+    tensors = _tensors(input, other)
+    shape, device = _broadcast_shape(op, tensors), _common_device(op, tensors)
     operands = dtypes.promoted(op, input, other)
 
     if out is not None:
@@ -38,28 +40,48 @@ def prepare(
         return Call(out, operands)
     if out_dtype is not None:
         dtypes.check_absdiff_output("out_dtype", out_dtype, operands)
+    return Call(_empty(shape, tensors, out_dtype or operands, device), operands)
+
+
+def prepare_backward(
+    grad: Tensor,
+    input: Tensor,
+    other: Tensor | float,
+    op: str,
+    compute: torch.dtype,
+    input_grad: torch.dtype | None,
+    other_grad: torch.dtype | None,
+) -> tuple[Tensor, ...]:
+    """Allocate both gradients, as before their sums over broadcast axes. Without a dtype: empty."""
+    # The operands go first, so that a gradient lies in memory as its operand does.
+    tensors = _tensors(input, other, grad)
+    shape, device = _broadcast_shape(op, tensors), _common_device(op, tensors)
+    return tuple(
+        _empty(shape, tensors, dtype, device)
+        if dtype
+        else torch.empty(0, dtype=compute, device=device)
+        for dtype in (input_grad, other_grad)
+    )
+
+
+def _tensors(*operands: Tensor | float) -> list[Tensor]:
+    return [operand for operand in operands if isinstance(operand, Tensor)]
+
+
+def _empty(
+    shape: Sequence[int], tensors: list[Tensor], dtype: torch.dtype, device: torch.device
+) -> Tensor:
     order = memory_order(shape, *(_telling_strides(tensor, len(shape)) for tensor in tensors))
-    return Call(empty_in_order(shape, order, out_dtype or operands, device), operands)
+    return empty_in_order(shape, order, dtype, device)
 
 
-def check_out_needs_no_gradient(op: str, *arguments: Tensor | float) -> None:
-    if torch.is_grad_enabled() and any(getattr(a, "requires_grad", False) for a in arguments):
-        raise RuntimeError(
-            f"{op}: out= does not support automatic differentiation, but an argument requires "
-            "grad; leave out= away, or call under torch.no_grad()"
-        )
-
-
-def is_host_scalar(tensor: Tensor) -> bool:
-    return tensor.dim() == 0 and tensor.device.type == "cpu"
-
-
-def _common_device(op: str, input: Tensor, other: Tensor) -> torch.device:
-    if input.device == other.device or is_host_scalar(other):
-        return input.device
-    if is_host_scalar(input):
-        return other.device
-    raise _mixed_devices(op, input.device, "other", other)
+def _common_device(op: str, tensors: list[Tensor]) -> torch.device:
+    """A 0-d CPU tensor goes with any device."""
+    first, *others = [t for t in tensors if t.dim() or not t.is_cpu] or tensors
+    for tensor in others:
+        if tensor.device != first.device:
+            raise _mixed_devices(op, first.device, "other", tensor)
+    return first.device
 
 
 def _mixed_devices(op: str, device: torch.device, name: str, tensor: Tensor) -> RuntimeError:
@@ -69,24 +91,27 @@ def _mixed_devices(op: str, device: torch.device, name: str, tensor: Tensor) -> 
     )
 
 
-def _broadcast_shape(op: str, input: Tensor, other: Tensor) -> tuple[int, ...]:
-    rank = max(input.dim(), other.dim())
-    padded = [(1,) * (rank - tensor.dim()) + tuple(tensor.shape) for tensor in (input, other)]
-    shape = []
-    for n, m in zip(*padded, strict=True):
-        if not (m == 1 or n == 1 or n == m):
-            raise ValueError(
-                f"{op}: input of shape {tuple(input.shape)} and other of shape "
-                f"{tuple(other.shape)} do not broadcast; counted from the last axis, sizes must "
-                "be equal or 1"
-            )
-        shape.append(m if n == 1 else n)
+def _broadcast_shape(op: str, tensors: list[Tensor]) -> tuple[int, ...]:
+    shape = [1] * max(tensor.dim() for tensor in tensors)
+    for tensor in tensors:
+        for axis, size in enumerate(tensor.shape, len(shape) - tensor.dim()):
+            if is_certainly(shape[axis] == 1):
+                shape[axis] = size
+            elif not is_certainly(size == 1) and size != shape[axis]:
+                raise ValueError(
+                    f"{op}: input of shape {tuple(tensors[0].shape)} and other of shape "
+                    f"{tuple(tensors[1].shape)} do not broadcast; counted from the last axis, "
+                    "sizes must be equal or 1"
+                )
     return tuple(shape)
 
 
 def _telling_strides(tensor: Tensor, rank: int) -> list[int]:
     """The strides once broadcast. An axis of one element says nothing about memory order."""
-    own = (0 if n == 1 else step for n, step in zip(tensor.shape, tensor.stride(), strict=True))
+    own = (
+        0 if is_certainly(n == 1) else step
+        for n, step in zip(tensor.shape, tensor.stride(), strict=True)
+    )
     return [*[0] * (rank - tensor.dim()), *own]
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from . import dtypes
 from .memory_order import empty_in_order, memory_order
+from .symbolic import is_certainly
 
 
 class Call(NamedTuple):
@@ -29,11 +31,22 @@ def prepare_pyr_up(
     rows, columns = image_axes("pyr_up", input, dim)
     if rounding not in ("half_up", "half_even"):
         raise ValueError(f"pyr_up: rounding must be 'half_up' or 'half_even', got {rounding!r}")
-    shape = list(input.shape)
-    shape[rows], shape[columns] = _upsampled_size(shape[rows], shape[columns], size)
-    order = memory_order(input.shape, input.stride())
-    out = empty_in_order(shape, order, input.dtype, input.device)
-    return Call(out, (rows, columns), rounding == "half_even")
+    size = _upsampled_size(input.shape[rows], input.shape[columns], size)
+    return Call(_resized(input, (rows, columns), size), (rows, columns), rounding == "half_even")
+
+
+def prepare_pyr_up_backward(grad: Tensor, input_size: Sequence[int], dim: Sequence[int]) -> Call:
+    dtypes.check_tensor("pyr_up", "grad", grad, dtypes.FLOATS)
+    rows, columns = image_axes("pyr_up", grad, dim)
+    _upsampled_size(input_size[0], input_size[1], (grad.shape[rows], grad.shape[columns]))
+    return Call(_resized(grad, (rows, columns), input_size), (rows, columns), False)
+
+
+def _resized(image: Tensor, dim: tuple[int, int], size: Sequence[int]) -> Tensor:
+    shape = list(image.shape)
+    shape[dim[0]], shape[dim[1]] = size
+    order = memory_order(image.shape, image.stride())
+    return empty_in_order(shape, order, image.dtype, image.device)
 
 
 def image_axes(op: str, input: Tensor, dim: Sequence[int]) -> tuple[int, int]:
@@ -46,7 +59,7 @@ def image_axes(op: str, input: Tensor, dim: Sequence[int]) -> tuple[int, int]:
             f"{op}: dim must name two different axes from {-rank} to {rank - 1}, got {tuple(dim)}"
         )
     rows, columns = dim[0] % rank, dim[1] % rank
-    if input.shape[rows] == 0 or input.shape[columns] == 0:
+    if is_certainly(input.shape[rows] == 0) or is_certainly(input.shape[columns] == 0):
         raise ValueError(
             f"{op}: input must have at least one row and one column, "
             f"got shape {tuple(input.shape)} with dim={tuple(dim)}"
@@ -59,7 +72,9 @@ def _upsampled_size(height: int, width: int, size: Sequence[int] | None) -> Sequ
         return 2 * height, 2 * width
 
     def fits(rows: int, columns: int) -> bool:
-        return -1 <= rows - 2 * height <= 1 and -1 <= columns - 2 * width <= 1
+        # Symbolic sizes are left to the real call: a guard would narrow what a graph accepts.
+        surplus = (rows - 2 * height, columns - 2 * width)
+        return all(isinstance(n, torch.SymInt) or -1 <= n <= 1 for n in surplus)
 
     if len(size) == 2 and fits(*size):
         return size

@@ -1,0 +1,29 @@
+"""A small model that uses every kind of op, and its twin in plain torch."""
+
+import torch
+
+import torch_imgops as ti
+
+
+class Bands(torch.nn.Module):
+    """Compares an image with its upsampled top left quarter, at any size, odd or even."""
+
+    def __init__(self, ops=ti):
+        super().__init__()
+        self.ops = ops
+        self.floor = torch.nn.Parameter(torch.tensor([0.2, 0.5, 0.9]).view(3, 1, 1))
+        self.gain = torch.nn.Parameter(torch.tensor([0.5, 1.0, 2.0]).view(3, 1, 1))
+
+    def forward(self, x):
+        height, width = x.shape[-2], x.shape[-1]
+        corner = x[..., : (height + 1) // 2, : (width + 1) // 2]
+        up = self.ops.pyr_up(corner * self.gain, (height, width))
+        band = self.ops.maximum(self.ops.absdiff(x, up), self.floor)
+        return self.ops.absdiff(self.ops.fmin(band, x), 0.25)
+
+
+def value_and_gradients(model, x, call=None):
+    x = x.detach().requires_grad_()
+    result = (model if call is None else call)(x)
+    gradients = torch.autograd.grad(result.square().sum(), [x, *model.parameters()])
+    return result.detach(), *gradients

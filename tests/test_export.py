@@ -1,0 +1,124 @@
+import contextlib
+
+import onnxruntime
+import pytest
+import torch
+from torch.export import Dim
+
+import torch_imgops as ti
+
+from .models import Bands
+from .support import POINTWISE, assert_same, random, run_python, short
+
+ANY_IMAGES = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
+OTHER_SHAPES = [(4, 3, 10, 7), (3, 3, 15, 20)]
+
+
+class Call(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def run_in_new_process(load, tmp_path, model, device):
+    inputs = [torch.randn(shape, device=device) for shape in OTHER_SHAPES]
+    torch.save(inputs, tmp_path / "inputs.pt")
+    code = f"""
+import sys, torch, torch_imgops
+model = {load}
+torch.save([model(x) for x in torch.load(sys.argv[2])], sys.argv[2])
+"""
+    run_python("-c", code, tmp_path / "model.pt2", tmp_path / "inputs.pt")
+    torch.testing.assert_close(torch.load(tmp_path / "inputs.pt"), [model(x) for x in inputs])
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict):
+    model, x = Bands().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+    program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES, strict=strict)
+    assert "torch_imgops.pyr_up" in str(program.graph)
+    torch.export.save(program, tmp_path / "model.pt2")
+    run_in_new_process("torch.export.load(sys.argv[1]).module()", tmp_path, model, real_device)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+def test_the_ops_put_no_constraint_on_named_sizes(memory_format):
+    model = Call(lambda x: ti.absdiff(ti.pyr_up(x), ti.maximum(ti.pyr_up(x), x[:, :, :1, :1])))
+    x = torch.randn(2, 3, 9, 12).contiguous(memory_format=memory_format)
+    sizes = ({0: Dim("batch"), 2: Dim("height"), 3: Dim("width")},)
+    program = torch.export.export(model, (x,), dynamic_shapes=sizes).run_decompositions()
+    other = torch.randn(5, 3, 4, 3)
+    assert_same(program.module()(other), model(other))
+
+
+def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path):
+    model, x = Bands().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+    program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES)
+    torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
+    load = "torch._inductor.aoti_load_package(sys.argv[1])"
+    run_in_new_process(load, tmp_path, model, real_device)
+
+
+def onnx_twin(model, x, dynamic_shapes=ANY_IMAGES):
+    program = torch.onnx.export(model, (x,), dynamic_shapes=dynamic_shapes, verbose=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    (input,) = session.get_inputs()
+    return lambda x: [torch.from_numpy(y) for y in session.run(None, {input.name: x.numpy()})]
+
+
+@pytest.mark.parametrize(
+    ("ops", "mode"),
+    [
+        (ti, contextlib.nullcontext),
+        (ti, torch.inference_mode),
+        (torch.ops.torch_imgops, contextlib.nullcontext),
+        (torch.ops.torch_imgops, torch.no_grad),
+    ],
+)
+def test_onnx_needs_no_set_up(ops, mode):
+    model = Bands(ops).eval()
+    x = torch.randn(2, 3, 9, 12)
+    with mode():
+        run = onnx_twin(model, x)
+    for shape in [*OTHER_SHAPES, (1, 3, 1, 2)]:
+        x = torch.randn(shape)
+        assert_same(run(x)[0], model(x))
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, torch.float16, torch.float64],
+    ids=short,
+)
+def test_onnx_gives_the_same_bits_for_every_op(dtype):
+    def every_op(x):
+        a, b, (height, width) = x[:, :1], x[:, 1:], x.shape[-2:]
+        return (
+            *(getattr(ti, name)(a, other) for name in POINTWISE for other in (b, 300, -5)),
+            ti.absdiff(a, b, out_dtype=torch.float32),
+            ti.maximum(a, b, out=torch.empty_like(b)),
+            ti.pyr_up(x),
+            ti.pyr_up(x, (2 * height + 1, 2 * width + 1), rounding="half_even"),
+            ti.pyr_up(x.permute(0, 2, 3, 1), (2 * height - 1, 2 * width), dim=(1, 2)),
+        )
+
+    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
+    x = random((3, 3, 4, 7), dtype)
+    if dtype.is_floating_point:
+        x[0, :2, 0, 0] = x[1, 0, 1, 1] = x[2, 1, 2, 2] = torch.nan
+    torch.testing.assert_close(run(x), list(every_op(x)), rtol=0, atol=0, equal_nan=True)
+
+
+def test_onnx_takes_an_exported_program():
+    model = Bands().eval()
+    x, other = torch.randn(2, 3, 9, 12), torch.randn(OTHER_SHAPES[0])
+    run = onnx_twin(torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES), x, None)
+    assert_same(run(other)[0], model(other))
+
+
+def test_fx_symbolic_trace():
+    model, x = Bands(), torch.randn(2, 3, 9, 12)
+    assert_same(torch.fx.symbolic_trace(model)(x), model(x))

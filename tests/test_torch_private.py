@@ -1,0 +1,39 @@
+"""Pins torch's private names. The DTensor one is exercised by test_distributed.py."""
+
+import re
+
+import torch
+
+from torch_imgops import _torch_private
+
+from .support import ROOT
+
+
+def test_private_names_stay_in_one_file():
+    private = re.compile(r"\b(torch|forward_ad|DTensor)(\.\w+)*\._[a-zA-Z]|from torch\S* import _")
+    sources = [*(ROOT / "torch_imgops").rglob("*.py"), *(ROOT / "triton_kernels").rglob("*.py")]
+    assert [path.name for path in sources if private.search(path.read_text())] == [
+        "_torch_private.py"
+    ]
+
+
+def test_a_call_below_autograd_records_nothing():
+    x = torch.ones(2, requires_grad=True)
+    assert not _torch_private.call_below_autograd(torch.ops.aten.sin.default, x).requires_grad
+
+
+def test_a_graph_node_works_at_every_level_of_torch_func():
+    class Sine(_torch_private.GraphNode):
+        @staticmethod
+        def save(ctx, x):
+            ctx.save_for_backward(x)
+
+        @staticmethod
+        def backward(ctx, grad):
+            return None, grad * ctx.saved_tensors[0].cos()
+
+    def squared(x):
+        return Sine.record(torch.ops.aten.sin.default, x).square()
+
+    x = torch.tensor(0.3)
+    torch.testing.assert_close(torch.func.grad(torch.func.grad(squared))(x), 2 * (2 * x).cos())

@@ -1,0 +1,72 @@
+"""The ops as standard torch arithmetic, which the ONNX exporter knows how to translate."""
+
+import sys
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._reference import formulas, pyramid
+from ._rules import dtypes
+from ._rules.pointwise import prepare
+from ._rules.pyramid import prepare_pyr_up
+
+
+def is_exporting() -> bool:
+    # The first test spares eager calls the import of torch.onnx.
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def _widened(x: Any) -> Any:
+    """ONNX Runtime has few kernels for integers of under 32 bits."""
+    narrow = isinstance(x, Tensor) and not x.is_floating_point() and x.itemsize < 4
+    return x.int() if narrow else x
+
+
+def pointwise(
+    name: str, input: Tensor, other: Tensor | float, out_dtype: torch.dtype | None = None
+) -> Tensor:
+    out, operands = prepare(name, input, other, out_dtype)
+    compute = dtypes.compute_dtype(input, other, operands, out.dtype)
+    if compute in (torch.int8, torch.int16):
+        compute = torch.int32
+    elif compute in (torch.float16, torch.bfloat16):
+        # The exporter widens a 16-bit `abs` and does not narrow it again. This rounds the same.
+        input, other, compute = input.to(compute), formulas.promote(other, compute), torch.float32
+
+    def choose(a: Tensor, b: Tensor) -> Tensor:
+        """ONNX has no fmax, and does not say what its Max makes of NaN."""
+        a, b = _widened(a), _widened(b)
+        a_wins = a > b if "max" in name else a < b
+        if a.is_floating_point():
+            a_wins = a_wins | (b if name in ("fmax", "fmin") else a).isnan()
+        return torch.where(a_wins, a, b)
+
+    formula = formulas.absdiff if name == "absdiff" else partial(formulas.extreme, choose)
+    return formula(_widened(input), _widened(other), compute, out.dtype)
+
+
+def pointwise_out(name: str, input: Tensor, other: Tensor | float, out: Tensor) -> None:
+    prepare(name, input, other, out=out)
+    out.copy_(pointwise(name, input, other, out.dtype))
+
+
+def pyr_up(input: Tensor, size: Sequence[int] | None = None, **options: Any) -> Tensor:
+    out, dim, half_even = prepare_pyr_up(input, size, **options)
+    total = _widened(input.to(pyramid.accumulator(input.dtype)))
+    for axis, repeated in ((dim[1], pyramid.REPEATED_COLUMN), (dim[0], pyramid.REPEATED_ROW)):
+        total = _upsample_axis(total, axis, out.shape[axis], repeated)
+    return pyramid.rounded(total, half_even).to(input.dtype)
+
+
+def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
+    """By computed indices, where the reference slices and branches: one graph serves all sizes."""
+    n = x.shape[axis]
+    index = torch.arange(n, device=x.device)
+    before, after = (x.index_select(axis, (index + i).abs().clamp(max=n - 1)) for i in (-1, 1))
+    halves = torch.cat(pyramid.even_and_odd(before, x, after), axis)
+    index = torch.arange(size, device=x.device)
+    index = torch.where(index < 2 * n, index, index + repeated)
+    return halves.index_select(axis, index // 2 + index % 2 * n)

@@ -1,0 +1,37 @@
+"""The gradients of the pointwise ops in torch arithmetic, with torch's ties and NaN.
+
+Each takes tensors of one float dtype, or numbers, and returns the gradient of ``a`` (``wrt`` 0) or
+of ``b`` (``wrt`` 1).
+"""
+
+import torch
+from torch import Tensor
+
+from .formulas import as_tensor
+
+
+def absdiff(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
+    return grad * as_tensor(b - a if wrt else a - b).sign()
+
+
+def maximum(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
+    a, b = as_tensor(a).to(grad.dtype), as_tensor(b).to(grad.dtype)
+    return torch.where(a > b if wrt else a < b, 0, torch.where(a == b, grad / 2, grad))
+
+
+def minimum(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
+    return maximum(grad, b, a, wrt)
+
+
+def _to_winner(grad: Tensor, a_wins: Tensor, wrt: int) -> Tensor:
+    return torch.where(a_wins, 0, grad) if wrt else torch.where(a_wins, grad, 0)
+
+
+def fmax(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
+    a, b = as_tensor(a).to(grad.dtype), as_tensor(b).to(grad.dtype)
+    return _to_winner(grad, (a >= b) | b.isnan(), wrt)
+
+
+def fmin(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
+    a, b = as_tensor(a).to(grad.dtype), as_tensor(b).to(grad.dtype)
+    return _to_winner(grad, (a <= b) | b.isnan(), wrt)
