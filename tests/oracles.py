@@ -15,6 +15,12 @@ TORCH_TWINS = {
     "fmax": torch.fmax,
     "fmin": torch.fmin,
 }
+if torch.__version__.startswith("2.14."):
+    # This release alone also sends fmax's and fmin's gradient to a NaN that was not chosen.
+    def _choosing_past_nan(op):
+        return lambda a, b: torch.where(b.isnan(), a, torch.where(a.isnan(), b, op(a, b)))
+
+    TORCH_TWINS |= {name: _choosing_past_nan(TORCH_TWINS[name]) for name in ("fmax", "fmin")}
 _EXACT = {
     "absdiff": lambda a, b: abs(a - b),
     "maximum": max,

@@ -179,6 +179,18 @@ def test_numbers_and_host_scalars(device, name, dtype):
     )
 
 
+@pytest.mark.parametrize("name", ["fmax", "fmin"])
+@pytest.mark.parametrize(("suffix", "tie"), [("", 0.5), ("_ties_to_a", 1.0)])
+def test_tie_rules_of_old_and_new_torch(device, name, suffix, tie):
+    nan = math.nan
+    a, b = torch.tensor([[1, nan, 1, nan, 1, 2], [1, 1, nan, nan, 2, 1]], device=device)
+    expected = torch.tensor([tie, 0, 1, 1, name == "fmin", name == "fmax"])
+    backward = torch.ops.torch_imgops._pointwise_backward
+    a_grad, b_grad = backward(torch.ones_like(a), a, b, name + suffix, *[torch.float32] * 3)
+    assert_same(a_grad, expected)
+    assert_same(b_grad, 1 - expected)
+
+
 @pytest.mark.parametrize("out_dtype", [torch.float16, torch.float64], ids=short)
 def test_out_dtype(device, out_dtype):
     a, b = torch.randn(2, 9, device=device)

@@ -35,13 +35,13 @@ def _weigh(grad: Tensor, input: Tensor, other: Tensor | float, *options: Any) ->
 
 
 def _weighted_sum(
-    pair: MaybeTensors, input: Tensor, other: Tensor | float, op: str, compute: torch.dtype
+    pair: MaybeTensors, input: Tensor, other: Tensor | float, formula: str, compute: torch.dtype
 ) -> Tensor | None:
     total = None
     for wrt, factor in enumerate(pair):
         if factor is not None:
             wanted = (None, compute) if wrt else (compute, None)
-            term = _weigh(factor, input, other, op, compute, *wanted)[wrt]
+            term = _weigh(factor, input, other, formula, compute, *wanted)[wrt]
             total = term if total is None else total + term
     return total
 
@@ -50,10 +50,14 @@ class Pointwise(GraphNode):
     """Each op has a subclass, whose name users see in ``grad_fn`` and in profiles."""
 
     op: str
+    formula: str
 
     @classmethod
     def of(cls, op: str) -> type:
-        return type(op.capitalize(), (cls,), {"op": op})
+        # We follow the installed torch, whose fmax and fmin split a tie only from 2.14 on.
+        ties_to_a = op in ("fmax", "fmin") and torch.__version__ < "2.14"
+        formula = f"{op}_ties_to_a" if ties_to_a else op
+        return type(op.capitalize(), (cls,), {"op": op, "formula": formula})
 
     @classmethod
     def _dtypes(
@@ -66,7 +70,7 @@ class Pointwise(GraphNode):
     @classmethod
     def save(cls, ctx: Any, input: Tensor, other: Tensor | float, **options: Any) -> None:
         _save_operands(ctx, input, other)
-        ctx.op, (ctx.compute, _) = cls.op, cls._dtypes(input, other, **options)
+        ctx.formula, (ctx.compute, _) = cls.formula, cls._dtypes(input, other, **options)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
@@ -78,13 +82,13 @@ class Pointwise(GraphNode):
             else None
             for x, needed in zip(operands, ctx.needs_input_grad[1:], strict=True)
         ]
-        grads = _weigh(grad, *operands, ctx.op, ctx.compute, *wanted)
+        grads = _weigh(grad, *operands, ctx.formula, ctx.compute, *wanted)
         return None, *(g if dtype else None for g, dtype in zip(grads, wanted, strict=True))
 
     @classmethod
     def tangent(cls, tangents: MaybeTensors, input: Tensor, other: Tensor, **options: Any) -> Any:
         compute, result = cls._dtypes(input, other, **options)
-        total = _weighted_sum(tangents, input, other, cls.op, compute)
+        total = _weighted_sum(tangents, input, other, cls.formula, compute)
         return None if total is None else total.to(result)
 
 
@@ -94,7 +98,7 @@ class PointwiseGradient(GraphNode):
     @staticmethod
     def save(ctx: Any, grad: Tensor, input: Tensor, other: Tensor | float, *options: Any) -> None:
         _save_operands(ctx, input, other)
-        ctx.op, ctx.compute, *ctx.wanted = options
+        ctx.formula, ctx.compute, *ctx.wanted = options
         ctx.set_materialize_grads(False)
 
     @staticmethod
@@ -102,7 +106,7 @@ class PointwiseGradient(GraphNode):
         operands = _saved_operands(ctx)
         pair = [g if dtype else None for g, dtype in zip(grads, ctx.wanted, strict=True)]
         _, needs_grad, *needs = ctx.needs_input_grad[:4]
-        total = _weighted_sum(pair, *operands, ctx.op, ctx.compute) if needs_grad else None
+        total = _weighted_sum(pair, *operands, ctx.formula, ctx.compute) if needs_grad else None
         # Zeros, not None, or asking autograd for a second derivative would be an error.
         zeros = [
             torch.zeros_like(x) if need else None for x, need in zip(operands, needs, strict=True)

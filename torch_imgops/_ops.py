@@ -100,7 +100,7 @@ for _name in pointwise.POINTWISE_OPS:
 
 for _overload, _other in _OVERLOADS.items():
     _register(
-        f"_pointwise_backward{_overload}(Tensor grad, Tensor input, {_other}, str op, "
+        f"_pointwise_backward{_overload}(Tensor grad, Tensor input, {_other}, str formula, "
         "ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> (Tensor, Tensor)",
         run=_run.pointwise_backward,
         fake=pointwise.prepare_backward,

@@ -56,14 +56,15 @@ def pointwise_backward(
     grad: Tensor,
     input: Tensor,
     other: Tensor | float,
-    op: str,
+    formula: str,
     compute: torch.dtype,
     *dtypes_wanted: torch.dtype | None,
 ) -> tuple[Tensor, ...]:
-    results = prepare_backward(grad, input, other, op, compute, *dtypes_wanted)
+    results = prepare_backward(grad, input, other, formula, compute, *dtypes_wanted)
     if outputs := {wrt: result for wrt, result in enumerate(results) if result.numel()}:
         inputs = [_beside(results[0], operand) for operand in (grad, input, other)]
-        _backend.for_device(results[0].device).pointwise_gradients(op, outputs, inputs, compute)
+        backend = _backend.for_device(results[0].device)
+        backend.pointwise_gradients(formula, outputs, inputs, compute)
     return results
 
 

@@ -36,10 +36,22 @@ def minimum(grad: tl.tensor, a: tl.tensor, b: tl.tensor, COMPUTE: tl.constexpr) 
 
 @triton.jit
 def fmax(grad: tl.tensor, a: tl.tensor, b: tl.tensor, COMPUTE: tl.constexpr) -> tl.tuple:
-    a_wins = (_rounded(a, COMPUTE) >= _rounded(b, COMPUTE)) | (b != b)
-    return tl.where(a_wins, grad, 0.0), tl.where(a_wins, 0.0, grad)
+    a_grad, b_grad = fmax_ties_to_a(grad, a, b, COMPUTE)
+    tie = _rounded(a, COMPUTE) == _rounded(b, COMPUTE)
+    return tl.where(tie, grad * 0.5, a_grad), tl.where(tie, grad * 0.5, b_grad)
 
 
 @triton.jit
 def fmin(grad: tl.tensor, a: tl.tensor, b: tl.tensor, COMPUTE: tl.constexpr) -> tl.tuple:
     return fmax(grad, -a, -b, COMPUTE)
+
+
+@triton.jit
+def fmax_ties_to_a(grad: tl.tensor, a: tl.tensor, b: tl.tensor, COMPUTE: tl.constexpr) -> tl.tuple:
+    a_wins = (_rounded(a, COMPUTE) >= _rounded(b, COMPUTE)) | (b != b)
+    return tl.where(a_wins, grad, 0.0), tl.where(a_wins, 0.0, grad)
+
+
+@triton.jit
+def fmin_ties_to_a(grad: tl.tensor, a: tl.tensor, b: tl.tensor, COMPUTE: tl.constexpr) -> tl.tuple:
+    return fmax_ties_to_a(grad, -a, -b, COMPUTE)

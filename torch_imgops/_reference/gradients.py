@@ -4,6 +4,9 @@ Each takes tensors of one float dtype, or numbers, and returns the gradient of `
 of ``b`` (``wrt`` 1).
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
@@ -23,15 +26,21 @@ def minimum(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Ten
     return maximum(grad, b, a, wrt)
 
 
-def _to_winner(grad: Tensor, a_wins: Tensor, wrt: int) -> Tensor:
-    return torch.where(a_wins, 0, grad) if wrt else torch.where(a_wins, grad, 0)
-
-
-def fmax(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
+def _ignoring_nan(
+    wins: Callable[[Tensor, Tensor], Tensor],
+    split_ties: bool,
+    grad: Tensor,
+    a: Tensor | float,
+    b: Tensor | float,
+    wrt: int,
+) -> Tensor:
     a, b = as_tensor(a).to(grad.dtype), as_tensor(b).to(grad.dtype)
-    return _to_winner(grad, (a >= b) | b.isnan(), wrt)
+    a_wins = wins(a, b) | b.isnan()
+    own = torch.where(a_wins, 0, grad) if wrt else torch.where(a_wins, grad, 0)
+    return torch.where(a == b, grad / 2, own) if split_ties else own
 
 
-def fmin(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
-    a, b = as_tensor(a).to(grad.dtype), as_tensor(b).to(grad.dtype)
-    return _to_winner(grad, (a <= b) | b.isnan(), wrt)
+fmax = partial(_ignoring_nan, torch.ge, True)
+fmin = partial(_ignoring_nan, torch.le, True)
+fmax_ties_to_a = partial(_ignoring_nan, torch.ge, False)
+fmin_ties_to_a = partial(_ignoring_nan, torch.le, False)

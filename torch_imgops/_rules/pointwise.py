@@ -47,7 +47,7 @@ def prepare_backward(
     grad: Tensor,
     input: Tensor,
     other: Tensor | float,
-    op: str,
+    formula: str,
     compute: torch.dtype,
     input_grad: torch.dtype | None,
     other_grad: torch.dtype | None,
@@ -55,7 +55,7 @@ def prepare_backward(
     """Allocate both gradients, as before their sums over broadcast axes. Without a dtype: empty."""
     # The operands go first, so that a gradient lies in memory as its operand does.
     tensors = _tensors(input, other, grad)
-    shape, device = _broadcast_shape(op, tensors), _common_device(op, tensors)
+    shape, device = _broadcast_shape(formula, tensors), _common_device(formula, tensors)
     return tuple(
         _empty(shape, tensors, dtype, device)
         if dtype
