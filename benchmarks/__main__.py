@@ -12,7 +12,7 @@ import torch
 from tqdm import tqdm
 
 from . import report
-from .cases import CASES, DTYPES, GRADIENT_CASES
+from .cases import CASES, dtypes_of
 from .measure import copy_bytes_per_us, measure
 
 
@@ -33,9 +33,8 @@ def main() -> None:
     jobs = [
         (case, dtype)
         for case in CASES
-        for dtype in DTYPES
+        for dtype in dtypes_of(case)
         if options.only in f"{case}, {dtype}".replace("torch.", "")
-        and (dtype.is_floating_point or case not in GRADIENT_CASES)
     ]
     if not jobs:
         parser.error(f"no case has {options.only!r}; the cases are: {'; '.join(CASES)}")

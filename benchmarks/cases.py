@@ -14,7 +14,6 @@ import torch_imgops as ti
 from . import npp, opencv, peers
 
 OURS = "torch_imgops"
-DTYPES = (torch.uint8, torch.float16, torch.float32)
 Random = Callable[..., Tensor]  # from a shape
 
 
@@ -37,8 +36,6 @@ def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: 
         "eager": peers.sliced_pyr_up,
         "eager conv": peers.conv_pyr_up(x),
         "compiled": peers.compiled(peers.gather_pyr_up),
-        "compiled slices": peers.compiled(peers.sliced_pyr_up),
-        "compiled interleave": peers.compiled(peers.interleave_pyr_up),
     }
     if opencv.supports(x):
         contenders["cv2"] = opencv.pyr_up
@@ -51,9 +48,12 @@ def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: 
 
 
 def _pointwise(
-    name: str, layout: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], random: Random
+    name: str,
+    layout: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
+    random: Random,
+    shape: tuple[int, ...] = (8, 3, 2160, 3840),
 ) -> Workload:
-    a, b = layout(random((8, 3, 2160, 3840)), random((8, 3, 2160, 3840)))
+    a, b = layout(random(shape), random(shape))
     eager = getattr(peers, name)
     contenders = {OURS: getattr(ti, name), "eager": eager, "compiled": peers.compiled(eager)}
     if a.shape == b.shape and a.is_contiguous() and b.is_contiguous():
@@ -77,15 +77,15 @@ def _pyr_up_backward(
         OURS: ti.pyr_up,
         "eager": peers.sliced_pyr_up,
         "eager conv": peers.conv_pyr_up(x),
-        "compiled slices": peers.compiled(peers.sliced_pyr_up),
+        "compiled": peers.compiled(peers.sliced_pyr_up),
     }
     # A quarter, so that the results stay below 1 like the others.
     upstream = layout(random((*shape[:2], 2 * shape[2], 2 * shape[3]))) / 4
     return Workload((upstream,), {name: backward_of(f) for name, f in forwards.items()}, {})
 
 
-def _absdiff_and_backward(random: Random) -> Workload:
-    a, b, upstream = (random((8, 3, 1080, 1920)) for _ in range(3))
+def _absdiff_and_backward(shape: tuple[int, ...], random: Random) -> Workload:
+    a, b, upstream = (random(shape) for _ in range(3))
 
     def both_passes(function: Callable[..., Tensor], *inputs: Tensor) -> tuple[Tensor, ...]:
         result = function(*inputs[:2])
@@ -104,7 +104,14 @@ def _absdiff_and_backward(random: Random) -> Workload:
 GRADIENT_CASES: dict[str, Callable[[Random], Workload]] = {
     "pyr_up backward, planar": partial(_pyr_up_backward, (8, 3, 1080, 1920), Tensor.contiguous),
     "pyr_up backward, channels_last": partial(_pyr_up_backward, (8, 3, 1080, 1920), _channels_last),
-    "absdiff, forward + backward": _absdiff_and_backward,
+    "absdiff, forward + backward": partial(_absdiff_and_backward, (8, 3, 1080, 1920)),
+}
+# So small that the host's time is all there is to measure.
+_SMALL = (1, 3, 32, 32)
+SMALL_CASES: dict[str, Callable[[Random], Workload]] = {
+    "small pyr_up": partial(_pyr_up, _SMALL, Tensor.contiguous),
+    "small maximum": partial(_pointwise, "maximum", lambda a, b: (a, b), shape=_SMALL),
+    "small absdiff, forward + backward": partial(_absdiff_and_backward, _SMALL),
 }
 CASES: dict[str, Callable[[Random], Workload]] = {
     "pyr_up, planar": partial(_pyr_up, (8, 3, 1080, 1920), Tensor.contiguous),
@@ -121,4 +128,12 @@ CASES: dict[str, Callable[[Random], Workload]] = {
     ),
     "maximum, mixed formats": partial(_pointwise, "maximum", lambda a, b: (a, _channels_last(b))),
     **GRADIENT_CASES,
+    **SMALL_CASES,
 }
+
+
+def dtypes_of(case: str) -> tuple[torch.dtype, ...]:
+    if case in SMALL_CASES:
+        return (torch.float32,)
+    floats = (torch.float16, torch.float32)
+    return floats if case in GRADIENT_CASES else (torch.uint8, *floats)

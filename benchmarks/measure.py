@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 import torch
 from torch import Tensor
 
-from .cases import CASES, OURS, Workload
+from .cases import CASES, OURS, SMALL_CASES, Workload
 
 
 class Row(TypedDict):
@@ -20,17 +20,25 @@ class Row(TypedDict):
     times_us: dict[str, float]
 
 
-def median_us(call: Callable[[], object], device: torch.device) -> float:
-    if device.type == "cuda":
-        from triton.testing import do_bench
-
-        return 1e3 * float(do_bench(call, return_mode="median"))
+def wall_us(call: Callable[[], object], device: torch.device, calls: int = 200) -> float:
+    """The median of five rounds of ``calls`` calls, after one to warm up."""
     times = []
     for _ in range(6):
         start = time.perf_counter()
-        call()
+        for _ in range(calls):
+            call()
+        if device.type == "cuda":
+            torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
-    return 1e6 * statistics.median(times[1:])
+    return 1e6 * statistics.median(times[1:]) / calls
+
+
+def median_us(call: Callable[[], object], device: torch.device) -> float:
+    if device.type == "cpu":
+        return wall_us(call, device, calls=1)
+    from triton.testing import do_bench
+
+    return 1e3 * float(do_bench(call, return_mode="median"))
 
 
 def copy_bytes_per_us(device: torch.device) -> float:
@@ -64,13 +72,14 @@ def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: flo
     expected = workload.contenders["eager"](*workload.inputs)
     _check(workload, expected, dtype)
     moved = (*workload.inputs, *([expected] if isinstance(expected, Tensor) else expected))
+    timer = wall_us if case in SMALL_CASES else median_us
     return Row(
         case=case,
         dtype=str(dtype).removeprefix("torch."),
         shape=list(workload.inputs[0].shape),
         floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
         times_us={
-            name: median_us(partial(contender, *workload.inputs), device)
+            name: timer(partial(contender, *workload.inputs), device)
             for name, contender in (workload.contenders | workload.other_filters).items()
         },
     )

@@ -42,22 +42,6 @@ def _separable(x: Tensor, upsample: Callable[[Tensor, int], Tensor]) -> Tensor:
     return y.permute(0, 3, 1, 2) if interleaved else y
 
 
-def _taps(x: Tensor, axis: int, index: Tensor) -> list[Tensor]:
-    last = x.shape[axis] - 1
-    return [x.index_select(axis, (index + shift).abs().clamp(max=last)) for shift in (-1, 0, 1)]
-
-
-def interleave_pyr_up(x: Tensor) -> Tensor:
-    """Even and odd outputs apart, then interleaved: the least arithmetic."""
-
-    def upsample(y: Tensor, axis: int) -> Tensor:
-        before, _, after = _taps(y, axis, torch.arange(y.shape[axis], device=y.device))
-        halves = [before + after + 6 * y, 4 * (y + after)]
-        return torch.stack(halves, axis + 1).flatten(axis, axis + 1)
-
-    return _separable(x, upsample)
-
-
 def sliced_pyr_up(x: Tensor) -> Tensor:
     """Even and odd outputs from shifted slices, then interleaved. Its backward needs no atomics."""
 
@@ -72,11 +56,12 @@ def sliced_pyr_up(x: Tensor) -> Tensor:
 
 
 def gather_pyr_up(x: Tensor) -> Tensor:
-    """Each output gathers its own taps, which compiles to one kernel."""
+    """Each output gathers its own taps, which compiles to the fastest forward pass."""
 
     def upsample(y: Tensor, axis: int) -> Tensor:
         index = torch.arange(2 * y.shape[axis], device=y.device)
-        before, centre, after = _taps(y, axis, index // 2)
+        taps = ((index // 2 + shift).abs().clamp(max=y.shape[axis] - 1) for shift in (-1, 0, 1))
+        before, centre, after = (y.index_select(axis, tap) for tap in taps)
         is_even = (index % 2 == 0).view(-1, *[1] * (y.dim() - 1 - axis))
         return torch.where(is_even, before + after + 6 * centre, 4 * (centre + after))
 

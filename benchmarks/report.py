@@ -4,7 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .cases import OURS
+from .cases import OURS, SMALL_CASES
 from .measure import Row
 
 
@@ -27,6 +27,7 @@ def table(rows: list[Row]) -> str:
 
 
 def chart(rows: list[Row], title: str, path: Path) -> None:
+    rows = [row for row in rows if row["case"] not in SMALL_CASES] or rows
     cases = list(dict.fromkeys(row["case"] for row in rows))
     dtypes = list(dict.fromkeys(row["dtype"] for row in rows))
     figure = Figure(figsize=(11, 1.4 + 0.5 * len(cases)), layout="constrained")

@@ -15,7 +15,7 @@ from .support import random, run_python, short
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
 def test_peers_compute_pyr_up(dtype, memory_format):
     x = random((2, 3, 5, 7), dtype).contiguous(memory_format=memory_format)
-    for peer in [peers.conv_pyr_up(x), peers.interleave_pyr_up, peers.gather_pyr_up, opencv.pyr_up]:
+    for peer in [peers.conv_pyr_up(x), peers.sliced_pyr_up, peers.gather_pyr_up, opencv.pyr_up]:
         assert_is_pyr_up(peer(x), x)
 
 

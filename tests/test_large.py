@@ -32,6 +32,17 @@ def test_views_whose_offsets_pass_32_bits(device, shape, far_axis):
     assert_same(ti.minimum(values, 100, out=far), values.clamp(max=100))
 
 
+@pytest.mark.parametrize(
+    ("shape", "strides"),
+    [((1, 8), (2**33, 1)), ((8, 1), (1, 2**33)), ((2, 100), (1, 2**31 // 110))],
+)
+def test_huge_strides_within_32_bit_offsets(device, shape, strides):
+    values, dense = (random(shape, torch.uint8, device) for _ in range(2))
+    far = torch.empty_strided(shape, strides, dtype=torch.uint8, device=device).copy_(values)
+    assert_is_pyr_up(ti.pyr_up(far), values)
+    assert_same(ti.maximum(dense, far), torch.maximum(dense, values))
+
+
 @pytest.mark.parametrize("channels", [1, 8])
 def test_more_than_65535_images(real_device, channels):
     images = random((70_001, 2, 3, channels), torch.uint8, real_device)

@@ -22,6 +22,14 @@ def test_a_call_below_autograd_records_nothing():
     assert not _torch_private.call_below_autograd(torch.ops.aten.sin.default, x).requires_grad
 
 
+def test_unpack_dual_gives_the_tangent_or_none():
+    x = torch.ones(2)
+    assert _torch_private.unpack_dual(x, 0)[1] is None
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(x, 2 * x)
+        assert [part.tolist() for part in _torch_private.unpack_dual(dual, 0)] == [[1, 1], [2, 2]]
+
+
 def test_a_graph_node_works_at_every_level_of_torch_func():
     class Sine(_torch_private.GraphNode):
         @staticmethod

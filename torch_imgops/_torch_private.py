@@ -9,6 +9,7 @@ from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 
 Operator = torch._ops.OpOverload
+unpack_dual = torch._unpack_dual  # as `forward_ad.unpack_dual`, in half the time
 
 
 def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:

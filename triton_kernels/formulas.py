@@ -8,6 +8,15 @@ import triton.language as tl
 
 
 @triton.jit
+def _to_float32(value: tl.tensor) -> tl.tensor:
+    # Shown a conversion, LLVM moves bfloat16 arithmetic with a float16 result into float16,
+    # where it overflows.
+    if value.dtype.is_bf16():
+        value = (value.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
+    return value.to(tl.float32)
+
+
+@triton.jit
 def promote(value: tl.tensor, COMPUTE: tl.constexpr, IS_NUMBER: tl.constexpr) -> tl.tensor:
     """Convert an operand to COMPUTE, held in at least 32 bits.
 
@@ -16,10 +25,10 @@ def promote(value: tl.tensor, COMPUTE: tl.constexpr, IS_NUMBER: tl.constexpr) ->
     if COMPUTE.is_fp64():
         value = value.to(tl.float64)
     elif COMPUTE.is_floating():
-        value = value.to(tl.float32)
+        value = _to_float32(value)
         # torch's GPU kernels round a tensor to the 16-bit type first, but not a number.
         if not IS_NUMBER:
-            value = value.to(COMPUTE).to(tl.float32)
+            value = _to_float32(value.to(COMPUTE))
     elif COMPUTE.primitive_bitwidth <= 32:
         value = value.to(tl.int32)
     elif not value.dtype.is_uint64():

@@ -6,6 +6,7 @@ alone tell one compiled variant from another.
 """
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -80,6 +81,7 @@ class Launch:
         types = self._declare(ordered, ())
         self.variant = Variant(kernel, types, tuple(self._constants), tuple(self._divisors), warps)
         self._values = _values(ordered)
+        self._runners: dict[int, Callable[..., None]] = {}
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
         """Return the argument's type in Triton's notation, and note what is known about it."""
@@ -101,13 +103,18 @@ class Launch:
     def __call__(self, beside: torch.Tensor, *data: Any) -> None:
         """Run on the device of ``beside``, in its current stream."""
         arguments = (*data, *self._values[len(data) :])
-        grid = (self.programs, 1, 1)
-        if triton.knobs.runtime.interpret:
-            self.variant.kernel[grid](*arguments)
-            return
-        device = beside.get_device()
-        with torch.cuda.device(device):
-            _compiled(self.variant, device)[grid](*arguments)
+        if not isinstance(self.variant.kernel, triton.JITFunction):  # in Triton's interpreter
+            self.variant.kernel[(self.programs,)](*arguments)
+        elif (device := beside.get_device()) == torch.cuda.current_device():
+            self._runner(device)(*arguments)
+        else:
+            with torch.cuda.device(device):
+                self._runner(device)(*arguments)
+
+    def _runner(self, device: int) -> Callable[..., None]:
+        if device not in self._runners:
+            self._runners[device] = _compiled(self.variant, device)[(self.programs, 1, 1)]
+        return self._runners[device]
 
 
 @functools.cache

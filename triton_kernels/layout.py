@@ -58,4 +58,6 @@ def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
 
 def index_type(layouts: Sequence[Layout]) -> tl.dtype:
     """32-bit indices where they suffice, since 64-bit arithmetic costs several times as much."""
-    return tl.int32 if max(layout.span for layout in layouts) < _INT32_LIMIT else tl.int64
+    # A stride can pass the span where its axis has one element.
+    largest = max(max((layout.span, *layout.strides)) for layout in layouts)
+    return tl.int32 if largest < _INT32_LIMIT else tl.int64

@@ -169,9 +169,10 @@ def _plan_flat(job: _Job) -> Launch:
 
 def _plan_rows(job: _Job, in_vectors: list[bool], tile: Tile) -> Launch:
     row, *outer = job.axes
-    along_row = Axis(
-        triton.cdiv(row.size, tile.length), tuple(tile.length * step for step in row.strides)
-    )
+    segments = triton.cdiv(row.size, tile.length)
+    # A stride that is never taken could pass the span, and so the index type.
+    advance = tile.length if segments > 1 else 0
+    along_row = Axis(segments, tuple(advance * step for step in row.strides))
     # Where an input is transposed, its own fast axes go first, so a program uses what it fetches.
     first = [
         a for a in outer if any(0 < s < r for s, r in zip(a.strides, row.strides, strict=True))

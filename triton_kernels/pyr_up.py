@@ -30,7 +30,9 @@ def run_tile(itemsize: int, channels: int, aligned: bool) -> Tile:
     pixels = _full_run(itemsize)
     if not aligned:
         # Each narrow store needs an address of its own, so long runs spill registers.
-        return Tile(pixels, 2, 4) if itemsize >= 4 else Tile(4 // channels, 8, 4)
+        if itemsize >= 4:
+            return Tile(pixels, 2, 4)
+        return Tile(4 // channels, 8 if itemsize == 1 or channels == 1 else 4, 4)
     if itemsize == 1:
         return Tile(4 if channels == 4 else pixels, 2 if channels == 3 else 4, 1)
     # Interleaved lanes swap values before they store, which is cheapest within one warp.
@@ -44,11 +46,14 @@ def vector_tile(itemsize: int, vector: int) -> Tile:
 
 
 def adjoint_run_tile(itemsize: int, channels: int, aligned: bool) -> Tile:
-    return Tile(_full_run(itemsize) if aligned else 1, 4, 4)
+    """A strip reads three rows that its neighbours read too, so short strips are slow."""
+    if aligned:
+        return Tile(_full_run(itemsize), 4, 2 if channels == 1 else 1)
+    return Tile(2, 8, 4) if channels == 1 else Tile(1, 4, 4)
 
 
-def adjoint_vector_tile(itemsize: int, vector: int) -> Tile:
-    return Tile(vector, 4, 4)
+def adjoint_vector_tile(vector: int) -> Tile:
+    return Tile(vector, 2 if vector == 8 else 4, 4)
 
 
 @functools.lru_cache(PLAN_CACHE_SIZE)
@@ -76,7 +81,7 @@ def adjoint_plan(out: Layout, grad: Layout, dim: tuple[int, int]) -> Launch:
     images = Images.of(out, grad, dim)
     out_width = Index(images.out.width)
     if not images.suits_pixel_runs:
-        tile = adjoint_vector_tile(images.itemsize, images.channel_vector)
+        tile = adjoint_vector_tile(images.channel_vector)
         return images.launch_channel_vectors(
             adjoint.pyr_up_adjoint_channel_vectors, tile, out_width=out_width
         )

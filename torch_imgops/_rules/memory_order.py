@@ -2,9 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
-from torch import Tensor
-
 from .symbolic import is_certainly
 
 
@@ -37,11 +34,9 @@ def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
     return order
 
 
-def empty_in_order(
-    shape: Sequence[int], order: Sequence[int], dtype: torch.dtype, device: torch.device
-) -> Tensor:
+def dense_strides(shape: Sequence[int], order: Sequence[int]) -> tuple[int, ...]:
     strides, step = [0] * len(shape), 1
     for axis in order:
         strides[axis] = step
         step = step * shape[axis]
-    return torch.empty_strided(shape, strides, dtype=dtype, device=device)
+    return tuple(strides)

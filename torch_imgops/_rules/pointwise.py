@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from . import dtypes
-from .memory_order import empty_in_order, memory_order
-from .symbolic import is_certainly
+from .memory_order import dense_strides, memory_order
+from .symbolic import cached_unless_symbolic, is_certainly
 
 POINTWISE_OPS = ("absdiff", "maximum", "minimum", "fmax", "fmin")
+
+Sizes = tuple[int, ...]
 
 
 class Call(NamedTuple):
@@ -31,8 +33,7 @@ def prepare(
     dtypes.check_tensor(op, "input", input, dtypes.POINTWISE)
     if isinstance(other, Tensor):
         dtypes.check_tensor(op, "other", other, dtypes.POINTWISE)
-    tensors = _tensors(input, other)
-    shape, device = _broadcast_shape(op, tensors), _common_device(op, tensors)
+    shape, strides, device = _result_geometry(op, input, other)
     operands = dtypes.promoted(op, input, other)
 
     if out is not None:
@@ -40,7 +41,8 @@ def prepare(
         return Call(out, operands)
     if out_dtype is not None:
         dtypes.check_absdiff_output("out_dtype", out_dtype, operands)
-    return Call(_empty(shape, tensors, out_dtype or operands, device), operands)
+    out = torch.empty_strided(shape, strides, dtype=out_dtype or operands, device=device)
+    return Call(out, operands)
 
 
 def prepare_backward(
@@ -54,65 +56,61 @@ def prepare_backward(
 ) -> tuple[Tensor, ...]:
     """Allocate both gradients, as before their sums over broadcast axes. Without a dtype: empty."""
     # The operands go first, so that a gradient lies in memory as its operand does.
-    tensors = _tensors(input, other, grad)
-    shape, device = _broadcast_shape(formula, tensors), _common_device(formula, tensors)
+    shape, strides, device = _result_geometry(formula, input, other, grad)
     return tuple(
-        _empty(shape, tensors, dtype, device)
+        torch.empty_strided(shape, strides, dtype=dtype, device=device)
         if dtype
         else torch.empty(0, dtype=compute, device=device)
         for dtype in (input_grad, other_grad)
     )
 
 
-def _tensors(*operands: Tensor | float) -> list[Tensor]:
-    return [operand for operand in operands if isinstance(operand, Tensor)]
+def _result_geometry(op: str, *operands: Tensor | float) -> tuple[Sizes, Sizes, torch.device]:
+    tensors = [(x.shape, x.stride(), x.device) for x in operands if isinstance(x, Tensor)]
+    return _geometry(op, *tensors)
 
 
-def _empty(
-    shape: Sequence[int], tensors: list[Tensor], dtype: torch.dtype, device: torch.device
-) -> Tensor:
-    order = memory_order(shape, *(_telling_strides(tensor, len(shape)) for tensor in tensors))
-    return empty_in_order(shape, order, dtype, device)
+@cached_unless_symbolic
+def _geometry(
+    op: str, *tensors: tuple[Sizes, Sizes, torch.device]
+) -> tuple[Sizes, Sizes, torch.device]:
+    shape = _broadcast_shape(op, [own for own, _, _ in tensors])
+    telling = [_telling_strides(own, strides, len(shape)) for own, strides, _ in tensors]
+    # A 0-d CPU tensor goes with any device.
+    devices = [device for own, _, device in tensors if len(own) or device.type != "cpu"]
+    for device in devices:
+        if device != devices[0]:
+            raise _mixed_devices(op, devices[0], "other", device)
+    device = devices[0] if devices else tensors[0][2]
+    return shape, dense_strides(shape, memory_order(shape, *telling)), device
 
 
-def _common_device(op: str, tensors: list[Tensor]) -> torch.device:
-    """A 0-d CPU tensor goes with any device."""
-    first, *others = [t for t in tensors if t.dim() or not t.is_cpu] or tensors
-    for tensor in others:
-        if tensor.device != first.device:
-            raise _mixed_devices(op, first.device, "other", tensor)
-    return first.device
-
-
-def _mixed_devices(op: str, device: torch.device, name: str, tensor: Tensor) -> RuntimeError:
+def _mixed_devices(op: str, device: torch.device, name: str, other: torch.device) -> RuntimeError:
     return RuntimeError(
-        f"{op}: Expected all tensors to be on the same device, but got {name} on {tensor.device} "
+        f"{op}: Expected all tensors to be on the same device, but got {name} on {other} "
         f"beside {device}"
     )
 
 
-def _broadcast_shape(op: str, tensors: list[Tensor]) -> tuple[int, ...]:
-    shape = [1] * max(tensor.dim() for tensor in tensors)
-    for tensor in tensors:
-        for axis, size in enumerate(tensor.shape, len(shape) - tensor.dim()):
-            if is_certainly(shape[axis] == 1):
-                shape[axis] = size
-            elif not is_certainly(size == 1) and size != shape[axis]:
+def _broadcast_shape(op: str, shapes: list[Sizes]) -> Sizes:
+    result = [1] * max(map(len, shapes))
+    for shape in shapes:
+        for axis, size in enumerate(shape, len(result) - len(shape)):
+            if is_certainly(result[axis] == 1):
+                result[axis] = size
+            elif not is_certainly(size == 1) and size != result[axis]:
                 raise ValueError(
-                    f"{op}: input of shape {tuple(tensors[0].shape)} and other of shape "
-                    f"{tuple(tensors[1].shape)} do not broadcast; counted from the last axis, "
+                    f"{op}: input of shape {tuple(shapes[0])} and other of shape "
+                    f"{tuple(shapes[1])} do not broadcast; counted from the last axis, "
                     "sizes must be equal or 1"
                 )
-    return tuple(shape)
+    return tuple(result)
 
 
-def _telling_strides(tensor: Tensor, rank: int) -> list[int]:
+def _telling_strides(shape: Sizes, strides: Sizes, rank: int) -> list[int]:
     """The strides once broadcast. An axis of one element says nothing about memory order."""
-    own = (
-        0 if is_certainly(n == 1) else step
-        for n, step in zip(tensor.shape, tensor.stride(), strict=True)
-    )
-    return [*[0] * (rank - tensor.dim()), *own]
+    own = (0 if is_certainly(n == 1) else step for n, step in zip(shape, strides, strict=True))
+    return [*[0] * (rank - len(shape)), *own]
 
 
 def _check_out(
@@ -124,6 +122,6 @@ def _check_out(
     elif out.dtype != operands:
         raise TypeError(f"{op}: out must have the result's dtype {operands}, got {out.dtype}")
     if out.device != device:
-        raise _mixed_devices(op, device, "out", out)
+        raise _mixed_devices(op, device, "out", out.device)
     if tuple(out.shape) != shape:
         raise ValueError(f"{op}: out must have the result's shape {shape}, got {tuple(out.shape)}")
