@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from torch_imgops import _backend
+from torch_imgops import _backend, _jobs
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
@@ -33,6 +33,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def _seed():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _forget_plans():
+    """A remembered plan would outlive the back end that a test put in place."""
+    _jobs._remembered.clear()
 
 
 @pytest.fixture(params=["reference", CUDA if HAS_GPU else "interpreter"])

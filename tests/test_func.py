@@ -135,8 +135,19 @@ def test_vmap_makes_one_call(monkeypatch):
     from torch_imgops import _reference
 
     shapes = []
-    monkeypatch.setattr(_reference, "pyr_up", lambda out, *rest: shapes.append(out.shape))
-    monkeypatch.setattr(_reference, "pointwise", lambda _, out, *rest: shapes.append(out.shape))
+
+    def spy_on(module, name):
+        formula = getattr(module, name)
+
+        def spy(*args):
+            result = formula(*args)
+            shapes.append(result.shape)
+            return result
+
+        monkeypatch.setattr(module, name, spy)
+
+    spy_on(_reference, "upsampled")
+    spy_on(_reference.formulas, "absdiff")
     vmap(vmap(lambda x: ti.absdiff(ti.pyr_up(x), 1)))(torch.zeros(5, 4, 2, 3))
     assert shapes == [(5, 4, 4, 6)] * 2
 

@@ -124,7 +124,7 @@ def test_a_failing_kernel_raises(images, monkeypatch):
     def fail(*args):
         raise RuntimeError("no kernel")
 
-    monkeypatch.setattr("torch_imgops.triton_kernels.launch.Launch._runner", fail)
+    monkeypatch.setattr("torch_imgops.triton_kernels.launch.Launch._start", fail)
     with pytest.raises(RuntimeError, match="no kernel"):
         ti.pyr_up(images)
 

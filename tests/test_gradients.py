@@ -214,10 +214,15 @@ def test_only_the_gradients_asked_for_are_computed(monkeypatch, wanted):
     from torch_imgops import _reference
 
     calls = []
-    monkeypatch.setattr(_reference, "pointwise_gradients", lambda _, out, *rest: calls.append(out))
+
+    def spy(grad, a, b, wrt):
+        calls.append(wrt)
+        return grad
+
+    monkeypatch.setattr(_reference.gradients, "maximum", spy)
     inputs = [torch.randn(3, requires_grad=i in wanted) for i in range(2)]
     ti.maximum(*inputs).sum().backward()
-    assert [tuple(outputs) for outputs in calls] == [wanted]
+    assert tuple(calls) == wanted
 
 
 def test_gradient_penalty_equals_torch(real_device):

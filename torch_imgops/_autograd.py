@@ -4,25 +4,29 @@
 ``torch.func.jvp`` returns zeros.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ._torch_private import Operator, call_below_autograd, unpack_dual
+from ._torch_private import unpack_dual
 
 _LEVEL = 0  # torch has one level of forward mode; torch.func nests by wrapping tensors
 
 
-def differentiate(derivative: Any, op: Operator, *args: Any, **options: Any) -> Any:
-    """Call ``op``, and give its result a graph node and a tangent as ``derivative`` says."""
-    if not any(map(_has_tangent, args)):
-        return _with_graph(derivative, op, *args, **options)
-    duals = [unpack_dual(a, _LEVEL) if _has_tangent(a) else (a, None) for a in args]
+def differentiate(derivative: Any, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Call ``compute``, and give its result a graph node and a tangent as ``derivative`` says."""
+    tensors = [a for a in args if isinstance(a, Tensor)]
+    if not any(map(_has_tangent, tensors)):
+        return _with_graph(derivative, compute, tensors, args, options)
+    duals = [
+        unpack_dual(a, _LEVEL) if isinstance(a, Tensor) and _has_tangent(a) else (a, None)
+        for a in args
+    ]
     primals, tangents = zip(*duals, strict=True)
-    result = _with_graph(derivative, op, *primals, **options)
+    result = _with_graph(derivative, compute, tensors, primals, options)
     tangent = derivative.tangent(tangents, *primals, **options)
     if tangent is None:
         return result
@@ -33,33 +37,40 @@ def differentiate(derivative: Any, op: Operator, *args: Any, **options: Any) -> 
     )
 
 
-def _with_graph(derivative: Any, op: Operator, *args: Any, **options: Any) -> Any:
-    call = derivative.record if _needs_graph(args) else call_below_autograd
-    return call(op, *args, **options)
+def _with_graph(
+    derivative: Any,
+    compute: Callable[..., Any],
+    tensors: list[Tensor],
+    args: Sequence[Any],
+    options: dict[str, Any],
+) -> Any:
+    if _needs_graph(tensors):
+        return derivative.record(compute, *args, **options)
+    return compute(*args, **options)
 
 
-def write_out(name: str, op: Operator, *args: Any) -> None:
+def write_out(name: str, compute: Callable[..., Any], *args: Any) -> None:
     check_out_needs_no_derivative(name, *args)
-    call_below_autograd(op, *args)
+    compute(*args)
 
 
 def check_out_needs_no_derivative(name: str, *args: Any) -> None:
-    if _needs_graph(args) or any(map(_has_tangent, args)):
+    tensors = [a for a in args if isinstance(a, Tensor)]
+    if _needs_graph(tensors) or any(map(_has_tangent, tensors)):
         raise RuntimeError(
             f"{name}: out= does not support automatic differentiation, but an argument requires "
             "grad or has a tangent; drop out=, or detach the arguments"
         )
 
 
-def _needs_graph(args: Sequence[Any]) -> bool:
-    return torch.is_grad_enabled() and any(isinstance(a, Tensor) and a.requires_grad for a in args)
+def _needs_graph(tensors: list[Tensor]) -> bool:
+    return torch.is_grad_enabled() and True in [x.requires_grad for x in tensors]
 
 
-def _has_tangent(value: Any) -> bool:
+def _has_tangent(x: Tensor) -> bool:
     # Always asked: a compiled graph enters forward mode without telling `forward_ad`.
     return (
-        isinstance(value, Tensor)
-        and value.is_floating_point()
-        and value.layout == torch.strided
-        and unpack_dual(value, _LEVEL)[1] is not None
+        x.is_floating_point()
+        and x.layout == torch.strided
+        and unpack_dual(x, _LEVEL)[1] is not None
     )

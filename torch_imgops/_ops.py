@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _autograd, _batching, _derivatives, _onnx, _run
+from . import _autograd, _batching, _derivatives, _jobs, _onnx, _planning
 from ._rules import pointwise, pyramid
-from ._torch_private import Operator
+from ._torch_private import Operator, call_below_autograd, only_the_device_is_left
 
 _library = torch.library.Library("torch_imgops", "DEF")
 ops = torch.ops.torch_imgops
@@ -43,7 +43,7 @@ def call(op: Operator, *args: Any, **options: Any) -> Any:
 def _register(
     schema: str,
     *,
-    run: Callable[..., Any],
+    plan: Callable[..., _jobs.Job],
     fake: Callable[..., Any],
     autograd: Callable[..., Any],
     vmap: Callable[..., Any] | None = None,
@@ -53,8 +53,18 @@ def _register(
     packet, _, overload = name.partition(".")
     _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
     op = getattr(getattr(ops, packet), overload or "default")
-    _library.impl(name, partial(_intercept, op, partial(autograd, op)), "Autograd")
-    _library.impl(name, run, "CompositeExplicitAutograd")
+    run = partial(_jobs.run_remembering, plan)
+    redispatch = partial(autograd, partial(call_below_autograd, op))
+
+    def autograd_kernel(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
+        if only_the_device_is_left(keys):  # spares a second trip through the dispatcher
+            return autograd(run, *args, **options)
+        return _intercept(op, redispatch, *args, **options)
+
+    _library.impl(name, autograd_kernel, "Autograd", with_keyset=True)
+    _library.impl(name, run, "CPU")
+    _library.impl(name, run, "CUDA")
+    _library.impl(name, partial(_jobs.run, plan), "CompositeExplicitAutograd")
     torch.library.register_fake(op, fake, lib=_library)
     if vmap:
         torch.library.register_vmap(op, partial(vmap, op), lib=_library)
@@ -69,9 +79,6 @@ def _register_pointwise(name: str) -> None:
     def fake(input: Tensor, other: Tensor | float, out_dtype: torch.dtype | None = None) -> Tensor:
         return pointwise.prepare(name, input, other, out_dtype).out
 
-    def run_out(input: Tensor, other: Tensor | float, out: Tensor) -> None:
-        _run.pointwise(name, input, other, out)
-
     def fake_out(input: Tensor, other: Tensor | float, out: Tensor) -> None:
         pointwise.prepare(name, input, other, out=out)
 
@@ -79,7 +86,7 @@ def _register_pointwise(name: str) -> None:
     for overload, other in _OVERLOADS.items():
         _register(
             f"{name}{overload}(Tensor input, {other}{options}) -> Tensor",
-            run=partial(_run.pointwise, name),
+            plan=partial(_planning.pointwise, name),
             fake=fake,
             autograd=partial(_autograd.differentiate, _derivatives.Pointwise.of(name)),
             vmap=partial(_batching.pointwise, name),
@@ -88,7 +95,7 @@ def _register_pointwise(name: str) -> None:
         # It returns nothing because torch.compile cannot trace a custom op that returns its `out`.
         _register(
             f"_{name}_out{overload}(Tensor input, {other}, Tensor(a!) out) -> ()",
-            run=run_out,
+            plan=partial(_planning.pointwise_out, name),
             fake=fake_out,
             autograd=partial(_autograd.write_out, name),
             onnx=partial(_onnx.pointwise_out, name),
@@ -102,7 +109,7 @@ for _overload, _other in _OVERLOADS.items():
     _register(
         f"_pointwise_backward{_overload}(Tensor grad, Tensor input, {_other}, str formula, "
         "ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> (Tensor, Tensor)",
-        run=_run.pointwise_backward,
+        plan=_planning.pointwise_backward,
         fake=pointwise.prepare_backward,
         autograd=partial(_autograd.differentiate, _derivatives.PointwiseGradient),
         vmap=_batching.pointwise_backward,
@@ -111,7 +118,7 @@ for _overload, _other in _OVERLOADS.items():
 _register(
     'pyr_up(Tensor input, SymInt[]? size=None, *, int[] dim=[-2, -1], str rounding="half_up")'
     " -> Tensor",
-    run=_run.pyr_up,
+    plan=_planning.pyr_up,
     fake=lambda *args, **options: pyramid.prepare_pyr_up(*args, **options).out,
     autograd=partial(_autograd.differentiate, _derivatives.PyrUp),
     vmap=_batching.pyr_up,
@@ -119,7 +126,7 @@ _register(
 )
 _register(
     "_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
-    run=_run.pyr_up_backward,
+    plan=_planning.pyr_up_backward,
     fake=lambda *args: pyramid.prepare_pyr_up_backward(*args).out,
     autograd=partial(_autograd.differentiate, _derivatives.PyrUpAdjoint),
     vmap=_batching.pyr_up_backward,

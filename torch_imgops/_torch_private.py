@@ -17,6 +17,19 @@ def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
         return op(*args, **options)
 
 
+_PLAIN_KEYS = {
+    torch.DispatchKeySet(getattr(torch.DispatchKey, device))
+    .add(getattr(torch.DispatchKey, f"Autograd{device}"))
+    .raw_repr()
+    for device in ("CPU", "CUDA")
+}
+
+
+def only_the_device_is_left(keys: torch.DispatchKeySet) -> bool:
+    """Whether nothing, such as a mode or a transform, stands between autograd and the kernel."""
+    return keys.raw_repr() in _PLAIN_KEYS
+
+
 class GraphNode(_SingleLevelFunction):
     """An ``autograd.Function`` for use inside an Autograd kernel.
 
@@ -28,22 +41,25 @@ class GraphNode(_SingleLevelFunction):
     save: Callable[..., None]
 
     @classmethod
-    def record(cls, op: Operator, *args: Any, **options: Any) -> Any:
+    def record(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        if not torch._C._are_functorch_transforms_active():
+            return cls.apply((compute, options), *args)  # type: ignore[attr-defined]
         forward_mode = forward_ad._is_fwd_grad_enabled()
 
-        def call(ctx: Any) -> Any:
-            # A Function switches both modes off, which would hide the call from outer levels.
+        def for_outer_levels(*args: Any, **options: Any) -> Any:
+            # A Function switches both modes off, which would hide the call from them.
             with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(forward_mode):
-                result = call_below_autograd(op, *args, **options)
-            cls.save(ctx, *args, **options)
-            return result
+                return compute(*args, **options)
 
         with enable_single_level_autograd_function():
-            return cls.apply(call, *args)  # type: ignore[attr-defined]
+            return cls.apply((for_outer_levels, options), *args)  # type: ignore[attr-defined]
 
-    @staticmethod
-    def forward(ctx: Any, call: Callable[[Any], Any], *args: Any) -> Any:
-        return call(ctx)
+    @classmethod
+    def forward(cls, ctx: Any, call: tuple[Callable[..., Any], dict[str, Any]], *args: Any) -> Any:
+        compute, options = call
+        result = compute(*args, **options)
+        cls.save(ctx, *args, **options)
+        return result
 
 
 def key_sharding_by_every_argument(op: Operator) -> None:
@@ -53,4 +69,4 @@ def key_sharding_by_every_argument(op: Operator) -> None:
 
     options = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
     propagator = DTensor._op_dispatcher.sharding_propagator
-    propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, options or None, needs_pytree=True)
+    propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, options or None)

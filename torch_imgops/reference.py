@@ -5,11 +5,12 @@ None of them records a graph.
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from . import _autograd, _reference, _run
+from . import _autograd, _jobs, _planning, _reference
 from ._rules import arguments as _arguments
 
 __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_up"]
@@ -23,9 +24,13 @@ def _pointwise(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     other = _arguments.pointwise(name, input, other, out_dtype, out)
-    if out is not None:
-        _autograd.check_out_needs_no_derivative(name, input, other, out)
-    return _run.pointwise(name, input, other, out, out_dtype=out_dtype, backend=_reference)
+    if out is None:
+        plan = partial(_planning.pointwise, name, out_dtype=out_dtype, backend=_reference)
+        result: Tensor = _jobs.run(plan, input, other)
+        return result
+    _autograd.check_out_needs_no_derivative(name, input, other, out)
+    _jobs.run(partial(_planning.pointwise_out, name, backend=_reference), input, other, out)
+    return out
 
 
 def absdiff(
@@ -68,4 +73,6 @@ def pyr_up(
 ) -> Tensor:
     """`torch_imgops.pyr_up` in plain torch."""
     size, dim = _arguments.pyramid("pyr_up", input, size, dim, rounding)
-    return _run.pyr_up(input, size, dim=dim, rounding=rounding, backend=_reference)
+    plan = partial(_planning.pyr_up, backend=_reference)
+    result: Tensor = _jobs.run(plan, input, size, dim=dim, rounding=rounding)
+    return result

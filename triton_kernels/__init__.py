@@ -1,11 +1,18 @@
-"""Triton kernels and their launchers. Private: import as ``torch_imgops.triton_kernels``.
+"""Triton kernels and their planners. Private: import as ``torch_imgops.triton_kernels``.
 
-Launchers take checked, non-empty tensors and fill a given ``out``.
+A planner takes a call's checked, non-empty tensors. It returns a function of ``(outputs, inputs)``
+that fills these, or any others that lie in memory as they do.
 """
 
-from .pointwise import pointwise, pointwise_gradients
-from .pyr_up import pyr_up, pyr_up_adjoint
+from .pointwise import plan_pointwise, plan_pointwise_gradients
+from .pyr_up import plan_pyr_up, plan_pyr_up_adjoint
 
-__all__ = ["NAME", "pointwise", "pointwise_gradients", "pyr_up", "pyr_up_adjoint"]
+__all__ = [
+    "NAME",
+    "plan_pointwise",
+    "plan_pointwise_gradients",
+    "plan_pyr_up",
+    "plan_pyr_up_adjoint",
+]
 
 NAME = "Triton kernels"

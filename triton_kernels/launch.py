@@ -6,7 +6,7 @@ alone tell one compiled variant from another.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,10 +15,12 @@ import triton
 import triton.language as tl
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
+from triton.runtime import driver
 
 VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
-PLAN_CACHE_SIZE = 1024
+
+Fill = Callable[[Sequence[torch.Tensor], Sequence[Any]], None]
 
 
 @dataclass(frozen=True)
@@ -102,19 +104,19 @@ class Launch:
 
     def __call__(self, beside: torch.Tensor, *data: Any) -> None:
         """Run on the device of ``beside``, in its current stream."""
-        arguments = (*data, *self._values[len(data) :])
+        arguments = data + self._values[len(data) :]
         if not isinstance(self.variant.kernel, triton.JITFunction):  # in Triton's interpreter
             self.variant.kernel[(self.programs,)](*arguments)
         elif (device := beside.get_device()) == torch.cuda.current_device():
-            self._runner(device)(*arguments)
+            self._start(device, arguments)
         else:
             with torch.cuda.device(device):
-                self._runner(device)(*arguments)
+                self._start(device, arguments)
 
-    def _runner(self, device: int) -> Callable[..., None]:
+    def _start(self, device: int, arguments: tuple[Any, ...]) -> None:
         if device not in self._runners:
             self._runners[device] = _compiled(self.variant, device)[(self.programs, 1, 1)]
-        return self._runners[device]
+        self._runners[device](*arguments, stream=driver.active.get_current_stream(device))
 
 
 @functools.cache

@@ -14,7 +14,7 @@ _INT32_LIMIT = 2**31 - 2**20
 
 
 class Layout(NamedTuple):
-    """All that a plan may know about a tensor. Plans are cached by it."""
+    """All that a plan may know about a tensor."""
 
     dtype: torch.dtype
     shape: tuple[int, ...]

@@ -14,9 +14,9 @@ from torch import Tensor
 
 from . import formulas, gradients
 from .launch import (
-    PLAN_CACHE_SIZE,
     THREADS_PER_WARP,
     VECTOR_BYTES,
+    Fill,
     Index,
     Launch,
     Pointer,
@@ -50,36 +50,51 @@ def ragged_tile(vector: int, row_length: int) -> Tile:
     return Tile(segments, 128, 1) if row_length < 1024 else Tile(segments, 512, 4)
 
 
-def pointwise(name: str, out: Tensor, a: Tensor, b: Tensor | float, compute: torch.dtype) -> None:
-    """Write the op called ``name`` into ``out``, to whose shape ``a`` and ``b`` broadcast."""
-    _run(name, (None,), (out,), (a, b), compute)
+def plan_pointwise(
+    name: str, out: Tensor, inputs: Sequence[Tensor | float], compute: torch.dtype
+) -> Fill:
+    """The op called ``name``, of ``(a, b)``, which broadcast to the shape of ``out``."""
+    return _fill_for(name, (None,), (out,), inputs, compute)
 
 
-def pointwise_gradients(
-    name: str, outputs: dict[int, Tensor], inputs: Sequence[Tensor | float], compute: torch.dtype
-) -> None:
-    """From ``(grad, a, b)``, write the gradient of ``a`` (key 0), ``b`` (key 1) or both."""
-    _run(name, tuple(outputs), tuple(outputs.values()), inputs, compute)
-
-
-def _run(
+def plan_pointwise_gradients(
     name: str,
-    wrt: tuple[int | None, ...],
-    outputs: tuple[Tensor, ...],
+    wrt: tuple[int, ...],
+    outputs: Sequence[Tensor],
     inputs: Sequence[Tensor | float],
     compute: torch.dtype,
-) -> None:
-    described, data = zip(*map(_describe, inputs), strict=True)
-    plan(name, wrt, tuple(map(Layout.of, outputs)), described, compute)(outputs[0], outputs, data)
+) -> Fill:
+    """From ``(grad, a, b)``, the gradient of ``a`` (0 in ``wrt``), ``b`` (1) or both."""
+    return _fill_for(name, wrt, outputs, inputs, compute)
 
 
-def _describe(operand: Tensor | float) -> tuple[Layout | torch.dtype, Tensor | int]:
-    """For the plan and for the kernel. Triton would round a float, so numbers travel as bits."""
+def _fill_for(
+    name: str,
+    wrt: tuple[int | None, ...],
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Tensor | float],
+    compute: torch.dtype,
+) -> Fill:
+    layouts = tuple(map(Layout.of, outputs))
+    launch = _launch(name, wrt, layouts, tuple(map(_describe, inputs)), compute)
+    return lambda outputs, inputs: launch(outputs[0], tuple(outputs), tuple(map(_pack, inputs)))
+
+
+def _describe(operand: Tensor | float) -> Layout | torch.dtype:
     if isinstance(operand, Tensor):
-        return Layout.of(operand), operand
+        return Layout.of(operand)
     if isinstance(operand, float):
-        return torch.float64, struct.unpack("q", struct.pack("d", operand))[0]
-    return (torch.int64, int(operand)) if operand < 2**63 else (torch.uint64, operand - 2**64)
+        return torch.float64
+    return torch.int64 if operand < 2**63 else torch.uint64
+
+
+def _pack(operand: Tensor | float) -> Tensor | int:
+    """Triton would round a float, so numbers travel as bits."""
+    if isinstance(operand, Tensor):
+        return operand
+    if isinstance(operand, float):
+        return int.from_bytes(struct.pack("<d", operand), "little", signed=True)
+    return int(operand) if operand < 2**63 else operand - 2**64
 
 
 class _Job(NamedTuple):
@@ -116,8 +131,9 @@ class _Job(NamedTuple):
         }
 
 
-@functools.lru_cache(PLAN_CACHE_SIZE)
-def plan(
+# Calls that differ only in a number's value are planned apart, and meet here.
+@functools.lru_cache(1024)
+def _launch(
     name: str,
     wrt: tuple[int | None, ...],
     outputs: tuple[Layout, ...],

@@ -1,23 +1,25 @@
 """Chooses the kernel and its tile for pyr_up and its adjoint. Tiles come from H100 sweeps."""
 
-import functools
-
 from torch import Tensor
 
 from . import pyr_up_adjoint_kernels as adjoint
 from . import pyr_up_kernels as forward
-from .launch import PLAN_CACHE_SIZE, VECTOR_BYTES, Index, Launch
+from .launch import VECTOR_BYTES, Fill, Index, Launch
 from .layout import Layout
 from .strips import Images, Tile
 
 
-def pyr_up(out: Tensor, input: Tensor, dim: tuple[int, int], half_even: bool) -> None:
+def plan_pyr_up(out: Tensor, input: Tensor, dim: tuple[int, int], half_even: bool) -> Fill:
     """``out`` is dense, and ``dim`` is not negative."""
-    plan(Layout.of(out), Layout.of(input), dim, half_even)(out, out, input)
+    return _as_fill(_forward_launch(Layout.of(out), Layout.of(input), dim, half_even))
 
 
-def pyr_up_adjoint(out: Tensor, grad: Tensor, dim: tuple[int, int]) -> None:
-    adjoint_plan(Layout.of(out), Layout.of(grad), dim)(out, out, grad)
+def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: tuple[int, int]) -> Fill:
+    return _as_fill(_adjoint_launch(Layout.of(out), Layout.of(grad), dim))
+
+
+def _as_fill(launch: Launch) -> Fill:
+    return lambda outputs, inputs: launch(outputs[0], outputs[0], inputs[0])
 
 
 def _full_run(itemsize: int) -> int:
@@ -56,8 +58,7 @@ def adjoint_vector_tile(vector: int) -> Tile:
     return Tile(vector, 2 if vector == 8 else 4, 4)
 
 
-@functools.lru_cache(PLAN_CACHE_SIZE)
-def plan(out: Layout, input: Layout, dim: tuple[int, int], half_even: bool) -> Launch:
+def _forward_launch(out: Layout, input: Layout, dim: tuple[int, int], half_even: bool) -> Launch:
     images = Images.of(out, input, dim)
     if not images.suits_pixel_runs:
         tile = vector_tile(images.itemsize, images.channel_vector)
@@ -76,8 +77,7 @@ def plan(out: Layout, input: Layout, dim: tuple[int, int], half_even: bool) -> L
     )
 
 
-@functools.lru_cache(PLAN_CACHE_SIZE)
-def adjoint_plan(out: Layout, grad: Layout, dim: tuple[int, int]) -> Launch:
+def _adjoint_launch(out: Layout, grad: Layout, dim: tuple[int, int]) -> Launch:
     images = Images.of(out, grad, dim)
     out_width = Index(images.out.width)
     if not images.suits_pixel_runs:

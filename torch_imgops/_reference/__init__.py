@@ -1,37 +1,61 @@
-"""The back end in plain torch. Like ``triton_kernels``, it fills ``out`` from checked arguments."""
+"""The back end in plain torch. It has the planners of ``triton_kernels``, but ignores layouts."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._jobs import Fill
 from . import formulas, gradients
 from .pyramid import upsampled, upsampling_adjoint
 
 NAME = "plain-torch reference"
 
-
-@torch.no_grad()
-def pointwise(name: str, out: Tensor, a: Tensor, b: Tensor | float, compute: torch.dtype) -> None:
-    out.copy_(getattr(formulas, name)(a, b, compute, out.dtype))
+Operands = Sequence[Tensor | float]
 
 
-@torch.no_grad()
-def pointwise_gradients(
-    name: str, outputs: dict[int, Tensor], inputs: Sequence[Tensor | float], compute: torch.dtype
-) -> None:
-    grad, a, b = inputs
-    grad = formulas.as_tensor(grad).to(compute)
-    a, b = formulas.promote(a, compute), formulas.promote(b, compute)
-    for wrt, out in outputs.items():
-        out.copy_(getattr(gradients, name)(grad, a, b, wrt))
+def plan_pointwise(name: str, out: Tensor, inputs: Operands, compute: torch.dtype) -> Fill:
+    @torch.no_grad()
+    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+        outputs[0].copy_(getattr(formulas, name)(*args, compute, outputs[0].dtype))
+
+    return fill
 
 
-@torch.no_grad()
-def pyr_up(out: Tensor, input: Tensor, dim: tuple[int, int], half_even: bool) -> None:
-    out.copy_(upsampled(input, (out.shape[dim[0]], out.shape[dim[1]]), dim, half_even))
+def plan_pointwise_gradients(
+    name: str,
+    wrt: tuple[int, ...],
+    outputs: Sequence[Tensor],
+    inputs: Operands,
+    compute: torch.dtype,
+) -> Fill:
+    @torch.no_grad()
+    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+        grad, a, b = args
+        grad = formulas.as_tensor(grad).to(compute)
+        a, b = formulas.promote(a, compute), formulas.promote(b, compute)
+        for operand, out in zip(wrt, outputs, strict=True):
+            out.copy_(getattr(gradients, name)(grad, a, b, operand))
+
+    return fill
 
 
-@torch.no_grad()
-def pyr_up_adjoint(out: Tensor, grad: Tensor, dim: tuple[int, int]) -> None:
-    out.copy_(upsampling_adjoint(grad, (out.shape[dim[0]], out.shape[dim[1]]), dim))
+def plan_pyr_up(out: Tensor, input: Tensor, dim: tuple[int, int], half_even: bool) -> Fill:
+    size = out.shape[dim[0]], out.shape[dim[1]]
+
+    @torch.no_grad()
+    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+        outputs[0].copy_(upsampled(args[0], size, dim, half_even))
+
+    return fill
+
+
+def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: tuple[int, int]) -> Fill:
+    size = out.shape[dim[0]], out.shape[dim[1]]
+
+    @torch.no_grad()
+    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+        outputs[0].copy_(upsampling_adjoint(args[0], size, dim))
+
+    return fill

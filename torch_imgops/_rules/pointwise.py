@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import dtypes
 from .memory_order import dense_strides, memory_order
-from .symbolic import cached_unless_symbolic, is_certainly
+from .symbolic import is_certainly
 
 POINTWISE_OPS = ("absdiff", "maximum", "minimum", "fmax", "fmin")
 
@@ -66,22 +66,15 @@ def prepare_backward(
 
 
 def _result_geometry(op: str, *operands: Tensor | float) -> tuple[Sizes, Sizes, torch.device]:
-    tensors = [(x.shape, x.stride(), x.device) for x in operands if isinstance(x, Tensor)]
-    return _geometry(op, *tensors)
-
-
-@cached_unless_symbolic
-def _geometry(
-    op: str, *tensors: tuple[Sizes, Sizes, torch.device]
-) -> tuple[Sizes, Sizes, torch.device]:
-    shape = _broadcast_shape(op, [own for own, _, _ in tensors])
-    telling = [_telling_strides(own, strides, len(shape)) for own, strides, _ in tensors]
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    shape = _broadcast_shape(op, [x.shape for x in tensors])
+    telling = [_telling_strides(x.shape, x.stride(), len(shape)) for x in tensors]
     # A 0-d CPU tensor goes with any device.
-    devices = [device for own, _, device in tensors if len(own) or device.type != "cpu"]
+    devices = [x.device for x in tensors if x.dim() or x.device.type != "cpu"]
     for device in devices:
         if device != devices[0]:
             raise _mixed_devices(op, devices[0], "other", device)
-    device = devices[0] if devices else tensors[0][2]
+    device = devices[0] if devices else tensors[0].device
     return shape, dense_strides(shape, memory_order(shape, *telling)), device
 
 

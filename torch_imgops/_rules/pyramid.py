@@ -8,7 +8,7 @@ from torch import Tensor
 
 from . import dtypes
 from .memory_order import dense_strides, memory_order
-from .symbolic import cached_unless_symbolic, is_certainly
+from .symbolic import is_certainly
 
 
 class Call(NamedTuple):
@@ -43,17 +43,10 @@ def prepare_pyr_up_backward(grad: Tensor, input_size: Sequence[int], dim: Sequen
 
 
 def _resized(image: Tensor, dim: tuple[int, int], size: Sequence[int]) -> Tensor:
-    shape, strides = _geometry(image.shape, image.stride(), dim, *size)
+    shape = list(image.shape)
+    shape[dim[0]], shape[dim[1]] = size
+    strides = dense_strides(shape, memory_order(image.shape, image.stride()))
     return torch.empty_strided(shape, strides, dtype=image.dtype, device=image.device)
-
-
-@cached_unless_symbolic
-def _geometry(
-    shape: Sequence[int], strides: Sequence[int], dim: tuple[int, int], height: int, width: int
-) -> tuple[Sequence[int], Sequence[int]]:
-    resized = list(shape)
-    resized[dim[0]], resized[dim[1]] = height, width
-    return tuple(resized), dense_strides(resized, memory_order(shape, strides))
 
 
 def image_axes(op: str, input: Tensor, dim: Sequence[int]) -> tuple[int, int]:
