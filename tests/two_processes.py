@@ -69,6 +69,19 @@ def sharding(rank):
     for options in ({}, {"out_dtype": torch.int32}):
         check(lambda x, o=options: ti.absdiff(x, 300, **o), [pixels], [Shard(0)], Shard(0))
 
+    def interleaved(x):
+        return ti.maximum(ti.pyr_up(x, (7, 13), dim=(1, 2)), 0.5)
+
+    compiled = torch.compile(interleaved, backend="aot_eager", fullgraph=True)
+    shards = leaf(distribute_tensor(images, mesh, [Shard(3)]))
+    result = compiled(shards)
+    result.backward(result.detach())
+    whole = leaf(images)
+    expected = interleaved(whole)
+    expected.backward(expected.detach())
+    assert_same(result.full_tensor(), expected)
+    torch.testing.assert_close(shards.grad.full_tensor(), whole.grad)
+
 
 def data_parallel(rank):
     model, batch = Bands(), torch.randn(4, 3, 9, 12)

@@ -69,4 +69,5 @@ def key_sharding_by_every_argument(op: Operator) -> None:
 
     options = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
     propagator = DTensor._op_dispatcher.sharding_propagator
+    # No `needs_pytree`: with it, torch 2.11 tries to hash the list `dim`.
     propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, options or None)
