@@ -66,7 +66,13 @@ def onnx_twin(model, x, dynamic_shapes=ANY_IMAGES):
     program = torch.onnx.export(model, (x,), dynamic_shapes=dynamic_shapes, verbose=False)
     session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
     (input,) = session.get_inputs()
-    return lambda x: [torch.from_numpy(y) for y in session.run(None, {input.name: x.numpy()})]
+
+    def run(x):
+        results = session.run(None, {input.name: x.numpy()})
+        # uint64 comes back under a second NumPy name, which torch refuses.
+        return [torch.from_numpy(y.view(y.dtype.name)) for y in results]
+
+    return run
 
 
 @pytest.mark.parametrize(
@@ -110,6 +116,23 @@ def test_onnx_gives_the_same_bits_for_every_op(dtype):
     if dtype.is_floating_point:
         x[0, :2, 0, 0] = x[1, 0, 1, 1] = x[2, 1, 2, 2] = torch.nan
     torch.testing.assert_close(run(x), list(every_op(x)), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.int32, torch.uint32, torch.int64, torch.uint64], ids=short
+)
+def test_onnx_saturates_wide_integers(dtype):
+    def every_op(x):
+        a, b = x[:, :1], x[:, 1:]
+        return (
+            *(getattr(ti, name)(a, other) for name in POINTWISE for other in (b, 300)),
+            *(ti.absdiff(a, b, out_dtype=d) for d in (torch.uint8, torch.int32, torch.float64)),
+        )
+
+    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
+    x = random((3, 3, 4, 7), dtype)
+    for result, expected in zip(run(x), every_op(x), strict=True):
+        assert_same(result, expected)
 
 
 def test_onnx_takes_an_exported_program():

@@ -72,16 +72,24 @@ def saturate(value: Tensor, dtype: torch.dtype) -> Tensor:
         return value.to(dtype)
     if value.dtype == torch.uint64:
         bits = _bits(value)
-        return torch.where(bits < 0, high, bits.clamp(max=high)).to(dtype)
+        return torch.where(bits < 0, high, _clamped(bits, 0, high)).to(dtype)
     wide = value.to(_WIDENED.get(value.dtype, value.dtype))
-    return wide.clamp(max(low, own_low), min(high, own_high)).to(dtype)
+    return _clamped(wide, max(low, own_low), min(high, own_high)).to(dtype)
+
+
+def _clamped(value: Tensor, low: int, high: int) -> Tensor:
+    if value.dtype != torch.int64:
+        return value.clamp(low, high)
+    # ONNX export traces this, and ONNX Runtime 1.30 gets an int64 Clip, Max or Min wrong.
+    return torch.where(value < low, low, torch.where(value > high, high, value))
 
 
 def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
     a_bits, b_bits = _bits(a), _bits(b)
     a_negative, b_negative = (a_bits < 0) & a.dtype.is_signed, (b_bits < 0) & b.dtype.is_signed
     opposite_signs = a_negative != b_negative
-    a_larger = torch.where(opposite_signs, b_negative, _below(b_bits, a_bits))
+    # Not `where`, which ONNX Runtime lacks for bool.
+    a_larger = (opposite_signs & b_negative) | (~opposite_signs & _below(b_bits, a_bits))
     high = torch.where(a_larger, a_bits, b_bits)
     distance = high - torch.where(a_larger, b_bits, a_bits)
     # From a negative number to a uint64 it can be 65 bits.
