@@ -2,7 +2,7 @@
 
 import importlib.util
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -23,6 +23,10 @@ class Workload:
     contenders: dict[str, Callable[..., Any]]  # results are checked against "eager"
     other_filters: dict[str, Callable[..., Any]]  # timed, but they give other pixels
     moved_again: int = 0  # bytes that a second pass must move
+    autograd_threads: bool = True
+
+
+Cases = dict[str, Callable[[Random], Workload]]
 
 
 def _channels_last(x: Tensor) -> Tensor:
@@ -101,21 +105,30 @@ def _absdiff_and_backward(shape: tuple[int, ...], random: Random) -> Workload:
     return Workload(inputs, contenders, {}, moved_again=a.nbytes + b.nbytes)
 
 
-GRADIENT_CASES: dict[str, Callable[[Random], Workload]] = {
-    "pyr_up backward, planar": partial(_pyr_up_backward, (8, 3, 1080, 1920), Tensor.contiguous),
-    "pyr_up backward, channels_last": partial(_pyr_up_backward, (8, 3, 1080, 1920), _channels_last),
-    "absdiff, forward + backward": partial(_absdiff_and_backward, (8, 3, 1080, 1920)),
+def _both_ways(case: str, build: Callable[..., Workload], *args: Any) -> Cases:
+    """With and without autograd's device thread, waking which can outlast the kernels."""
+    return {
+        case: partial(build, *args),
+        f"{case}, one thread": lambda random: replace(build(*args, random), autograd_threads=False),
+    }
+
+
+_BATCH = (8, 3, 1080, 1920)
+GRADIENT_CASES: Cases = {
+    **_both_ways("pyr_up backward, planar", _pyr_up_backward, _BATCH, Tensor.contiguous),
+    **_both_ways("pyr_up backward, channels_last", _pyr_up_backward, _BATCH, _channels_last),
+    **_both_ways("absdiff, forward + backward", _absdiff_and_backward, _BATCH),
 }
 # So small that the host's time is all there is to measure.
 _SMALL = (1, 3, 32, 32)
-SMALL_CASES: dict[str, Callable[[Random], Workload]] = {
+SMALL_CASES: Cases = {
     "small pyr_up": partial(_pyr_up, _SMALL, Tensor.contiguous),
     "small maximum": partial(_pointwise, "maximum", lambda a, b: (a, b), shape=_SMALL),
-    "small absdiff, forward + backward": partial(_absdiff_and_backward, _SMALL),
+    **_both_ways("small absdiff, forward + backward", _absdiff_and_backward, _SMALL),
 }
-CASES: dict[str, Callable[[Random], Workload]] = {
-    "pyr_up, planar": partial(_pyr_up, (8, 3, 1080, 1920), Tensor.contiguous),
-    "pyr_up, channels_last": partial(_pyr_up, (8, 3, 1080, 1920), _channels_last),
+CASES: Cases = {
+    "pyr_up, planar": partial(_pyr_up, _BATCH, Tensor.contiguous),
+    "pyr_up, channels_last": partial(_pyr_up, _BATCH, _channels_last),
     "pyr_up, planar, odd size": partial(_pyr_up, (8, 3, 1079, 1917), Tensor.contiguous),
     "pyr_up, channels_last, odd size": partial(_pyr_up, (8, 3, 1079, 1917), _channels_last),
     "absdiff, dense": partial(_pointwise, "absdiff", lambda a, b: (a, b)),

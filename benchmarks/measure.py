@@ -73,13 +73,15 @@ def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: flo
     _check(workload, expected, dtype)
     moved = (*workload.inputs, *([expected] if isinstance(expected, Tensor) else expected))
     timer = wall_us if case in SMALL_CASES else median_us
+    with torch.autograd.set_multithreading_enabled(workload.autograd_threads):
+        times_us = {
+            name: timer(partial(contender, *workload.inputs), device)
+            for name, contender in (workload.contenders | workload.other_filters).items()
+        }
     return Row(
         case=case,
         dtype=str(dtype).removeprefix("torch."),
         shape=list(workload.inputs[0].shape),
         floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
-        times_us={
-            name: timer(partial(contender, *workload.inputs), device)
-            for name, contender in (workload.contenders | workload.other_filters).items()
-        },
+        times_us=times_us,
     )
