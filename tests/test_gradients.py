@@ -20,6 +20,7 @@ from .support import (
     pyr_up_calls,
     random,
     short,
+    whole_storage,
 )
 
 HWC = (-3, -2)
@@ -42,8 +43,7 @@ def assert_adjoint_is_exact(upstream, input_shape, dim):
 
 def small_integers(x):
     """With these, every sum is exact in float32, so results can be compared to the bit."""
-    memory = x.as_strided((x.untyped_storage().nbytes() // x.itemsize,), (1,), 0)
-    memory.mul_(20).round_()
+    whole_storage(x).mul_(20).round_()
     return x
 
 

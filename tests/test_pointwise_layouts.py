@@ -15,6 +15,7 @@ from .support import (
     random,
     short,
     significant_strides,
+    whole_storage,
 )
 
 DTYPES = [torch.bool, torch.uint8, torch.int16, torch.uint16, torch.int64, *FLOATS]
@@ -59,7 +60,7 @@ def test_any_out_is_filled_and_nothing_around_it(device, makers, data, dtype):
     a, b = (make(dtype, device) for make in makers)
     expected = expected_value("absdiff", a, b)
     out = data.draw(layouts(expected.shape, expand=False))(dtype, device)
-    memory = out.as_strided((out.untyped_storage().nbytes() // out.itemsize,), (1,), 0)
+    memory = whole_storage(out)
     wanted = memory.clone()
     wanted.as_strided(out.shape, out.stride(), out.storage_offset()).copy_(expected)
     assert ti.absdiff(a, b, out=out) is out

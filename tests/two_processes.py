@@ -13,6 +13,16 @@ from .models import Bands, value_and_gradients
 from .support import POINTWISE, assert_same, leaf, random
 
 
+def assert_equals_unsharded(result, shards, op, inputs):
+    expected = op(*inputs)
+    assert result.shape == expected.shape
+    assert_same(result.full_tensor(), expected)
+    if expected.requires_grad:
+        expected.backward(expected.detach())
+        for shard, whole in zip(shards, inputs, strict=True):
+            torch.testing.assert_close(shard.grad.full_tensor(), whole.grad)
+
+
 def sharding(rank):
     # Imported after torch_imgops, as the harder order.
     from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
@@ -36,13 +46,7 @@ def sharding(rank):
                 (expected_placement,),
                 0,
             )
-        expected = op(*inputs)
-        assert result.shape == expected.shape
-        assert_same(result.full_tensor(), expected)
-        if expected.requires_grad:
-            expected.backward(expected.detach())
-            for shard, whole in zip(shards, inputs, strict=True):
-                torch.testing.assert_close(shard.grad.full_tensor(), whole.grad)
+        assert_equals_unsharded(result, shards, op, inputs)
 
     images = torch.randn(5, 4, 6, 8)  # an odd batch makes uneven shards
     with torch.inference_mode():
@@ -76,11 +80,7 @@ def sharding(rank):
     shards = leaf(distribute_tensor(images, mesh, [Shard(3)]))
     result = compiled(shards)
     result.backward(result.detach())
-    whole = leaf(images)
-    expected = interleaved(whole)
-    expected.backward(expected.detach())
-    assert_same(result.full_tensor(), expected)
-    torch.testing.assert_close(shards.grad.full_tensor(), whole.grad)
+    assert_equals_unsharded(result, [shards], interleaved, [leaf(images)])
 
 
 def data_parallel(rank):
