@@ -35,7 +35,7 @@ def check_install(requirement, tmp_path):
     run_python("-m", "pip", "install", *options, requirement, cwd=tmp_path)
     assert [p.name for p in site.iterdir() if p.suffix != ".dist-info"] == ["torch_imgops"]
     assert (site / "torch_imgops" / "py.typed").exists()
-    assert (site / "torch_imgops" / "triton_kernels" / "pyr_up.py").exists()
+    assert (site / "torch_imgops" / "triton_kernels" / "pyramid.py").exists()
     environment = {"PYTHONPATH": str(site), "TRITON_INTERPRET": "0" if HAS_GPU else "1"}
     printed = run_python("-c", CHECK, cwd=tmp_path, **environment)
     assert printed.splitlines() == [str(site / "torch_imgops" / "__init__.py"), "[[7, 7], [7, 7]]"]

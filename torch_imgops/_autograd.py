@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from ._torch_private import unpack_dual
+from ._derivatives import LaplacianLoss
+from ._torch_private import is_in_torch_func, unpack_dual
 
 _LEVEL = 0  # torch has one level of forward mode; torch.func nests by wrapping tensors
 
@@ -47,6 +48,24 @@ def _with_graph(
     if _needs_graph(tensors):
         return derivative.record(compute, *args, **options)
     return compute(*args, **options)
+
+
+def laplacian_loss(compute: Callable[..., Any], input: Tensor, target: Tensor, *rest: Any) -> Any:
+    """Only the first result, the loss, has a gradient."""
+    if needs_more_than_backward(input, target):
+        raise RuntimeError(
+            "laplacian_loss: a decomposed graph supports neither forward mode nor torch.func; "
+            "call the function, or the exported program before run_decompositions()"
+        )
+    results = compute(input, target, *rest)
+    if not _needs_graph([input, target]):
+        return results
+    loss, _ = LaplacianLoss.record(lambda: results, input, target, *rest)
+    return [loss, *results[1:]]
+
+
+def needs_more_than_backward(*tensors: Tensor) -> bool:
+    return is_in_torch_func() or any(map(_has_tangent, tensors))
 
 
 def write_out(name: str, compute: Callable[..., Any], *args: Any) -> None:

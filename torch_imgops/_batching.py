@@ -54,26 +54,32 @@ def pointwise_backward(op: Operator, info: Any, in_dims: InDims, *args: Any) -> 
     return results, tuple(0 if dtype else None for dtype in args[-2:])
 
 
-def _batched_images(images: Tensor, in_dim: int, dim: Sequence[int]) -> tuple[Tensor, list[int]]:
-    axes = image_axes("pyr_up", _sample(images, in_dim), dim)
-    return images.movedim(in_dim, 0), [axis + 1 for axis in axes]
+def _batched_dim(name: str, images: Tensor, in_dim: int | None, dim: Sequence[int]) -> list[int]:
+    return [axis + 1 for axis in image_axes(name, _sample(images, in_dim), dim)]
 
 
-def pyr_up(
+def _in_front(info: Any, in_dims: InDims, *tensors: Tensor) -> list[Tensor]:
+    return [
+        x.expand(info.batch_size, *x.shape) if d is None else x.movedim(d, 0)
+        for x, d in zip(tensors, in_dims, strict=False)
+    ]
+
+
+def pyramid_filter(
+    name: str,
     op: Operator,
     info: Any,
     in_dims: InDims,
     input: Tensor,
-    size: Sequence[int] | None = None,
-    *,
+    *size: Sequence[int] | None,
     dim: Sequence[int] = (-2, -1),
     **options: Any,
 ) -> tuple[Tensor, int]:
-    input, dim = _batched_images(input, in_dims[0], dim)
-    return op(input, size, dim=dim, **options), 0
+    dim = _batched_dim(name, input, in_dims[0], dim)
+    return op(*_in_front(info, in_dims, input), *size, dim=dim, **options), 0
 
 
-def pyr_up_backward(
+def pyramid_adjoint(
     op: Operator,
     info: Any,
     in_dims: InDims,
@@ -81,5 +87,26 @@ def pyr_up_backward(
     input_size: Sequence[int],
     dim: Sequence[int],
 ) -> tuple[Tensor, int]:
-    grad, dim = _batched_images(grad, in_dims[0], dim)
-    return op(grad, input_size, dim), 0
+    dim = _batched_dim(op.name(), grad, in_dims[0], dim)
+    return op(*_in_front(info, in_dims, grad), input_size, dim), 0
+
+
+def pyr_up_add(
+    op: Operator,
+    info: Any,
+    in_dims: InDims,
+    input: Tensor,
+    base: Tensor,
+    dim: Sequence[int],
+    subtract: bool,
+) -> tuple[Tensor, int]:
+    dim = _batched_dim(op.name(), input, in_dims[0], dim)
+    return op(*_in_front(info, in_dims, input, base), dim, subtract), 0
+
+
+def laplacian_loss_backward(
+    op: Operator, info: Any, in_dims: InDims, grad: Tensor, signs: Sequence[Tensor], *rest: Any
+) -> tuple[Tensor, int]:
+    """Only ``grad`` can be mapped: a mapped loss is unfused."""
+    slope = op(grad.new_ones(()), signs, *rest[:2], grad.dtype)
+    return (grad.reshape(-1, *[1] * slope.dim()) * slope).to(rest[2]), 0

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ._rules import dtypes
+from ._rules.pyramid import image_size
 from ._rules.symbolic import is_certainly
 from ._torch_private import GraphNode
 
@@ -118,16 +119,12 @@ class PointwiseGradient(GraphNode):
         return None if tangents[0] is None else _weigh(tangents[0], *rest)
 
 
-def _image_size(image: Tensor, dim: Sequence[int]) -> list[int]:
-    return [image.shape[axis] for axis in dim]
-
-
 class PyrUp(GraphNode):
     @staticmethod
     def save(
         ctx: Any, input: Tensor, size: Any = None, *, dim: Sequence[int] = (-2, -1), **_: Any
     ) -> None:
-        ctx.input_size, ctx.dim = _image_size(input, dim), dim
+        ctx.input_size, ctx.dim = image_size(input, dim), dim
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
@@ -141,7 +138,7 @@ class PyrUp(GraphNode):
 class PyrUpAdjoint(GraphNode):
     @staticmethod
     def save(ctx: Any, grad: Tensor, input_size: Sequence[int], dim: Sequence[int]) -> None:
-        ctx.size, ctx.dim = _image_size(grad, dim), dim
+        ctx.size, ctx.dim = image_size(grad, dim), dim
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
@@ -150,3 +147,99 @@ class PyrUpAdjoint(GraphNode):
     @staticmethod
     def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
         return ops._pyr_up_backward.default(tangents[0], *rest)
+
+
+class PyrDown(GraphNode):
+    save = staticmethod(PyrUp.save)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
+        return None, ops._pyr_down_backward.default(grad, ctx.input_size, ctx.dim)
+
+    @staticmethod
+    def tangent(tangents: MaybeTensors, input: Tensor, **options: Any) -> Any:
+        return ops.pyr_down.default(tangents[0], **options)
+
+
+class PyrDownAdjoint(GraphNode):
+    save = staticmethod(PyrUpAdjoint.save)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
+        return None, ops.pyr_down.default(grad, dim=ctx.dim), None, None
+
+    @staticmethod
+    def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
+        return ops._pyr_down_backward.default(tangents[0], *rest)
+
+
+class PyrUpAdd(GraphNode):
+    @staticmethod
+    def save(ctx: Any, input: Tensor, base: Tensor, dim: Sequence[int], subtract: bool) -> None:
+        ctx.input_size, ctx.dim, ctx.subtract = image_size(input, dim), dim, subtract
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
+        coarse = None
+        if ctx.needs_input_grad[1]:
+            coarse = ops._pyr_up_backward.default(grad, ctx.input_size, ctx.dim)
+            coarse = -coarse if ctx.subtract else coarse
+        return None, coarse, grad, None, None
+
+    @staticmethod
+    def tangent(tangents: MaybeTensors, *args: Any) -> Any:
+        pair = (
+            torch.zeros_like(x) if t is None else t
+            for t, x in zip(tangents, args[:2], strict=False)
+        )
+        return ops._pyr_up_add.default(*pair, *args[2:])
+
+
+class LaplacianLoss(GraphNode):
+    """Saves only the signs of the bands, which the op returns after the loss.
+
+    Its second result is empty. Under ``create_graph`` it ties the gradient to the inputs, so that a
+    second derivative is zero, as for ``abs``, and not an error.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, call: Any, input: Tensor, target: Tensor, *options: Any) -> Any:
+        loss, *signs = call[0]()
+        tie = loss.new_empty(0)
+        ctx.save_for_backward(tie, *signs)
+        ctx.options, ctx.dtypes = options, (input.dtype, target.dtype)
+        return loss, tie
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor, _: Tensor) -> MaybeTensors:
+        tie, *signs = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            grad = grad + tie.sum()
+        backward = ops._laplacian_loss_backward.default
+        needs_input, needs_target = ctx.needs_input_grad[1:3]
+        if not needs_input:
+            return None, None, backward(-grad, signs, *ctx.options, ctx.dtypes[1]), None, None
+        # Autograd casts each gradient to its input's dtype.
+        dtype = torch.promote_types(*ctx.dtypes) if needs_target else ctx.dtypes[0]
+        gradient = backward(grad, signs, *ctx.options, dtype)
+        return None, gradient, -gradient if needs_target else None, None, None
+
+
+class LaplacianLossGradient(GraphNode):
+    """Linear in ``grad``."""
+
+    @staticmethod
+    def save(ctx: Any, grad: Tensor, signs: Sequence[Tensor], *options: Any) -> None:
+        ctx.save_for_backward(*signs)
+        ctx.options, ctx.dtype = options[:2], grad.dtype
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
+        signs = ctx.saved_tensors
+        one = torch.ones((), dtype=ctx.dtype, device=grad.device)
+        slope = ops._laplacian_loss_backward.default(one, signs, *ctx.options, ctx.dtype)
+        return None, (grad * slope).sum(), None, None, None, None
+
+    @staticmethod
+    def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
+        return ops._laplacian_loss_backward.default(tangents[0], *rest)

@@ -20,7 +20,7 @@ _CAPACITY = 1024
 class Job(NamedTuple):
     """A checked call's new results, and how to fill them."""
 
-    results: tuple[Tensor, ...]
+    results: Sequence[Tensor]
     fill: Fill
 
 
@@ -56,7 +56,9 @@ def _signature(value: Any) -> Any:
     kind = type(value)
     if kind is float:
         return kind, torch.get_default_dtype()
-    return kind, tuple(value) if kind is list else value
+    if kind is list:
+        return tuple(map(_signature, value) if value and isinstance(value[0], Tensor) else value)
+    return kind, value
 
 
 def _finish(results: Sequence[Tensor], fill: Fill, args: Sequence[Any]) -> Any:

@@ -1,6 +1,5 @@
 """The ops as standard torch arithmetic, which the ONNX exporter knows how to translate."""
 
-import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -11,12 +10,7 @@ from torch import Tensor
 from ._reference import formulas, pyramid
 from ._rules import dtypes
 from ._rules.pointwise import prepare
-from ._rules.pyramid import prepare_pyr_up
-
-
-def is_exporting() -> bool:
-    # The first test spares eager calls the import of torch.onnx.
-    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+from ._rules.pyramid import image_size, prepare_pyr_down, prepare_pyr_up, prepare_pyr_up_add
 
 
 def _widened(x: Any) -> Any:
@@ -58,7 +52,7 @@ def pyr_up(input: Tensor, size: Sequence[int] | None = None, **options: Any) -> 
     total = _widened(input.to(pyramid.accumulator(input.dtype)))
     for axis, repeated in ((dim[1], pyramid.REPEATED_COLUMN), (dim[0], pyramid.REPEATED_ROW)):
         total = _upsample_axis(total, axis, out.shape[axis], repeated)
-    return pyramid.rounded(total, half_even).to(input.dtype)
+    return pyramid.rounded(total, 6, half_even).to(input.dtype)
 
 
 def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
@@ -70,3 +64,19 @@ def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
     index = torch.arange(size, device=x.device)
     index = torch.where(index < 2 * n, index, index + repeated)
     return halves.index_select(axis, index // 2 + index % 2 * n)
+
+
+def pyr_down(input: Tensor, **options: Any) -> Tensor:
+    _, dim, half_even = prepare_pyr_down(input, **options)
+    total = _widened(input.to(pyramid.accumulator(input.dtype)))
+    for axis in reversed(dim):
+        last = total.shape[axis] - 1
+        centres = torch.arange(last // 2 + 1, device=total.device) * 2
+        taps = ((last - (last - (centres + i).abs()).abs()).clamp(min=0) for i in range(-2, 3))
+        total = pyramid.five_taps([total.index_select(axis, tap) for tap in taps])
+    return pyramid.rounded(total, 8, half_even).to(input.dtype)
+
+
+def pyr_up_add(input: Tensor, base: Tensor, dim: Sequence[int], subtract: bool) -> Tensor:
+    out, axes, _ = prepare_pyr_up_add(input, base, dim, subtract)
+    return pyramid.added(base, pyr_up(input, image_size(base, axes), dim=axes), subtract, out.dtype)

@@ -1,7 +1,5 @@
 """Registers the ops with the dispatcher. Users' saved programs depend on these schemas."""
 
-import importlib
-import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,35 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _autograd, _batching, _derivatives, _jobs, _onnx, _planning
-from ._rules import pointwise, pyramid
-from ._torch_private import Operator, call_below_autograd, only_the_device_is_left
+from . import _autograd, _batching, _derivatives, _interception, _jobs, _levels, _onnx, _planning
+from ._rules import loss, pointwise, pyramid
+from ._torch_private import call_below_autograd, only_the_device_is_left
 
 _library = torch.library.Library("torch_imgops", "DEF")
 ops = torch.ops.torch_imgops
-
-
-_onnx_forms: dict[Operator, Callable[..., Any]] = {}
-
-
-def _register_sharding_if_needed() -> None:
-    """DTensor takes a second to import, so the rules wait until the program has done that."""
-    if "torch.distributed.tensor" in sys.modules and f"{__package__}._sharding" not in sys.modules:
-        importlib.import_module("._sharding", __package__)
-
-
-def _intercept(op: Operator, proceed: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    """Meet the ONNX exporter and DTensor, whose tensors are of classes of their own."""
-    if type(args[0]) is not Tensor and not torch.compiler.is_dynamo_compiling():
-        if op in _onnx_forms and _onnx.is_exporting():
-            return _onnx_forms[op](*args, **options)
-        _register_sharding_if_needed()
-    return proceed(*args, **options)
-
-
-def call(op: Operator, *args: Any, **options: Any) -> Any:
-    """How the public functions call an op: inference mode skips its own `_intercept`."""
-    return _intercept(op, op, *args, **options)
+_TAGS = (torch.Tag.pt2_compliant_tag,)
 
 
 def _register(
@@ -51,7 +27,7 @@ def _register(
 ) -> None:
     name = schema.partition("(")[0]
     packet, _, overload = name.partition(".")
-    _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+    _library.define(schema, tags=_TAGS)
     op = getattr(getattr(ops, packet), overload or "default")
     run = partial(_jobs.run_remembering, plan)
     redispatch = partial(autograd, partial(call_below_autograd, op))
@@ -59,7 +35,7 @@ def _register(
     def autograd_kernel(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
         if only_the_device_is_left(keys):  # spares a second trip through the dispatcher
             return autograd(run, *args, **options)
-        return _intercept(op, redispatch, *args, **options)
+        return _interception.intercept(op, redispatch, *args, **options)
 
     _library.impl(name, autograd_kernel, "Autograd", with_keyset=True)
     _library.impl(name, run, "CPU")
@@ -69,7 +45,7 @@ def _register(
     if vmap:
         torch.library.register_vmap(op, partial(vmap, op), lib=_library)
     if onnx:
-        _onnx_forms[op] = onnx
+        _interception.onnx_forms[op] = onnx
 
 
 _OVERLOADS = {"": "Tensor other", ".Scalar": "Scalar other"}
@@ -115,21 +91,71 @@ for _overload, _other in _OVERLOADS.items():
         vmap=_batching.pointwise_backward,
     )
 
+
+def _result_of(prepare: Callable[..., pyramid.Call]) -> Callable[..., Tensor]:
+    return lambda *args, **options: prepare(*args, **options).out
+
+
+_FILTER_OPTIONS = '*, int[] dim=[-2, -1], str rounding="half_up"'
 _register(
-    'pyr_up(Tensor input, SymInt[]? size=None, *, int[] dim=[-2, -1], str rounding="half_up")'
-    " -> Tensor",
+    f"pyr_up(Tensor input, SymInt[]? size=None, {_FILTER_OPTIONS}) -> Tensor",
     plan=_planning.pyr_up,
-    fake=lambda *args, **options: pyramid.prepare_pyr_up(*args, **options).out,
+    fake=_result_of(pyramid.prepare_pyr_up),
     autograd=partial(_autograd.differentiate, _derivatives.PyrUp),
-    vmap=_batching.pyr_up,
+    vmap=partial(_batching.pyramid_filter, "pyr_up"),
     onnx=_onnx.pyr_up,
+)
+_register(
+    f"pyr_down(Tensor input, {_FILTER_OPTIONS}) -> Tensor",
+    plan=_planning.pyr_down,
+    fake=_result_of(pyramid.prepare_pyr_down),
+    autograd=partial(_autograd.differentiate, _derivatives.PyrDown),
+    vmap=partial(_batching.pyramid_filter, "pyr_down"),
+    onnx=_onnx.pyr_down,
 )
 _register(
     "_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
     plan=_planning.pyr_up_backward,
-    fake=lambda *args: pyramid.prepare_pyr_up_backward(*args).out,
+    fake=_result_of(pyramid.prepare_pyr_up_backward),
     autograd=partial(_autograd.differentiate, _derivatives.PyrUpAdjoint),
-    vmap=_batching.pyr_up_backward,
+    vmap=_batching.pyramid_adjoint,
+)
+_register(
+    "_pyr_down_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    plan=_planning.pyr_down_backward,
+    fake=_result_of(pyramid.prepare_pyr_down_backward),
+    autograd=partial(_autograd.differentiate, _derivatives.PyrDownAdjoint),
+    vmap=_batching.pyramid_adjoint,
+)
+_register(
+    "_pyr_up_add(Tensor input, Tensor base, int[] dim, bool subtract) -> Tensor",
+    plan=_planning.pyr_up_add,
+    fake=_result_of(pyramid.prepare_pyr_up_add),
+    autograd=partial(_autograd.differentiate, _derivatives.PyrUpAdd),
+    vmap=_batching.pyr_up_add,
+    onnx=_onnx.pyr_up_add,
 )
 
-_register_sharding_if_needed()
+_LOSS_ARGUMENTS = "Tensor input, Tensor target, float[] weights, int[] dim"
+# A composite, so that an exported program still chooses between fused and unfused when it runs.
+_library.define(f"_laplacian_loss({_LOSS_ARGUMENTS}) -> Tensor", tags=_TAGS)
+_library.impl("_laplacian_loss", _levels.laplacian_loss, "CompositeImplicitAutograd")
+_library.impl("_laplacian_loss", _levels.unfused_loss, "FuncTorchBatched")
+_interception.onnx_forms[ops._laplacian_loss.default] = _levels.unfused_loss
+# It returns the loss, then the signs of each level.
+_register(
+    f"_laplacian_loss_forward({_LOSS_ARGUMENTS}) -> Tensor[]",
+    plan=_planning.laplacian_loss,
+    fake=loss.prepare,
+    autograd=_autograd.laplacian_loss,
+)
+_register(
+    "_laplacian_loss_backward(Tensor grad, Tensor[] signs, float[] weights, int[] dim, "
+    "ScalarType dtype) -> Tensor",
+    plan=_planning.laplacian_loss_backward,
+    fake=_result_of(loss.prepare_backward),
+    autograd=partial(_autograd.differentiate, _derivatives.LaplacianLossGradient),
+    vmap=_batching.laplacian_loss_backward,
+)
+
+_interception.register_sharding_if_needed()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from . import _backend
 from ._jobs import Fill, Job
-from ._rules import dtypes, pyramid
+from ._rules import dtypes, loss, pyramid
 from ._rules.overlap import check_overlap
 from ._rules.pointwise import prepare, prepare_backward
 
@@ -112,19 +112,54 @@ def pointwise_backward(*args: Any) -> Job:
     return Job(results, lambda results, args: fill([results[i] for i in wrt], args[:3]))
 
 
-def pyr_up(input: Tensor, *args: Any, backend: ModuleType | None = None, **options: Any) -> Job:
-    """Takes the arguments of `prepare_pyr_up`."""
-    out, axes, half_even = pyramid.prepare_pyr_up(input, *args, **options)
+def _job(planner: str, out: Tensor, *args: Any, backend: ModuleType | None = None) -> Job:
     if not out.numel():
         return Job((out,), _fill_nothing)
-    return Job((out,), _chosen(backend, out).plan_pyr_up(out, input, axes, half_even))
+    return Job((out,), getattr(_chosen(backend, out), planner)(out, *args))
+
+
+def pyr_up(input: Tensor, *args: Any, backend: ModuleType | None = None, **options: Any) -> Job:
+    out, axes, half_even = pyramid.prepare_pyr_up(input, *args, **options)
+    return _job("plan_pyr_up", out, input, axes, half_even, backend=backend)
+
+
+def pyr_down(input: Tensor, *, backend: ModuleType | None = None, **options: Any) -> Job:
+    out, axes, half_even = pyramid.prepare_pyr_down(input, **options)
+    return _job("plan_pyr_down", out, input, axes, half_even, backend=backend)
 
 
 def pyr_up_backward(grad: Tensor, input_size: Sequence[int], dim: Sequence[int]) -> Job:
     out, axes, _ = pyramid.prepare_pyr_up_backward(grad, input_size, dim)
-    if not out.numel():
-        return Job((out,), _fill_nothing)
-    return Job((out,), _chosen(None, out).plan_pyr_up_adjoint(out, grad, axes))
+    return _job("plan_pyr_up_adjoint", out, grad, axes)
+
+
+def pyr_down_backward(grad: Tensor, input_size: Sequence[int], dim: Sequence[int]) -> Job:
+    out, axes, _ = pyramid.prepare_pyr_down_backward(grad, input_size, dim)
+    return _job("plan_pyr_down_adjoint", out, grad, axes)
+
+
+def pyr_up_add(input: Tensor, base: Tensor, dim: Sequence[int], subtract: bool) -> Job:
+    out, axes, _ = pyramid.prepare_pyr_up_add(input, base, dim, subtract)
+    return _job("plan_pyr_up_add", out, input, base, axes, subtract)
+
+
+def laplacian_loss(
+    input: Tensor, target: Tensor, weights: Sequence[float], dim: Sequence[int]
+) -> Job:
+    """The results are the loss and the signs."""
+    results = loss.prepare(input, target, weights, dim)
+    if not input.numel():
+        return Job(results, _fill_mean_of_nothing)
+    axes, _ = loss.check(input, target, dim)
+    plan = _chosen(None, input).plan_laplacian_loss
+    return Job(results, plan(results, input, target, weights, axes))
+
+
+def laplacian_loss_backward(
+    grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], *rest: Any
+) -> Job:
+    out, axes, _ = loss.prepare_backward(grad, signs, weights, *rest)
+    return _job("plan_laplacian_loss_gradient", out, grad, signs, weights, axes)
 
 
 def _chosen(backend: ModuleType | None, out: Tensor) -> ModuleType:
@@ -133,3 +168,7 @@ def _chosen(backend: ModuleType | None, out: Tensor) -> ModuleType:
 
 def _fill_nothing(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
     """For an empty result."""
+
+
+def _fill_mean_of_nothing(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+    outputs[0].fill_(torch.nan)

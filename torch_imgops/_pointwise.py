@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from ._ops import call, ops
+from ._interception import call
+from ._ops import ops
 from ._rules import arguments
 
 

@@ -2,10 +2,14 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
-from ._ops import call, ops
-from ._rules import arguments
+from . import _levels
+from ._interception import call
+from ._ops import ops
+from ._rules import arguments, dtypes
+from ._rules.pyramid import check_next_level, image_axes
 
 
 def pyr_up(
@@ -30,11 +34,144 @@ def pyr_up(
             ``cv::cuda::pyrUp``.
 
     Example:
-        >>> import torch
         >>> pyr_up(torch.tensor([[0, 64, 128]], dtype=torch.uint8))
         tensor([[ 16,  32,  64,  96, 120, 128],
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
     size, dim = arguments.pyramid("pyr_up", input, size, dim, rounding)
     result: Tensor = call(ops.pyr_up.default, input, size, dim=dim, rounding=rounding)
+    return result
+
+
+def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
+    """Blur an image with OpenCV's Gaussian and keep every other pixel, as ``cv2.pyrDown`` does.
+
+    Along each axis, ``y[i] = (x[2i-2] + 4 x[2i-1] + 6 x[2i] + 4 x[2i+1] + x[2i+2]) / 16``, with the
+    borders mirrored about the edge pixels. A side of n becomes ``(n + 1) // 2``. The result is
+    rounded once, and keeps the input's dtype and memory order.
+
+    Args:
+        input: uint8, int8, uint16, int16, int32 or a 16- to 64-bit float, with any strides.
+        dim: the row and column axes; ``(-3, -2)`` for ``(..., H, W, C)``. All others are batches.
+        rounding: for integers, ``"half_up"`` as ``cv2.pyrDown``, or ``"half_even"``.
+
+    Example:
+        >>> pyr_down(torch.tensor([[0, 16, 32, 48, 64]], dtype=torch.uint8))
+        tensor([[12, 32, 52]], dtype=torch.uint8)
+    """
+    _, dim = arguments.pyramid("pyr_down", input, None, dim, rounding)
+    result: Tensor = call(ops.pyr_down.default, input, dim=dim, rounding=rounding)
+    return result
+
+
+# These checks read shapes and dtypes, so torch.fx must record them as calls.
+@torch.fx.wrap
+def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
+    """Return the dtype of the levels that ``op`` makes."""
+    dtype = dtypes.laplacian(input.dtype) if op == "laplacian_pyramid" else input.dtype
+    dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
+    image_axes(op, input, dim)
+    return dtype
+
+
+@torch.fx.wrap
+def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> None:
+    dtypes.check_tensor(op, "pyramid[0]", pyramid[0], dtypes.PYRAMID)
+    axes = image_axes(op, pyramid[0], dim, "pyramid[0]")
+    for i in range(1, len(pyramid)):
+        check_next_level(op, f"pyramid[{i}]", pyramid[i], pyramid[i - 1], axes)
+
+
+def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
+    """``input`` itself, and then `pyr_down` of each level in turn.
+
+    Args:
+        input: an image that `pyr_down` takes.
+        levels: the length of the list, from 1 to 32. A side that has reached 1 stays there.
+        dim: the row and column axes.
+
+    Example:
+        >>> [tuple(level.shape) for level in gaussian_pyramid(torch.zeros(2, 11), 4)]
+        [(2, 11), (1, 6), (1, 3), (1, 2)]
+    """
+    op = "gaussian_pyramid"
+    arguments.tensor(op, "input", input)
+    levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
+    _check_image(op, input, dim)
+    return _levels.gaussian(input, levels, dim)
+
+
+def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
+    """Split an image into bands: each Gaussian level minus `pyr_up` of the next, then the last.
+
+    8-bit images get int16 levels and 16-bit ones int32, so `collapse_pyramid` gives back exactly
+    the image. Floats keep their dtype.
+
+    Args:
+        input: uint8, int8, uint16, int16 or a 16- to 64-bit float, of any size down to 1x1.
+        levels: the length of the list, from 1 to 32. The low-pass counts as one.
+        dim: the row and column axes.
+
+    Example:
+        >>> laplacian_pyramid(torch.tensor([[0, 255, 0]], dtype=torch.uint8), 2)
+        [tensor([[-128,  127, -128]], dtype=torch.int16), tensor([[128, 128]], dtype=torch.int16)]
+    """
+    op = "laplacian_pyramid"
+    arguments.tensor(op, "input", input)
+    levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
+    return _levels.laplacian(input, levels, dim, _check_image(op, input, dim))
+
+
+def collapse_pyramid(pyramid: Sequence[Tensor], *, dim: Sequence[int] = (-2, -1)) -> Tensor:
+    """The inverse of `laplacian_pyramid`: from the last level on, upsample and add the band.
+
+    The result has the levels' dtype. Integer sums saturate at each level.
+
+    Args:
+        pyramid: levels of one dtype, finest first, each the shape of `pyr_down` of the one before.
+        dim: the row and column axes.
+
+    Example:
+        >>> image = torch.tensor([[0, 255, 0]], dtype=torch.uint8)
+        >>> collapse_pyramid(laplacian_pyramid(image, 3))
+        tensor([[  0, 255,   0]], dtype=torch.int16)
+    """
+    op = "collapse_pyramid"
+    arguments.list_of_levels(op, pyramid)
+    dim = arguments.integers(op, "dim", dim)
+    _check_levels(op, pyramid, dim)
+    return _levels.collapse(pyramid, dim)
+
+
+def laplacian_loss(
+    input: Tensor,
+    target: Tensor,
+    levels: int = 5,
+    *,
+    weights: Sequence[float] | None = None,
+    dim: Sequence[int] = (-2, -1),
+) -> Tensor:
+    """The weighted sum of ``mean(|level|)`` over ``laplacian_pyramid(input - target, levels)``.
+
+    It is computed and returned in float32, or in float64 if either argument is. Both arguments get
+    gradients. The five-band loss of matting and frame interpolation, which leaves out the low-pass,
+    is ``levels=6, weights=(1, 1, 1, 1, 1, 0)``.
+
+    Args:
+        input: a 16- to 64-bit float image.
+        target: one of the same shape. Its dtype and memory order may differ.
+        levels: from 1 to 32. The low-pass counts as one, so 1 gives the L1 loss.
+        weights: a number for each level, finest first. All are 1 by default.
+        dim: the row and column axes.
+
+    Example:
+        >>> laplacian_loss(torch.tensor([[0.0, 4.0, 0.0]]), torch.zeros(1, 3), 2, weights=(1, 0.5))
+        tensor(3.)
+    """
+    op = "laplacian_loss"
+    arguments.tensor(op, "input", input)
+    arguments.tensor(op, "target", target)
+    weights = arguments.weights(op, weights, arguments.levels(op, levels))
+    dim = arguments.integers(op, "dim", dim)
+    result: Tensor = call(ops._laplacian_loss.default, input, target, weights, dim)
     return result

@@ -43,13 +43,19 @@ def _pointwise_backward(*args: Any) -> Choices:
     ]
 
 
-def _images(
-    images: Any, size: Any = None, dim: Sequence[int] = (-2, -1), **options: Any
-) -> Choices:
+def _batch_placements(images: Any, dim: Sequence[int], inputs: int) -> Choices:
     """Any axis but the rows and columns, whose shards would need their neighbours' pixels."""
     image_axes = {axis % images.ndim for axis in dim}
     shards = [Shard(axis) for axis in range(images.ndim) if axis not in image_axes]
-    return [([placement], [placement]) for placement in (Replicate(), *shards)]
+    return [([placement], [placement] * inputs) for placement in (Replicate(), *shards)]
+
+
+def _images(images: Any, size: Any = None, dim: Sequence[int] = (-2, -1), **_: Any) -> Choices:
+    return _batch_placements(images, dim, 1)
+
+
+def _pyr_up_add(input: Any, base: Any, dim: Sequence[int], subtract: bool) -> Choices:
+    return _batch_placements(input, dim, 2)
 
 
 def _register(rule: Callable[..., Choices], *overloads: Operator) -> None:
@@ -63,3 +69,5 @@ for _name in POINTWISE_OPS:
     _register(_pointwise, getattr(_ops, _name).default, getattr(_ops, _name).Scalar)
 _register(_pointwise_backward, _ops._pointwise_backward.default, _ops._pointwise_backward.Scalar)
 _register(_images, _ops.pyr_up.default, _ops._pyr_up_backward.default)
+_register(_images, _ops.pyr_down.default, _ops._pyr_down_backward.default)
+_register(_pyr_up_add, _ops._pyr_up_add.default)

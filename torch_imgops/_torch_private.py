@@ -10,6 +10,7 @@ from torch.autograd.function import _SingleLevelFunction
 
 Operator = torch._ops.OpOverload
 unpack_dual = torch._unpack_dual  # as `forward_ad.unpack_dual`, in half the time
+is_in_torch_func = torch._C._are_functorch_transforms_active
 
 
 def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
@@ -42,7 +43,7 @@ class GraphNode(_SingleLevelFunction):
 
     @classmethod
     def record(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        if not torch._C._are_functorch_transforms_active():
+        if not is_in_torch_func():
             return cls.apply((compute, options), *args)  # type: ignore[attr-defined]
         forward_mode = forward_ad._is_fwd_grad_enabled()
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from . import _pyramid
 
-__all__ = ["PyrUp"]
+__all__ = ["LaplacianLoss", "PyrDown", "PyrUp"]
 
 
 class PyrUp(torch.nn.Module):
@@ -41,3 +41,55 @@ class PyrUp(torch.nn.Module):
 
     def extra_repr(self) -> str:
         return f"size={self.size}, dim={self.dim}, rounding={self.rounding!r}"
+
+
+class PyrDown(torch.nn.Module):
+    """`torch_imgops.pyr_down` as a layer, with the same arguments. It has no parameters.
+
+    Example:
+        >>> PyrDown()(torch.zeros(1, 3, 7, 12)).shape
+        torch.Size([1, 3, 4, 6])
+    """
+
+    def __init__(self, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> None:
+        super().__init__()
+        self.dim = dim
+        self.rounding = rounding
+
+    def forward(self, input: Tensor) -> Tensor:
+        return _pyramid.pyr_down(input, dim=self.dim, rounding=self.rounding)
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}, rounding={self.rounding!r}"
+
+
+class LaplacianLoss(torch.nn.Module):
+    """`torch_imgops.laplacian_loss` as a criterion, with the same arguments.
+
+    It has no parameters or buffers, so it serves any device, dtype and channel count.
+
+    Example:
+        >>> five_bands = LaplacianLoss(6, weights=(1, 1, 1, 1, 1, 0))
+        >>> five_bands(torch.ones(1, 3, 9, 9), torch.zeros(1, 3, 9, 9))
+        tensor(0.)
+    """
+
+    def __init__(
+        self,
+        levels: int = 5,
+        *,
+        weights: Sequence[float] | None = None,
+        dim: Sequence[int] = (-2, -1),
+    ) -> None:
+        super().__init__()
+        self.levels = levels
+        self.weights = weights
+        self.dim = dim
+
+    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+        return _pyramid.laplacian_loss(
+            input, target, self.levels, weights=self.weights, dim=self.dim
+        )
+
+    def extra_repr(self) -> str:
+        return f"levels={self.levels}, weights={self.weights}, dim={self.dim}"

@@ -13,7 +13,7 @@ from torch import Tensor
 from . import _autograd, _jobs, _planning, _reference
 from ._rules import arguments as _arguments
 
-__all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_up"]
+__all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_down", "pyr_up"]
 
 
 def _pointwise(
@@ -75,4 +75,12 @@ def pyr_up(
     size, dim = _arguments.pyramid("pyr_up", input, size, dim, rounding)
     plan = partial(_planning.pyr_up, backend=_reference)
     result: Tensor = _jobs.run(plan, input, size, dim=dim, rounding=rounding)
+    return result
+
+
+def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
+    """`torch_imgops.pyr_down` in plain torch."""
+    _, dim = _arguments.pyramid("pyr_down", input, None, dim, rounding)
+    plan = partial(_planning.pyr_down, backend=_reference)
+    result: Tensor = _jobs.run(plan, input, dim=dim, rounding=rounding)
     return result

@@ -1,7 +1,11 @@
-"""Device helpers that find a lane's place in the two strategies of ``strips.py``.
+"""Device helpers that find a lane's place, and move its rows of an output-sized image.
 
-``grid`` holds the number of lanes, the sizes of their axes, and those axes' strides in the output
-and the input. The pointers returned are those of row 0.
+A ``grid`` is the number of lanes, the sizes of their axes, and the length of an output row. The
+axes are the channel vector, the run or column, the strip, and then the batch.
+
+A ``view`` is an image's height, width, strides on the lanes' axes, and row, pixel and channel
+strides. The last is None where a lane's elements lie side by side. The height leaves out the extra
+row of size 2n+1. Views are indexed, never assigned: that would turn their constants into tensors.
 """
 
 import triton
@@ -11,47 +15,72 @@ from .indexing import block_indices, offset, unravel
 
 
 @triton.jit
-def _locate(
-    out: tl.tensor, input: tl.tensor, grid: tl.tuple, LANES: tl.constexpr, INDEX: tl.constexpr
-) -> tl.tuple:
-    lanes, sizes, out_strides, strides = grid
-    lane = block_indices(LANES, INDEX)
-    # Spare lanes repeat the last one's loads, so only stores need a mask.
-    position = unravel(tl.minimum(lane, lanes - 1), sizes)
-    target, source = out + offset(position, out_strides), input + offset(position, strides)
-    return source, target[:, None], (lane < lanes)[:, None], position
+def locate(grid: tl.tuple, STRIP: tl.constexpr) -> tl.tuple:
+    """The lanes' position on each axis, and which of their ``[lanes, slots]`` are in the output."""
+    count, sizes, row_length = grid
+    lane = block_indices(STRIP.lanes, STRIP.index)
+    # Spare lanes repeat the last one's place, so their loads need no mask.
+    position = unravel(tl.minimum(lane, count - 1), sizes)
+    inside = (lane < count)[:, None]
+    if STRIP.runs:
+        RUN: tl.constexpr = STRIP.out_pixels * STRIP.channels
+        slot = tl.arange(0, STRIP.slots)[None, :]
+        inside = inside & (slot < RUN) & ((position[1] * RUN)[:, None] + slot < row_length)
+    return position, inside
 
 
 @triton.jit
-def locate_runs(
-    out: tl.tensor,
-    input: tl.tensor,
-    grid: tl.tuple,
-    out_row_length: tl.tensor,
-    RUN: tl.constexpr,
-    TILE: tl.constexpr,
-    LANES: tl.constexpr,
-    INDEX: tl.constexpr,
-) -> tl.tuple:
-    """The input row, a tile of RUN output elements, its mask, and the run's and strip's numbers."""
-    source, target, mask, position = _locate(out, input, grid, LANES, INDEX)
-    slot = tl.arange(0, TILE)[None, :]
-    column = (position[0] * RUN)[:, None] + slot
-    mask = mask & (slot < RUN) & (column < out_row_length)
-    return source, target + column, mask, position[0], position[1]
+def origin(image: tl.tensor, view: tl.tuple, lanes: tl.tuple) -> tl.tensor:
+    """Each lane's first channel in row 0, column 0."""
+    return image + offset(lanes[0], view[2])
 
 
 @triton.jit
-def locate_vectors(
+def _slots(image: tl.tensor, view: tl.tuple, lanes: tl.tuple, STRIP: tl.constexpr) -> tl.tensor:
+    """The addresses of each lane's slots in row 0."""
+    slot = tl.arange(0, STRIP.slots)[None, :]
+    if view[5] is not None:
+        slot = slot.to(STRIP.index)
+        slot = slot // STRIP.channels * view[4] + slot % STRIP.channels * view[5]
+    first = (lanes[0][1] * STRIP.out_pixels * view[4])[:, None]
+    return origin(image, view, lanes)[:, None] + (first + slot)
+
+
+@triton.jit
+def strip_row(view: tl.tuple, lanes: tl.tuple, i: tl.constexpr, COUNT: tl.constexpr) -> tl.tuple:
+    """Row ``i`` of each lane's COUNT, and which of its slots exist."""
+    row = lanes[0][2][:, None] * COUNT + i
+    return row, lanes[1] & (row < view[0])
+
+
+@triton.jit
+def load_rows(image: tl.tensor, view: tl.tuple, lanes: tl.tuple, STRIP: tl.constexpr) -> tl.tuple:
+    """The tiles that line up with those of `expand`. Slots outside the image hold anything."""
+    slots = _slots(image, view, lanes, STRIP)
+    tiles: tl.tuple = ()
+    for i in tl.static_range(2 * STRIP.rows):
+        row, exists = strip_row(view, lanes, i, 2 * STRIP.rows)
+        tiles = tiles + (tl.load(slots + row * view[3], exists),)
+    return tiles
+
+
+@triton.jit
+def store_row(
     out: tl.tensor,
-    input: tl.tensor,
-    grid: tl.tuple,
-    VECTOR: tl.constexpr,
-    LANES: tl.constexpr,
-    INDEX: tl.constexpr,
-) -> tl.tuple:
-    """Tiles of channels in input pixel 0 and in the output, the mask, the column and the strip."""
-    source, target, mask, position = _locate(out, input, grid, LANES, INDEX)
-    channel = tl.arange(0, VECTOR)[None, :]
-    column, strip = position[1][:, None], position[2][:, None]
-    return source[:, None] + channel, target + channel, mask, column, strip
+    view: tl.tuple,
+    lanes: tl.tuple,
+    row: tl.tensor,
+    mask: tl.tensor,
+    tile: tl.tensor,
+    STRIP: tl.constexpr,
+) -> None:
+    tl.store(_slots(out, view, lanes, STRIP) + row * view[3], tile.to(out.dtype.element_ty), mask)
+
+
+@triton.jit
+def store_rows(
+    out: tl.tensor, view: tl.tuple, lanes: tl.tuple, tiles: tl.tuple, STRIP: tl.constexpr
+) -> None:
+    for i in tl.static_range(len(tiles)):
+        row, exists = strip_row(view, lanes, i, len(tiles))
+        store_row(out, view, lanes, row, exists, tiles[i], STRIP)

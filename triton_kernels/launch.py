@@ -6,6 +6,7 @@ alone tell one compiled variant from another.
 """
 
 import functools
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -33,7 +34,9 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Word:
-    """A signed 64-bit integer given at each call."""
+    """A signed 64-bit integer. Without a value, it is given at each call."""
+
+    value: int | None = None
 
 
 @dataclass(frozen=True)
@@ -69,17 +72,23 @@ class Launch:
     """A kernel with everything but its data filled in.
 
     An argument is a `Pointer`, a `Word`, an `Index`, a compile-time constant, or a tuple of
-    these. Pointers and words come first among the kernel's parameters.
+    these; one that is left out is None. What is given at each call comes first among the kernel's
+    parameters. ``index`` is the type of every `Index`.
     """
 
     def __init__(
-        self, kernel: triton.JITFunction, programs: int, warps: int, **arguments: Any
+        self,
+        kernel: triton.JITFunction,
+        programs: int,
+        warps: int,
+        index: tl.dtype,
+        **arguments: Any,
     ) -> None:
         self.programs = programs
-        self._index_type = arguments["INDEX"]
+        self._index_type = index
         self._constants: list[tuple[tuple[int, ...], Any]] = []
         self._divisors: list[tuple[tuple[int, ...], int]] = []
-        ordered = tuple(arguments[name] for name in kernel.arg_names)
+        ordered = tuple(arguments.get(name) for name in kernel.arg_names)
         types = self._declare(ordered, ())
         self.variant = Variant(kernel, types, tuple(self._constants), tuple(self._divisors), warps)
         self._values = _values(ordered)
@@ -128,7 +137,12 @@ def _compiled(variant: Variant, device: int) -> CompiledKernel:
 def _values(argument: Any) -> Any:
     if isinstance(argument, tuple):
         return tuple(map(_values, argument))
-    return argument.value if isinstance(argument, Index) else argument
+    return argument.value if isinstance(argument, (Index, Word)) else argument
+
+
+def float_bits(number: float) -> int:
+    """Triton would round a float argument, so it travels as a `Word`."""
+    return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
 def _type_name(dtype: tl.dtype) -> str:

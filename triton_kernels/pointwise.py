@@ -4,7 +4,6 @@ import functools
 import itertools
 import math
 import operator
-import struct
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ from .launch import (
     Launch,
     Pointer,
     Word,
+    float_bits,
     triton_dtype,
 )
 from .layout import Axis, Layout, index_type, merge_axes
@@ -89,11 +89,10 @@ def _describe(operand: Tensor | float) -> Layout | torch.dtype:
 
 
 def _pack(operand: Tensor | float) -> Tensor | int:
-    """Triton would round a float, so numbers travel as bits."""
     if isinstance(operand, Tensor):
         return operand
     if isinstance(operand, float):
-        return int.from_bytes(struct.pack("<d", operand), "little", signed=True)
+        return float_bits(operand)
     return int(operand) if operand < 2**63 else operand - 2**64
 
 
@@ -128,6 +127,7 @@ class _Job(NamedTuple):
             ),
             "COMPUTE": triton_dtype(self.compute),
             "INDEX": index_type(self.tensors),
+            "index": index_type(self.tensors),
         }
 
 

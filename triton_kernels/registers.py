@@ -53,3 +53,11 @@ def _join_halves(parts: tl.tuple) -> tl.tensor:
             pairs = pairs + (tl.join(parts[i], parts[HALF + i]),)
         joined = _join_halves(pairs)
     return joined
+
+
+@triton.jit
+def differences(minuends: tl.tuple, subtrahends: tl.tuple) -> tl.tuple:
+    results: tl.tuple = ()
+    for i in tl.static_range(len(minuends)):
+        results = results + (minuends[i] - subtrahends[i],)
+    return results

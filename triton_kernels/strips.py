@@ -1,19 +1,21 @@
-"""What the planners of the pyramid kernels share.
+"""Lays the lanes of a pyramid kernel over its images.
 
-In each of these kernels, a lane walks down a strip of a few rows of the smaller image. Lanes are
-numbered along the row, then by strip, then by batch, so no image size leaves threads idle. There
-are two strategies, which differ in what a lane takes from a row:
+A lane walks down a strip of a few rows of the smaller image. Lanes are numbered along the row, then
+by strip, then by batch, so no image size leaves threads idle. There are two strategies, which
+differ in what a lane takes from a row:
 
 - pixel runs: some whole pixels of up to four channels, whose neighbours are then registers;
 - channel vectors: adjacent channels of one pixel. With one channel, any layout works.
 """
 
 import math
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import triton
+import triton.language as tl
 
-from .launch import THREADS_PER_WARP, Index, Launch, Pointer
+from .launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Launch, Pointer
 from .layout import Axis, Layout, index_type, merge_axes
 
 # A run holds all the channels of its pixels in registers, which run out beyond this.
@@ -21,153 +23,175 @@ _MAX_RUN_CHANNELS = 4
 
 
 class Tile(NamedTuple):
-    width: int  # pixels or channels that a lane takes from a row
+    pixels: int  # of the smaller image, in a run
     rows: int
     warps: int
 
 
-class Plane(NamedTuple):
+@dataclass(frozen=True)
+class Strip:
+    """What a kernel knows of a lane's work when it is compiled. Each field is a constexpr."""
+
+    runs: bool
+    out_pixels: int
+    channels: int
+    slots: int  # the elements a lane writes to a row, rounded up to a power of two
+    rows: int  # of the smaller image
+    extra_row: bool  # the larger image has 2n+1
+    lanes: int
+    index: tl.dtype
+
+    @classmethod
+    def of(cls, **fields: Any) -> "Strip":
+        return cls(**{name: tl.constexpr(value) for name, value in fields.items()})
+
+
+class Image(NamedTuple):
+    layout: Layout
     height: int
     width: int
     row_stride: int
     pixel_stride: int
+    channel_stride: int
+    batch_strides: tuple[int, ...]
+
+    def vector_length(self, step: int) -> int:
+        """The most elements one access can take, at any multiple of ``step`` along any row."""
+        return self.layout.vector_length(step, self.row_stride, *self.batch_strides)
 
 
 class Images(NamedTuple):
-    """A dense output and an input that differ in the sizes of two axes."""
+    """A kernel's images, by parameter name. The first is its dense output."""
 
-    layouts: tuple[Layout, Layout]
-    out: Plane
-    input: Plane
-    channels: Axis  # what lies inside a pixel of the output
-    batch: list[Axis]
+    named: dict[str, Image]
+    channels: int  # what lies inside a pixel of the output
+    batch: tuple[int, ...]
 
     @classmethod
-    def of(cls, out: Layout, input: Layout, dim: tuple[int, int]) -> "Images":
+    def of(cls, dim: tuple[int, int], **layouts: Layout) -> "Images":
+        out, *_ = every = layouts.values()
         batch = merge_axes(
-            Axis(size, (out.strides[axis], input.strides[axis]))
-            for axis, size in enumerate(input.shape)
+            Axis(size, tuple(x.strides[axis] for x in every))
+            for axis, size in enumerate(out.shape)
             if axis not in dim
         )
-        channels = batch.pop(0) if batch and batch[0].strides[0] == 1 else Axis(1, (1, 1))
+        interleaved = batch and batch[0].strides[0] == 1
+        channels = batch.pop(0) if interleaved else Axis(1, (1,) * len(every))
         # Rows and columns are filtered alike but for size 2n+1, so a transposed image swaps them.
-        sides = [sorted((out.shape[axis], input.shape[axis])) for axis in dim]
-        if out.strides[dim[0]] < out.strides[dim[1]] and all(m <= 2 * n for n, m in sides):
+        sides = [[x.shape[axis] for x in every] for axis in dim]
+        if out.strides[dim[0]] < out.strides[dim[1]] and all(max(n) <= 2 * min(n) for n in sides):
             dim = dim[::-1]
-        rows, columns = dim
-        out_plane, plane = (
-            Plane(x.shape[rows], x.shape[columns], x.strides[rows], x.strides[columns])
-            for x in (out, input)
-        )
-        return cls((out, input), out_plane, plane, channels, batch)
+        named = {
+            name: Image(
+                x,
+                *(x.shape[dim[0]], x.shape[dim[1]]),
+                *(x.strides[dim[0]], x.strides[dim[1]], channels.strides[i]),
+                tuple(axis.strides[i] for axis in batch),
+            )
+            for i, (name, x) in enumerate(layouts.items())
+        }
+        return cls(named, channels.size, tuple(axis.size for axis in batch))
+
+    @property
+    def out(self) -> Image:
+        return next(iter(self.named.values()))
 
     @property
     def itemsize(self) -> int:
-        return self.layouts[0].dtype.itemsize
+        """Of the widest dtype."""
+        return max(image.layout.dtype.itemsize for image in self.named.values())
 
     @property
     def suits_pixel_runs(self) -> bool:
-        return self.out.pixel_stride == self.channels.size <= _MAX_RUN_CHANNELS
+        return self.out.pixel_stride == self.channels <= _MAX_RUN_CHANNELS
 
-    def _input_vector(self, step: int) -> int:
-        batch_strides = (axis.strides[1] for axis in self.batch)
-        return self.layouts[1].vector_length(step, self.input.row_stride, *batch_strides)
-
-    def input_has_runs_of(self, pixels: int) -> bool:
-        """Whether input rows are whole, dense runs that load as aligned vectors of that length."""
-        dense = (self.input.pixel_stride, self.channels.strides[1]) == (self.channels.size, 1)
-        return dense and self._input_vector(self.input.width) >= pixels
-
-    def _run_columns(self, vector_loads: bool) -> tuple[Any, ...]:
-        """The input's width, pixel stride and channel stride, as constants where they may be."""
-        if vector_loads:
-            return Index(self.input.width), self.channels.size, 1
-        return tuple(
-            map(Index, (self.input.width, self.input.pixel_stride, self.channels.strides[1]))
-        )
+    def has_vectors_of(self, length: int, name: str, step: int) -> bool:
+        """Whether that image's rows are dense, and in aligned vectors at multiples of ``step``."""
+        image = self.named[name]
+        dense = (image.pixel_stride, image.channel_stride) == (self.channels, 1)
+        return dense and image.vector_length(step) >= length
 
     @property
     def store_length(self) -> int:
-        """The most elements of a dense output row that one store can take."""
-        return self.layouts[0].vector_length(self.out.width * self.channels.size)
+        """The most elements of an output row that one store should take."""
+        row_length = self.out.width * self.channels
+        return self.out.layout.vector_length(row_length, VECTOR_BYTES // self.itemsize)
 
     @property
     def channel_vector(self) -> int:
-        """The most channels that one access can take in both images."""
-        if self.channels.strides != (1, 1):
+        """The most channels that one access can take in every image."""
+        images = self.named.values()
+        if any(image.channel_stride != 1 for image in images):
             return 1
-        out_vector = self.layouts[0].vector_length(self.channels.size)
-        return min(out_vector, self._input_vector(self.input.pixel_stride))
+        return math.gcd(self.channels, *(x.vector_length(x.pixel_stride) for x in images))
 
     def launch_pixel_runs(
-        self, kernel: triton.JITFunction, tile: Tile, out_pixels: int, load_length: int, **rest: Any
+        self,
+        kernel: triton.JITFunction,
+        tile: Tile,
+        out_pixels: int,
+        load_lengths: dict[str, int],
+        **rest: Any,
     ) -> Launch:
-        """A run gives ``out_pixels``. With a ``load_length`` of 1, any input strides will do."""
-        channels, store_length = self.channels.size, self.store_length
-        return self._launch(
-            kernel,
-            tile,
-            [Axis(triton.cdiv(self.out.width, out_pixels), (0, 0))],
-            store_length,
-            load_length,
-            columns=self._run_columns(load_length > 1),
-            out_row_length=Index(self.out.width * channels, store_length),
-            PIXELS=tile.width,
-            CHANNELS=channels,
-            TILE=triton.next_power_of_2(out_pixels * channels),
-            VECTOR_LOADS=load_length > 1,
-            **rest,
-        )
+        """An input with no entry in ``load_lengths`` is read one element at a time."""
+        lengths = {next(iter(self.named)): self.store_length, **load_lengths}
+        for name, image in self.named.items():
+            if name in lengths:
+                rest |= self._arguments(name, lengths[name], 0, self.channels, None)
+            else:
+                steps = Index(image.pixel_stride), Index(image.channel_stride)
+                rest |= self._arguments(name, 1, 0, *steps)
+        row_length = Index(self.out.width * self.channels, self.store_length)
+        return self._launch(kernel, tile, out_pixels, self.channels, row_length, rest)
 
     def launch_channel_vectors(self, kernel: triton.JITFunction, tile: Tile, **rest: Any) -> Launch:
-        vector, channels = tile.width, self.channels
-        along_row = [
-            Axis(channels.size // vector, tuple(vector * step for step in channels.strides)),
-            Axis(self.out.width, (self.out.pixel_stride, 0)),
-        ]
-        return self._launch(
-            kernel,
-            tile,
-            along_row,
-            vector,
-            vector,
-            width=Index(self.input.width),
-            pixel_stride=Index(self.input.pixel_stride, vector),
-            VECTOR=vector,
-            **rest,
-        )
+        vector = self.channel_vector
+        for name, image in self.named.items():
+            # A stride that is never taken could pass the span, and so the index type.
+            advance = Index(vector * image.channel_stride * (self.channels > vector), vector)
+            rest |= self._arguments(name, vector, advance, Index(image.pixel_stride, vector), None)
+        return self._launch(kernel, tile, 1, vector, None, rest)
+
+    def _arguments(self, name: str, vector: int, advance: Any, *steps: Any) -> dict[str, Any]:
+        """An image's pointer and view. ``vector`` divides its address and its strides."""
+        image = self.named[name]
+        height = min(image.height, 2 * self._low)
+        lane_strides = (advance, 0, 0, *(Index(step, vector) for step in image.batch_strides))
+        strides = (lane_strides, Index(image.row_stride, vector), *steps)
+        return {
+            name: Pointer(image.layout.dtype, vector * image.layout.dtype.itemsize),
+            f"{name}_view": (Index(height), Index(image.width), *strides),
+        }
+
+    @property
+    def _low(self) -> int:
+        return min(image.height for image in self.named.values())
 
     def _launch(
         self,
         kernel: triton.JITFunction,
         tile: Tile,
-        along_row: list[Axis],
-        out_vector: int,
-        vector: int,
-        **rest: Any,
+        out_pixels: int,
+        channels: int,
+        row_length: Index | None,
+        arguments: dict[str, Any],
     ) -> Launch:
-        """``out_vector`` divides the output's address and strides, and ``vector`` the input's."""
-        low, high = sorted((self.out.height, self.input.height))
-        axes = [*along_row, Axis(triton.cdiv(low, tile.rows), (0, 0)), *self.batch]
-        lanes, program_lanes = math.prod(axis.size for axis in axes), tile.warps * THREADS_PER_WARP
-        dtype = self.layouts[0].dtype
-        return Launch(
-            kernel,
-            triton.cdiv(lanes, program_lanes),
-            tile.warps,
-            out=Pointer(dtype, out_vector * dtype.itemsize),
-            input=Pointer(dtype, vector * dtype.itemsize),
-            grid=(
-                Index(lanes),
-                tuple(Index(axis.size) for axis in axes),
-                tuple(Index(axis.strides[0], out_vector) for axis in axes),
-                tuple(Index(axis.strides[1], vector) for axis in axes),
-            ),
-            out_rows=(Index(self.out.height), Index(self.out.row_stride, out_vector)),
-            rows=(Index(self.input.height), Index(self.input.row_stride, vector)),
-            ROWS=tile.rows,
-            LANES=program_lanes,
-            EXTRA_ROW=high > 2 * low,
-            INDEX=index_type(self.layouts),
-            **rest,
+        lanes = tile.warps * THREADS_PER_WARP
+        index = index_type([image.layout for image in self.named.values()])
+        strip = Strip.of(
+            runs=row_length is not None,
+            out_pixels=out_pixels,
+            channels=channels,
+            slots=triton.next_power_of_2(out_pixels * channels),
+            rows=tile.rows,
+            extra_row=any(image.height > 2 * self._low for image in self.named.values()),
+            lanes=lanes,
+            index=index,
         )
+        vectors = self.channels // channels
+        sizes = [triton.cdiv(self.out.width, out_pixels), triton.cdiv(self._low, tile.rows)]
+        sizes += self.batch
+        count = vectors * math.prod(sizes)
+        axes = (1 if strip.runs else Index(vectors), *map(Index, sizes))
+        arguments |= {"grid": (Index(count), axes, row_length), "STRIP": strip}
+        return Launch(kernel, triton.cdiv(count, lanes), tile.warps, index, **arguments)

@@ -1,26 +1,24 @@
 """The back end in plain torch. It has the planners of ``triton_kernels``, but ignores layouts."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._jobs import Fill
-from . import formulas, gradients
-from .pyramid import upsampled, upsampling_adjoint
+from .._rules.pyramid import image_size
+from . import formulas, gradients, loss, pyramid
 
 NAME = "plain-torch reference"
 
+Dim = tuple[int, int]
 Operands = Sequence[Tensor | float]
 
 
 def plan_pointwise(name: str, out: Tensor, inputs: Operands, compute: torch.dtype) -> Fill:
-    @torch.no_grad()
-    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        outputs[0].copy_(getattr(formulas, name)(*args, compute, outputs[0].dtype))
-
-    return fill
+    result = out.dtype
+    return _storing(lambda a, b: getattr(formulas, name)(a, b, compute, result))
 
 
 def plan_pointwise_gradients(
@@ -41,21 +39,55 @@ def plan_pointwise_gradients(
     return fill
 
 
-def plan_pyr_up(out: Tensor, input: Tensor, dim: tuple[int, int], half_even: bool) -> Fill:
-    size = out.shape[dim[0]], out.shape[dim[1]]
+def _storing(formula: Callable[..., Tensor]) -> Fill:
+    """``formula`` takes the op's positional arguments."""
 
     @torch.no_grad()
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        outputs[0].copy_(upsampled(args[0], size, dim, half_even))
+        outputs[0].copy_(formula(*args))
 
     return fill
 
 
-def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: tuple[int, int]) -> Fill:
-    size = out.shape[dim[0]], out.shape[dim[1]]
+def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> Fill:
+    size = image_size(out, dim)
+    return _storing(lambda input, *_: pyramid.upsampled(input, size, dim, half_even))
 
+
+def plan_pyr_down(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> Fill:
+    return _storing(lambda input: pyramid.downsampled(input, dim, half_even))
+
+
+def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
+    size = image_size(out, dim)
+    return _storing(lambda grad, *_: pyramid.upsampling_adjoint(grad, size, dim))
+
+
+def plan_pyr_down_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
+    size = image_size(out, dim)
+    return _storing(lambda grad, *_: pyramid.downsampling_adjoint(grad, size, dim))
+
+
+def plan_pyr_up_add(out: Tensor, input: Tensor, base: Tensor, dim: Dim, subtract: bool) -> Fill:
+    size, dtype = image_size(out, dim), out.dtype
+
+    def formula(input: Tensor, base: Tensor, *_: Any) -> Tensor:
+        return pyramid.added(base, pyramid.upsampled(input, size, dim, False), subtract, dtype)
+
+    return _storing(formula)
+
+
+def plan_laplacian_loss(
+    outputs: Sequence[Tensor], input: Tensor, target: Tensor, weights: Sequence[float], dim: Dim
+) -> Fill:
     @torch.no_grad()
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        outputs[0].copy_(upsampling_adjoint(args[0], size, dim))
+        loss.loss_and_signs(outputs, args[0], args[1], weights, dim)
 
     return fill
+
+
+def plan_laplacian_loss_gradient(
+    out: Tensor, grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], dim: Dim
+) -> Fill:
+    return _storing(lambda grad, signs, *_: loss.loss_gradient(grad, signs, weights, dim))

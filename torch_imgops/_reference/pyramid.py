@@ -1,7 +1,11 @@
-"""pyr_up and its adjoint in torch arithmetic."""
+"""pyr_up, pyr_down and their adjoints in torch arithmetic."""
+
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+
+from .formulas import saturate
 
 # For size 2n+1, OpenCV repeats the last column, but the row before the last.
 REPEATED_ROW, REPEATED_COLUMN = -2, -1
@@ -14,10 +18,12 @@ def even_and_odd(before: Tensor, x: Tensor, after: Tensor) -> list[Tensor]:
     return [before + after + x * 6, (x + after) * 4]
 
 
-def rounded(total: Tensor, half_even: bool) -> Tensor:
+def rounded(total: Tensor, shift: int, half_even: bool) -> Tensor:
+    """Divide an integer sum by ``2**shift``."""
     if total.is_floating_point():
         return total
-    return (total + (31 + ((total >> 6) & 1) if half_even else 32)) >> 6
+    half = 1 << (shift - 1)
+    return (total + (half - 1 + ((total >> shift) & 1) if half_even else half)) >> shift
 
 
 def upsampled(
@@ -25,7 +31,12 @@ def upsampled(
 ) -> Tensor:
     total = _upsample_axis(input.to(accumulator(input.dtype)), dim[1], size[1], REPEATED_COLUMN)
     total = _upsample_axis(total, dim[0], size[0], REPEATED_ROW)
-    return rounded(total, half_even).to(input.dtype)
+    return rounded(total, 6, half_even).to(input.dtype)
+
+
+def added(base: Tensor, up: Tensor, subtract: bool, result: torch.dtype) -> Tensor:
+    base, up = (x.to(accumulator(result)) for x in (base, up))
+    return saturate(base - up if subtract else base + up, result)
 
 
 def upsampling_adjoint(grad: Tensor, input_size: tuple[int, int], dim: tuple[int, int]) -> Tensor:
@@ -68,3 +79,46 @@ def _adjoint_axis(grad: Tensor, axis: int, n: int, repeated: int) -> Tensor:
     total[1:] += to_after[:-1]
     total[-1] += to_after[-1]
     return total.movedim(0, axis)
+
+
+def five_taps(taps: Sequence[Tensor]) -> Tensor:
+    """Integers come back times 16."""
+    if taps[2].is_floating_point():
+        outer, inner = taps[0] * 0.0625 + taps[4] * 0.0625, taps[1] * 0.25 + taps[3] * 0.25
+        return (outer + inner) + taps[2] * 0.375
+    return (taps[0] + taps[4]) + (taps[1] + taps[3]) * 4 + taps[2] * 6
+
+
+def downsampled(input: Tensor, dim: tuple[int, int], half_even: bool) -> Tensor:
+    # An 8-bit image's sum can pass int16.
+    total = input.to(torch.promote_types(accumulator(input.dtype), torch.int32))
+    total = _downsample_axis(_downsample_axis(total, dim[1]), dim[0])
+    return rounded(total, 8, half_even).to(input.dtype)
+
+
+def downsampling_adjoint(grad: Tensor, input_size: tuple[int, int], dim: tuple[int, int]) -> Tensor:
+    total = _spread_axis(grad.to(accumulator(grad.dtype)), dim[0], input_size[0])
+    return _spread_axis(total, dim[1], input_size[1]).to(grad.dtype)
+
+
+def _padding(n: int) -> dict[int, int]:
+    """For the two positions beyond each end, the sample that is mirrored there."""
+    return {i: max(n - 1 - abs(n - 1 - abs(i)), 0) for i in (-2, -1, n, n + 1)}
+
+
+def _downsample_axis(x: Tensor, axis: int) -> Tensor:
+    n = x.shape[axis]
+    edges = [x.narrow(axis, i, 1) for i in _padding(n).values()]
+    padded = torch.cat([*edges[:2], x, *edges[2:]], axis).movedim(axis, 0)
+    return five_taps([padded[i : i + n : 2] for i in range(5)]).movedim(0, axis)
+
+
+def _spread_axis(grad: Tensor, axis: int, n: int) -> Tensor:
+    """The steps of `_downsample_axis` backwards."""
+    grad = grad.movedim(axis, 0)
+    padded = grad.new_zeros(n + 4, *grad.shape[1:])
+    for i, weight in enumerate((1, 4, 6, 4, 1)):
+        padded[i : i + n : 2] += grad * (weight / 16)
+    for outside, mirrored in _padding(n).items():
+        padded[mirrored + 2] += padded[outside + 2]
+    return padded[2:-2].movedim(0, axis)

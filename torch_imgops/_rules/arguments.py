@@ -11,6 +11,8 @@ from torch.fx import Proxy
 # Under torch.fx a proxy stands for any value. The op checks the real one.
 TENSORS = (Tensor, Proxy)
 
+_MAX_LEVELS = 32
+
 
 def _describe(value: Any) -> str:
     kind = type(value)
@@ -38,11 +40,11 @@ def tensor_or_number(op: str, name: str, value: Any) -> Any:
 
 
 def _is_integer(value: Any) -> bool:
-    integers = (int, torch.SymInt, Proxy, numbers.Integral)
-    return isinstance(value, integers) and not isinstance(value, bool)
+    kinds = (int, torch.SymInt, Proxy, numbers.Integral)
+    return isinstance(value, kinds) and not isinstance(value, bool)
 
 
-def _integers(op: str, name: str, value: Any) -> Any:
+def integers(op: str, name: str, value: Any) -> Any:
     if isinstance(value, Proxy):
         return value
     if not isinstance(value, (tuple, list)) or not all(_is_integer(item) for item in value):
@@ -69,4 +71,35 @@ def pyramid(
     tensor(op, "input", input)
     if not isinstance(rounding, str):
         raise TypeError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
-    return None if size is None else _integers(op, "size", size), _integers(op, "dim", dim)
+    return None if size is None else integers(op, "size", size), integers(op, "dim", dim)
+
+
+def levels(op: str, value: Any) -> int:
+    if isinstance(value, Proxy) or not _is_integer(value):
+        raise TypeError(f"{op}: levels must be an int, got {value!r}")
+    if not 1 <= value <= _MAX_LEVELS:
+        raise ValueError(f"{op}: levels must be from 1 to {_MAX_LEVELS}, got {value}")
+    return int(value)
+
+
+def list_of_levels(op: str, value: Any) -> None:
+    if not isinstance(value, (tuple, list)):
+        raise TypeError(f"{op}: pyramid must be a list of Tensors, got {_describe(value)}")
+    if not 1 <= len(value) <= _MAX_LEVELS:
+        raise ValueError(f"{op}: pyramid must have 1 to {_MAX_LEVELS} levels, got {len(value)}")
+    for i, level in enumerate(value):
+        tensor(op, f"pyramid[{i}]", level)
+
+
+def weights(op: str, value: Any, count: int) -> list[float]:
+    if value is None:
+        return [1.0] * count
+    if not isinstance(value, (tuple, list)) or not all(isinstance(x, numbers.Real) for x in value):
+        hint = "; convert it with .tolist()" if hasattr(value, "tolist") else ""
+        raise TypeError(f"{op}: weights must be a tuple of numbers, got {value!r}{hint}")
+    if len(value) != count:
+        raise ValueError(
+            f"{op}: weights must have one number for each of the {count} levels, the low-pass "
+            f"included; got {len(value)}"
+        )
+    return [float(x) for x in value]

@@ -10,6 +10,10 @@ _SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
 _UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
 POINTWISE = (torch.bool, *_UNSIGNED, *_SIGNED, *FLOATS)
 PYRAMID = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, *FLOATS)
+_WIDER_SIGNED = {
+    **dict.fromkeys((torch.uint8, torch.int8), torch.int16),
+    **dict.fromkeys((torch.uint16, torch.int16), torch.int32),
+}
 
 INTEGER_RANGES = {
     torch.bool: (0, 1),
@@ -20,13 +24,20 @@ INTEGER_RANGES = {
 def check(op: str, name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]) -> None:
     if dtype not in allowed:
         names = ", ".join(str(each).removeprefix("torch.") for each in allowed)
-        raise TypeError(f"{op}: {name} must be one of {names}; got {dtype}")
+        choice = "one of " if len(allowed) > 1 else ""
+        raise TypeError(f"{op}: {name} must be {choice}{names}; got {dtype}")
 
 
 def check_tensor(op: str, name: str, tensor: Tensor, allowed: Sequence[torch.dtype]) -> None:
     check(op, f"the dtype of {name}", tensor.dtype, allowed)
     if tensor.layout != torch.strided:
         raise TypeError(f"{op}: {name} must be a strided tensor, got {tensor.layout}")
+
+
+def laplacian(dtype: torch.dtype) -> torch.dtype:
+    """The dtype of a Laplacian pyramid's levels, which holds any difference of two pixels."""
+    check("laplacian_pyramid", "the dtype of input", dtype, (*_WIDER_SIGNED, *FLOATS))
+    return _WIDER_SIGNED.get(dtype, dtype)
 
 
 def promoted(op: str, input: Tensor, other: Tensor | float) -> torch.dtype:

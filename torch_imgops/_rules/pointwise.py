@@ -73,12 +73,12 @@ def _result_geometry(op: str, *operands: Tensor | float) -> tuple[Sizes, Sizes, 
     devices = [x.device for x in tensors if x.dim() or x.device.type != "cpu"]
     for device in devices:
         if device != devices[0]:
-            raise _mixed_devices(op, devices[0], "other", device)
+            raise mixed_devices(op, devices[0], "other", device)
     device = devices[0] if devices else tensors[0].device
     return shape, dense_strides(shape, memory_order(shape, *telling)), device
 
 
-def _mixed_devices(op: str, device: torch.device, name: str, other: torch.device) -> RuntimeError:
+def mixed_devices(op: str, device: torch.device, name: str, other: torch.device) -> RuntimeError:
     return RuntimeError(
         f"{op}: Expected all tensors to be on the same device, but got {name} on {other} "
         f"beside {device}"
@@ -115,6 +115,6 @@ def _check_out(
     elif out.dtype != operands:
         raise TypeError(f"{op}: out must have the result's dtype {operands}, got {out.dtype}")
     if out.device != device:
-        raise _mixed_devices(op, device, "out", out.device)
+        raise mixed_devices(op, device, "out", out.device)
     if tuple(out.shape) != shape:
         raise ValueError(f"{op}: out must have the result's shape {shape}, got {tuple(out.shape)}")

@@ -1,4 +1,4 @@
-"""The rules of pyr_up."""
+"""The rules of pyr_up, pyr_down and the steps between a pyramid's levels."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from . import dtypes
 from .memory_order import dense_strides, memory_order
+from .pointwise import mixed_devices
 from .symbolic import is_certainly
 
 
@@ -27,33 +28,100 @@ def prepare_pyr_up(
     rounding: str = "half_up",
 ) -> Call:
     """Check a call, reading no data, and allocate its result."""
-    dtypes.check_tensor("pyr_up", "input", input, dtypes.PYRAMID)
-    rows, columns = image_axes("pyr_up", input, dim)
-    if rounding not in ("half_up", "half_even"):
-        raise ValueError(f"pyr_up: rounding must be 'half_up' or 'half_even', got {rounding!r}")
-    size = _upsampled_size(input.shape[rows], input.shape[columns], size)
-    return Call(_resized(input, (rows, columns), size), (rows, columns), rounding == "half_even")
+    axes, half_even = _check_filter("pyr_up", input, dim, rounding)
+    size = _upsampled_size(*image_size(input, axes), size)
+    return Call(resized(input, axes, size), axes, half_even)
+
+
+def prepare_pyr_down(
+    input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up"
+) -> Call:
+    axes, half_even = _check_filter("pyr_down", input, dim, rounding)
+    return Call(resized(input, axes, halved(image_size(input, axes))), axes, half_even)
 
 
 def prepare_pyr_up_backward(grad: Tensor, input_size: Sequence[int], dim: Sequence[int]) -> Call:
     dtypes.check_tensor("pyr_up", "grad", grad, dtypes.FLOATS)
-    rows, columns = image_axes("pyr_up", grad, dim)
-    _upsampled_size(input_size[0], input_size[1], (grad.shape[rows], grad.shape[columns]))
-    return Call(_resized(grad, (rows, columns), input_size), (rows, columns), False)
+    axes = image_axes("pyr_up", grad, dim)
+    _upsampled_size(input_size[0], input_size[1], image_size(grad, axes))
+    return Call(resized(grad, axes, input_size), axes, False)
 
 
-def _resized(image: Tensor, dim: tuple[int, int], size: Sequence[int]) -> Tensor:
-    shape = list(image.shape)
-    shape[dim[0]], shape[dim[1]] = size
+def prepare_pyr_down_backward(grad: Tensor, input_size: Sequence[int], dim: Sequence[int]) -> Call:
+    dtypes.check_tensor("pyr_down", "grad", grad, dtypes.FLOATS)
+    axes = image_axes("pyr_down", grad, dim)
+    out = resized(grad, axes, input_size)
+    check_next_level("pyr_down", "grad", grad, out, axes)
+    return Call(out, axes, False)
+
+
+def prepare_pyr_up_add(input: Tensor, base: Tensor, dim: Sequence[int], subtract: bool) -> Call:
+    """A difference gets the dtype of a Laplacian level. The result lies in memory as ``base``."""
+    op = "laplacian_pyramid" if subtract else "collapse_pyramid"
+    dtypes.check_tensor(op, "a level", base, dtypes.PYRAMID)
+    axes = image_axes(op, base, dim)
+    check_next_level(op, "the next level", input, base, axes)
+    dtype = dtypes.laplacian(base.dtype) if subtract else base.dtype
+    return Call(resized(base, axes, image_size(base, axes), dtype), axes, False)
+
+
+def _check_filter(
+    op: str, input: Tensor, dim: Sequence[int], rounding: str
+) -> tuple[tuple[int, int], bool]:
+    dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
+    axes = image_axes(op, input, dim)
+    if rounding not in ("half_up", "half_even"):
+        raise ValueError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
+    return axes, rounding == "half_even"
+
+
+def check_next_level(
+    op: str, name: str, coarse: Tensor, fine: Tensor, axes: tuple[int, int]
+) -> None:
+    """``coarse`` must look like ``pyr_down(fine)``."""
+    dtypes.check_tensor(op, name, coarse, (fine.dtype,))
+    check_same_device(op, name, coarse, fine)
+    shape = with_size(fine.shape, axes, halved(image_size(fine, axes)))
+    if tuple(coarse.shape) != shape:
+        raise ValueError(
+            f"{op}: {name} must have shape {shape}, which halves {tuple(fine.shape)} on "
+            f"dim={axes}, rounding up; got {tuple(coarse.shape)}"
+        )
+
+
+def check_same_device(op: str, name: str, tensor: Tensor, beside: Tensor) -> None:
+    if tensor.device != beside.device:
+        raise mixed_devices(op, beside.device, name, tensor.device)
+
+
+def image_size(image: Tensor, dim: Sequence[int]) -> tuple[int, int]:
+    return image.shape[dim[0]], image.shape[dim[1]]
+
+
+def halved(size: Sequence[int]) -> tuple[int, int]:
+    return (size[0] + 1) // 2, (size[1] + 1) // 2
+
+
+def with_size(shape: Sequence[int], dim: tuple[int, int], size: Sequence[int]) -> tuple[int, ...]:
+    result = list(shape)
+    result[dim[0]], result[dim[1]] = size
+    return tuple(result)
+
+
+def resized(
+    image: Tensor, dim: tuple[int, int], size: Sequence[int], dtype: torch.dtype | None = None
+) -> Tensor:
+    """A new dense tensor in the memory order of ``image``."""
+    shape = with_size(image.shape, dim, size)
     strides = dense_strides(shape, memory_order(image.shape, image.stride()))
-    return torch.empty_strided(shape, strides, dtype=image.dtype, device=image.device)
+    return torch.empty_strided(shape, strides, dtype=dtype or image.dtype, device=image.device)
 
 
-def image_axes(op: str, input: Tensor, dim: Sequence[int]) -> tuple[int, int]:
+def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") -> tuple[int, int]:
     """The row and column axes, counted from the front."""
     rank = input.dim()
     if rank < 2:
-        raise ValueError(f"{op}: input must have at least 2 axes, got shape {tuple(input.shape)}")
+        raise ValueError(f"{op}: {name} must have at least 2 axes, got shape {tuple(input.shape)}")
     if len(dim) != 2 or not all(-rank <= d < rank for d in dim) or dim[0] % rank == dim[1] % rank:
         raise ValueError(
             f"{op}: dim must name two different axes from {-rank} to {rank - 1}, got {tuple(dim)}"
@@ -61,7 +129,7 @@ def image_axes(op: str, input: Tensor, dim: Sequence[int]) -> tuple[int, int]:
     rows, columns = dim[0] % rank, dim[1] % rank
     if is_certainly(input.shape[rows] == 0) or is_certainly(input.shape[columns] == 0):
         raise ValueError(
-            f"{op}: input must have at least one row and one column, "
+            f"{op}: {name} must have at least one row and one column, "
             f"got shape {tuple(input.shape)} with dim={tuple(dim)}"
         )
     return rows, columns

@@ -1,0 +1,43 @@
+"""Meets the ONNX exporter and DTensor, whose tensors are of classes of their own."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._torch_private import Operator
+
+onnx_forms: dict[Operator, Callable[..., Any]] = {}
+
+_DTENSOR = "torch.distributed.tensor"
+
+
+def register_sharding_if_needed() -> None:
+    """DTensor takes a second to import, so the rules wait until the program has done that."""
+    if _DTENSOR in sys.modules and f"{__package__}._sharding" not in sys.modules:
+        importlib.import_module("._sharding", __package__)
+
+
+def is_dtensor(x: Tensor) -> bool:
+    return _DTENSOR in sys.modules and isinstance(x, sys.modules[_DTENSOR].DTensor)
+
+
+def is_exporting_to_onnx() -> bool:
+    # The first test spares eager calls the import of torch.onnx.
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+def intercept(op: Operator, proceed: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    if type(args[0]) is not Tensor and not torch.compiler.is_dynamo_compiling():
+        if op in onnx_forms and is_exporting_to_onnx():
+            return onnx_forms[op](*args, **options)
+        register_sharding_if_needed()
+    return proceed(*args, **options)
+
+
+def call(op: Operator, *args: Any, **options: Any) -> Any:
+    """How the public functions call an op: inference mode skips its own `intercept`."""
+    return intercept(op, op, *args, **options)

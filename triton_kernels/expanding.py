@@ -1,0 +1,96 @@
+"""Filters a strip of the smaller image into twice its rows and columns.
+
+Each input row is filtered once along its length, and then serves three pairs of output rows.
+"""
+
+import triton
+import triton.language as tl
+
+from .lanes import origin
+from .registers import stack, unstack, widen
+
+
+@triton.jit
+def _reflect(index: tl.tensor, size: tl.tensor) -> tl.tensor:
+    """OpenCV's border for pyrUp: mirrored at the start, repeated at the end."""
+    return tl.minimum(tl.abs(index), size - 1)
+
+
+@triton.jit
+def _load_run(source: tl.tensor, view: tl.tuple, first: tl.tensor, STRIP: tl.constexpr) -> tl.tuple:
+    """The channels of a run of pixels from ``first`` on, and of one more pixel on each side."""
+    PIXELS: tl.constexpr = STRIP.out_pixels // 2
+    values: tl.tuple = ()
+    for pixel in tl.static_range(-1, PIXELS + 1):
+        if view[5] is not None or pixel == -1 or pixel == PIXELS:
+            start = source + _reflect(first + pixel, view[1]) * view[4]
+            for channel in tl.static_range(STRIP.channels):
+                step = channel if view[5] is None else channel * view[5]
+                values = values + (tl.load(start + step),)
+        elif pixel == 0:
+            run = (source + first * STRIP.channels)[:, None] + tl.arange(0, PIXELS)[None, :]
+            for vector in tl.static_range(STRIP.channels):
+                values = values + unstack(tl.load(run + vector * PIXELS))
+    return values
+
+
+@triton.jit
+def _filter_run(
+    source: tl.tensor,
+    view: tl.tuple,
+    run: tl.tensor,
+    out_width: tl.tensor,
+    TAPS: tl.constexpr,
+    STRIP: tl.constexpr,
+) -> tl.tensor:
+    CHANNELS: tl.constexpr = STRIP.channels
+    first = run * (STRIP.out_pixels // 2)
+    values = [widen(value) for value in _load_run(source, view, first, STRIP)]
+    filtered: tl.tuple = ()
+    for i in tl.static_range(STRIP.out_pixels // 2):
+        for parity in tl.static_range(2):
+            for j in tl.static_range(i * CHANNELS, (i + 1) * CHANNELS):
+                taps = values[j : j + 2 * CHANNELS + 1 : CHANNELS]
+                filtered = filtered + (TAPS(*taps, first + i, out_width)[parity],)
+    return stack(filtered, STRIP.slots)
+
+
+@triton.jit
+def _filter_vector(
+    source: tl.tensor,
+    view: tl.tuple,
+    column: tl.tensor,
+    out_width: tl.tensor,
+    TAPS: tl.constexpr,
+    STRIP: tl.constexpr,
+) -> tl.tensor:
+    channels, pixel = source[:, None] + tl.arange(0, STRIP.slots)[None, :], column[:, None] >> 1
+    taps: tl.tuple = ()
+    for shift in tl.static_range(-1, 2):
+        taps = taps + (widen(tl.load(channels + _reflect(pixel + shift, view[1]) * view[4])),)
+    even, odd = TAPS(*taps, pixel, out_width)
+    return tl.where((column[:, None] & 1) == 0, even, odd)
+
+
+@triton.jit
+def expand(
+    image: tl.tensor,
+    view: tl.tuple,
+    out_view: tl.tuple,
+    lanes: tl.tuple,
+    TAPS: tl.constexpr,
+    STRIP: tl.constexpr,
+) -> tl.tuple:
+    """A ``[lanes, slots]`` tile for each of the strip's output rows, in the accumulator's type."""
+    source, column, first_row = origin(image, view, lanes), lanes[0][1], lanes[0][2] * STRIP.rows
+    filtered: tl.tuple = ()
+    for i in tl.static_range(-1, STRIP.rows + 1):
+        start = source + _reflect(first_row + i, view[0]) * view[3]
+        if STRIP.runs:
+            filtered = filtered + (_filter_run(start, view, column, out_view[1], TAPS, STRIP),)
+        else:
+            filtered = filtered + (_filter_vector(start, view, column, out_view[1], TAPS, STRIP),)
+    tiles: tl.tuple = ()
+    for i in tl.static_range(STRIP.rows):
+        tiles = tiles + TAPS(*filtered[i : i + 3], first_row[:, None] + i, out_view[0])
+    return tiles

@@ -1,0 +1,120 @@
+"""The kernels of pyr_up and pyr_down. ``lanes.py`` says what views and grids are.
+
+Every load comes before the first store, or the compiler could not overlap them.
+"""
+
+import triton
+import triton.language as tl
+
+from . import taps
+from .expanding import expand
+from .formulas import saturate
+from .lanes import load_rows, locate, store_row, store_rows, strip_row
+from .registers import widen
+from .shrinking import filter_row, shrink
+
+
+@triton.jit
+def pyr_up(
+    out: tl.tensor,
+    input: tl.tensor,
+    out_view: tl.tuple,
+    input_view: tl.tuple,
+    grid: tl.tuple,
+    STRIP: tl.constexpr,
+    HALF_EVEN: tl.constexpr,
+) -> None:
+    lanes = locate(grid, STRIP)
+    sums = expand(input, input_view, out_view, lanes, taps.up, STRIP)
+    tiles = [taps.rounded(total, 6, HALF_EVEN) for total in sums]
+    store_rows(out, out_view, lanes, tiles, STRIP)
+    if STRIP.extra_row:  # it repeats row 2n-2
+        for i in tl.static_range(0, len(tiles), 2):
+            row, exists = strip_row(out_view, lanes, i, len(tiles))
+            is_last = exists & (row + 2 == out_view[0])
+            store_row(out, out_view, lanes, row + 2, is_last, tiles[i], STRIP)
+
+
+@triton.jit
+def pyr_up_add(
+    out: tl.tensor,
+    input: tl.tensor,
+    base: tl.tensor,
+    out_view: tl.tuple,
+    input_view: tl.tuple,
+    base_view: tl.tuple,
+    grid: tl.tuple,
+    STRIP: tl.constexpr,
+    SUBTRACT: tl.constexpr,
+) -> None:
+    lanes = locate(grid, STRIP)
+    bases = load_rows(base, base_view, lanes, STRIP)
+    sums = expand(input, input_view, out_view, lanes, taps.up, STRIP)
+    tiles: tl.tuple = ()
+    for i in tl.static_range(len(sums)):
+        # Rounded as if it had been stored, so that fusing changes no bit.
+        up = widen(taps.rounded(sums[i], 6, False).to(input.dtype.element_ty))
+        exact = widen(bases[i]) - up if SUBTRACT else widen(bases[i]) + up
+        tiles = tiles + (saturate(exact, out.dtype.element_ty),)
+    store_rows(out, out_view, lanes, tiles, STRIP)
+
+
+@triton.jit
+def pyr_up_adjoint(
+    out: tl.tensor,
+    input: tl.tensor,
+    out_view: tl.tuple,
+    input_view: tl.tuple,
+    grid: tl.tuple,
+    STRIP: tl.constexpr,
+) -> None:
+    lanes, height = locate(grid, STRIP), out_view[0]
+    tiles = shrink((input, input_view, None), out, out_view, lanes, taps.up_adjoint, False, STRIP)
+    if STRIP.extra_row:  # it repeats row 2n-2, so it shares that row's taps
+        near = (lanes[0][2] + 1) * STRIP.rows >= height - 1
+        extra = filter_row(
+            (input, input_view, None),
+            2 * height,
+            near,
+            out,
+            out_view,
+            lanes,
+            taps.up_adjoint,
+            False,
+            STRIP,
+        )
+        without, tiles = tiles, ()
+        for i in tl.static_range(STRIP.rows):
+            row = strip_row(out_view, lanes, i, STRIP.rows)[0]
+            weight = tl.where(row < height - 1, 0.125, tl.where(height == 1, 1.0, 0.875))
+            tiles = tiles + (tl.where(row >= height - 2, without[i] + extra * weight, without[i]),)
+    store_rows(out, out_view, lanes, tiles, STRIP)
+
+
+@triton.jit
+def pyr_down(
+    out: tl.tensor,
+    input: tl.tensor,
+    out_view: tl.tuple,
+    input_view: tl.tuple,
+    grid: tl.tuple,
+    STRIP: tl.constexpr,
+    HALF_EVEN: tl.constexpr,
+) -> None:
+    lanes = locate(grid, STRIP)
+    sums = shrink((input, input_view, None), out, out_view, lanes, taps.down, True, STRIP)
+    store_rows(out, out_view, lanes, [taps.rounded(total, 8, HALF_EVEN) for total in sums], STRIP)
+
+
+@triton.jit
+def pyr_down_adjoint(
+    out: tl.tensor,
+    input: tl.tensor,
+    out_view: tl.tuple,
+    input_view: tl.tuple,
+    grid: tl.tuple,
+    STRIP: tl.constexpr,
+) -> None:
+    lanes = locate(grid, STRIP)
+    tiles = expand(input, input_view, out_view, lanes, taps.down_adjoint, STRIP)
+    store_rows(out, out_view, lanes, tiles, STRIP)
