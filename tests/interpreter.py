@@ -15,6 +15,17 @@ def _convert_float(data, source, target, rounding):
     return torch.tensor(np.array(data)).view(torch.bfloat16).float().numpy()
 
 
+_call_after_patching = interpreter.InterpretedFunction.__call__
+
+
+def _call(function, *args, **options):
+    """The interpreter patches ``tl`` anew for each device function, which takes most of its time."""
+    if function.fn.__module__.startswith(triton_kernels.__name__):
+        return function.rewrite()(*args, **options)
+    return _call_after_patching(function, *args, **options)
+
+
 def use_interpreter(monkeypatch, backend_module):
     monkeypatch.setattr(backend_module, "for_device", lambda device: triton_kernels)
     monkeypatch.setattr(interpreter, "_convert_float", _convert_float)
+    monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", _call)

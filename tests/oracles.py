@@ -1,10 +1,12 @@
 """Expected values, from cv2, Python's exact integers and torch's own ops."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 from .support import limits
 
@@ -70,51 +72,127 @@ def upsampling_matrix(n, size, is_height):
     return matrix
 
 
-def pyr_up_sum(image, size=None, dim=(-2, -1)):
-    """The 2-D sum before its division by 64: exact for integers, in long double for floats."""
+def downsampling_matrix(n):
+    """The integer weights, out of 16, that halve ``n`` samples."""
+    source = np.pad(np.arange(n), 2, mode="reflect")
+    matrix = np.zeros(((n + 1) // 2, n), dtype=np.int64)
+    for row, weights in enumerate(matrix):
+        np.add.at(weights, source[2 * row : 2 * row + 5], [1, 4, 6, 4, 1])
+    return matrix
+
+
+SCALES = {"pyr_up": 8, "pyr_down": 16}
+
+
+def _matrices(name, height, width, size):
+    if name == "pyr_down":
+        return downsampling_matrix(height), downsampling_matrix(width)
+    rows, columns = size or (2 * height, 2 * width)
+    return upsampling_matrix(height, rows, True), upsampling_matrix(width, columns, False)
+
+
+def filter_sum(name, image, size=None, dim=(-2, -1)):
+    """The 2-D sum before its division: exact for integers, in long double for floats."""
     planes = image.detach().cpu().movedim(dim, (-2, -1))
     if image.is_floating_point():
         planes = planes.double().numpy().astype(np.longdouble)
     else:
         planes = planes.long().numpy()
-    height, width = planes.shape[-2:]
-    rows, columns = size or (2 * height, 2 * width)
-    total = (
-        upsampling_matrix(height, rows, True) @ planes @ upsampling_matrix(width, columns, False).T
-    )
-    return np.moveaxis(total, (-2, -1), dim)
+    left, right = _matrices(name, *planes.shape[-2:], size)
+    return np.moveaxis(left @ planes @ right.T, (-2, -1), dim)
 
 
-def dense_pyr_up(image, size=None, dim=(-2, -1)):
+def dense_filter(name, image, size=None, dim=(-2, -1)):
     """As two matrix products, which torch can differentiate."""
     planes = image.movedim(dim, (-2, -1))
-    height, width = planes.shape[-2:]
-    rows, columns = size or (2 * height, 2 * width)
     left, right = (
-        torch.tensor(upsampling_matrix(*shape) / 8, dtype=image.dtype, device=image.device)
-        for shape in [(height, rows, True), (width, columns, False)]
+        torch.tensor(matrix / SCALES[name], dtype=image.dtype, device=image.device)
+        for matrix in _matrices(name, *planes.shape[-2:], size)
     )
     return (left @ planes @ right.T).movedim((-2, -1), dim)
 
 
-TWINS = SimpleNamespace(**TORCH_TWINS, pyr_up=dense_pyr_up)
+dense_pyr_up, dense_pyr_down = partial(dense_filter, "pyr_up"), partial(dense_filter, "pyr_down")
 
 
-def assert_is_pyr_up(result, image, size=None, dim=(-2, -1), rounding="half_up"):
+def bands_by(down, up, image, levels, dim=(-2, -1)):
+    """The Laplacian pyramid from its definition."""
+    bands = []
+    for _ in range(levels - 1):
+        coarse = down(image)
+        bands.append(image - up(coarse, [image.shape[axis] for axis in dim]))
+        image = coarse
+    return [*bands, image]
+
+
+def dense_laplacian_pyramid(image, levels, dim=(-2, -1)):
+    return bands_by(
+        partial(dense_pyr_down, dim=dim), partial(dense_pyr_up, dim=dim), image, levels, dim
+    )
+
+
+def dense_collapse_pyramid(levels):
+    band, *rest = levels
+    return band + dense_pyr_up(dense_collapse_pyramid(rest), band.shape[-2:]) if rest else band
+
+
+def dense_laplacian_loss(input, target, levels=5, weights=None, dim=(-2, -1)):
+    bands = dense_laplacian_pyramid(input - target, levels, dim)
+    return sum(
+        w * band.abs().mean() for w, band in zip(weights or [1] * levels, bands, strict=True)
+    )
+
+
+def conv_laplacian_loss(input, target, weights):
+    """With a pyramid of each image, as models write it. Sides must stay above 2."""
+    taps = torch.tensor([1, 4, 6, 4, 1], dtype=input.dtype, device=input.device)
+    kernel = torch.outer(taps, taps)[None, None] / 256
+
+    def down(x):
+        return F.conv2d(F.pad(x, (2, 2, 2, 2), mode="reflect"), kernel, stride=2)
+
+    def up(x, size):
+        padded = F.pad(F.pad(x, (1, 0, 1, 0), mode="reflect"), (0, 1, 0, 1), mode="replicate")
+        return F.conv_transpose2d(padded, 4 * kernel, stride=2)[..., 4:, 4:][
+            ..., : size[0], : size[1]
+        ]
+
+    a, b = (bands_by(down, up, x.flatten(0, -3)[:, None], len(weights)) for x in (input, target))
+    return sum(w * F.l1_loss(x, y) for w, x, y in zip(weights, a, b, strict=True))
+
+
+TWINS = SimpleNamespace(
+    **TORCH_TWINS,
+    pyr_up=dense_pyr_up,
+    pyr_down=dense_pyr_down,
+    laplacian_pyramid=dense_laplacian_pyramid,
+    collapse_pyramid=dense_collapse_pyramid,
+    laplacian_loss=dense_laplacian_loss,
+)
+
+
+def assert_is_filtered(name, result, image, size=None, dim=(-2, -1), rounding="half_up"):
     """Integers to the bit; floats within the documented bound."""
-    total = pyr_up_sum(image, size, dim)
+    total, divisor = filter_sum(name, image, size, dim), SCALES[name] ** 2
     assert (result.dtype, result.device, result.shape) == (image.dtype, image.device, total.shape)
     if image.is_floating_point():
         bound = torch.finfo(image.dtype).eps * (1 if image.itemsize == 2 else 4)
-        error = np.abs(result.detach().double().cpu().numpy() - total / 64).max()
+        error = np.abs(result.detach().double().cpu().numpy() - total / divisor).max()
         assert error <= np.longdouble(bound) * image.abs().max().item()
     else:
-        expected = (total + 32) // 64 if rounding == "half_up" else round_half_even(total, 64)
+        half_up = (total + divisor // 2) // divisor
+        expected = half_up if rounding == "half_up" else round_half_even(total, divisor)
         np.testing.assert_array_equal(result.cpu().long().numpy(), expected)
 
 
-def cv2_pyr_up(image, size=None):
+assert_is_pyr_up = partial(assert_is_filtered, "pyr_up")
+assert_is_pyr_down = partial(assert_is_filtered, "pyr_down")
+
+
+def cv2_filter(name, image, size=None):
     """Of an (H, W) or (H, W, C) tensor."""
     array = np.ascontiguousarray(image.cpu().numpy())
-    result = cv2.pyrUp(array, dstsize=size and size[::-1])
+    result = {"pyr_up": cv2.pyrUp, "pyr_down": cv2.pyrDown}[name](
+        array, dstsize=size and size[::-1]
+    )
     return torch.from_numpy(result).reshape(*result.shape[:2], *image.shape[2:])

@@ -16,6 +16,7 @@ SIGNED = [torch.int8, torch.int16, torch.int32, torch.int64]
 INTEGERS = [*UNSIGNED, *SIGNED]
 FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 PYRAMID_INTEGERS = [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32]
+FILTERS = ["pyr_up", "pyr_down"]
 POINTWISE = ["absdiff", "maximum", "minimum", "fmax", "fmin"]
 
 
@@ -47,6 +48,18 @@ def leaf(value):
 def assert_same(actual, expected):
     """The same dtype, shape and values, NaN included."""
     torch.testing.assert_close(actual.cpu(), expected.cpu(), rtol=0, atol=0, equal_nan=True)
+
+
+def assert_all_same(actual, expected):
+    """Of tensors, or lists of them, on one device."""
+    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+
+
+def assert_is_dense_in_the_order_of(result, image):
+    assert result.untyped_storage().nbytes() == result.nbytes
+    sizes = zip(image.shape, result.shape, image.stride(), strict=True)
+    telling = [axis for axis, (n, m, stride) in enumerate(sizes) if min(n, m) > 1 and stride]
+    assert sorted(telling, key=result.stride) == sorted(telling, key=image.stride)
 
 
 def whole_storage(x):

@@ -146,7 +146,7 @@ def test_vmap_makes_one_call(monkeypatch):
 
         monkeypatch.setattr(module, name, spy)
 
-    spy_on(_reference, "upsampled")
+    spy_on(_reference.pyramid, "upsampled")
     spy_on(_reference.formulas, "absdiff")
     vmap(vmap(lambda x: ti.absdiff(ti.pyr_up(x), 1)))(torch.zeros(5, 4, 2, 3))
     assert shapes == [(5, 4, 4, 6)] * 2

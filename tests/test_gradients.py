@@ -9,8 +9,9 @@ from torch.autograd import grad, gradcheck, gradgradcheck
 
 import torch_imgops as ti
 
-from .oracles import TORCH_TWINS, dense_pyr_up
+from .oracles import TORCH_TWINS, dense_filter, dense_pyr_down, dense_pyr_up
 from .support import (
+    FILTERS,
     FLOATS,
     LAYOUTS,
     POINTWISE,
@@ -31,13 +32,13 @@ EVERY_MODE = {
 }
 
 
-def assert_adjoint_is_exact(upstream, input_shape, dim):
+def assert_adjoint_is_exact(upstream, input_shape, dim, name="pyr_up"):
     """Autograd through float64 matrices is the oracle."""
-    size = tuple(upstream.shape[axis] for axis in dim)
+    size = [tuple(upstream.shape[axis] for axis in dim)] if name == "pyr_up" else []
     x = torch.zeros(input_shape, dtype=upstream.dtype, device=upstream.device, requires_grad=True)
-    (actual,) = grad(ti.pyr_up(x, size, dim=dim), x, upstream)
+    (actual,) = grad(getattr(ti, name)(x, *size, dim=dim), x, upstream)
     exact = torch.zeros(input_shape, dtype=torch.float64, requires_grad=True)
-    (expected,) = grad(dense_pyr_up(exact, size, dim), exact, upstream.double().cpu())
+    (expected,) = grad(dense_filter(name, exact, *size, dim=dim), exact, upstream.double().cpu())
     assert_same(actual, expected.to(upstream.dtype))
 
 
@@ -86,6 +87,35 @@ def test_adjoint_of_any_layout(device, dtype, call, data):
     assert_adjoint_is_exact(upstream, shape, dim)
 
 
+@pytest.mark.ragged
+@pytest.mark.parametrize("channels", [1, 3, 8])
+def test_pyr_down_adjoint_for_every_size(device, channels):
+    for size in [*itertools.product((1, 2, 3, 4), repeat=2), (5, 6), (6, 5), (9, 7), (7, 16)]:
+        halved = [(n + 1) // 2 for n in size]
+        upstream = small_integers(torch.randn(*halved, channels, device=device))
+        assert_adjoint_is_exact(upstream, (*size, channels), HWC, "pyr_down")
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=short)
+@settings(max_examples=12)
+@given(call=pyr_up_calls(), data=st.data())
+def test_pyr_down_adjoint_of_any_layout(device, dtype, call, data):
+    shape, size, dim = call
+    sides = {axis: min(n, 2 * shape[axis]) for axis, n in zip(dim, size, strict=True)}
+    upstream = small_integers(data.draw(layouts(shape))(dtype, device))
+    assert_adjoint_is_exact(upstream, [sides.get(*x) for x in enumerate(shape)], dim, "pyr_down")
+
+
+@pytest.mark.parametrize("size", [(8, 16), (7, 15)])
+def test_an_infinite_gradient_of_pyr_down_reaches_only_its_taps(device, size):
+    spots = torch.eye(32)[[0, 9, 22, 31]].view(4, 4, 8)
+    exact = torch.zeros(4, *size, requires_grad=True)
+    touched = grad(dense_pyr_down(exact), exact, spots)[0] > 0
+    x = leaf(exact.to(device))
+    (actual,) = grad(ti.pyr_down(x), x, torch.where(spots > 0, math.inf, 0).to(device))
+    assert_same(actual, torch.where(touched, math.inf, 0))
+
+
 @pytest.mark.parametrize("size", [(8, 16), (9, 17)])
 def test_an_infinite_gradient_reaches_only_its_taps(device, size):
     spots = torch.zeros(4, *size)
@@ -98,20 +128,23 @@ def test_an_infinite_gradient_reaches_only_its_taps(device, size):
     assert_same(actual, torch.where(touched, math.inf, 0))
 
 
-def test_pyr_up_saves_no_tensor(real_device):
+@pytest.mark.parametrize("name", FILTERS)
+def test_filters_save_no_tensor(real_device, name):
     saved = []
     x = torch.randn(4, 4, device=real_device, requires_grad=True)
     with torch.autograd.graph.saved_tensors_hooks(saved.append, lambda packed: packed):
-        assert ti.pyr_up(x).requires_grad
+        assert getattr(ti, name)(x).requires_grad
     assert not saved
 
 
-@pytest.mark.parametrize("size", [None, (5, 9), (7, 7)])
-def test_gradcheck_pyr_up(real_device, size):
+@pytest.mark.parametrize(
+    ("name", "size"), [("pyr_up", []), ("pyr_up", [(5, 9)]), ("pyr_up", [(7, 7)]), ("pyr_down", [])]
+)
+def test_gradcheck_filters(real_device, name, size):
     x = leaf(random((3, 4, 2), torch.float64, real_device))
 
     def op(x):
-        return torch.ops.torch_imgops.pyr_up(x, size, dim=(0, 1))
+        return getattr(torch.ops.torch_imgops, name)(x, *size, dim=(0, 1))
 
     assert gradcheck(op, x, **EVERY_MODE)
     assert gradgradcheck(op, x, check_fwd_over_rev=True, check_batched_grad=True)

@@ -11,11 +11,7 @@ from torch.utils.checkpoint import checkpoint
 import torch_imgops as ti
 
 from .models import Bands, value_and_gradients
-from .support import assert_same, random, short
-
-
-def assert_all_same(actual, expected):
-    torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+from .support import assert_all_same, assert_same, random, short
 
 
 @pytest.fixture

@@ -102,11 +102,3 @@ def pyr_up_add(
 ) -> tuple[Tensor, int]:
     dim = _batched_dim(op.name(), input, in_dims[0], dim)
     return op(*_in_front(info, in_dims, input, base), dim, subtract), 0
-
-
-def laplacian_loss_backward(
-    op: Operator, info: Any, in_dims: InDims, grad: Tensor, signs: Sequence[Tensor], *rest: Any
-) -> tuple[Tensor, int]:
-    """Only ``grad`` can be mapped: a mapped loss is unfused."""
-    slope = op(grad.new_ones(()), signs, *rest[:2], grad.dtype)
-    return (grad.reshape(-1, *[1] * slope.dim()) * slope).to(rest[2]), 0

@@ -225,6 +225,12 @@ class LaplacianLoss(GraphNode):
         return None, gradient, -gradient if needs_target else None, None, None
 
 
+def _loss_slope(dtype: torch.dtype, signs: Sequence[Tensor], *options: Any) -> Tensor:
+    one = torch.ones((), dtype=dtype, device=signs[0].device)
+    slope: Tensor = ops._laplacian_loss_backward.default(one, signs, *options, dtype)
+    return slope
+
+
 class LaplacianLossGradient(GraphNode):
     """Linear in ``grad``."""
 
@@ -235,10 +241,13 @@ class LaplacianLossGradient(GraphNode):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
-        signs = ctx.saved_tensors
-        one = torch.ones((), dtype=ctx.dtype, device=grad.device)
-        slope = ops._laplacian_loss_backward.default(one, signs, *ctx.options, ctx.dtype)
+        slope = _loss_slope(ctx.dtype, ctx.saved_tensors, *ctx.options)
         return None, (grad * slope).sum(), None, None, None, None
+
+    @staticmethod
+    def by_slope(grad: Tensor, signs: Sequence[Tensor], *options: Any) -> Tensor:
+        """The op itself, for a ``grad`` that it cannot take."""
+        return (grad * _loss_slope(grad.dtype, signs, *options[:2])).to(options[2])
 
     @staticmethod
     def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:

@@ -155,7 +155,9 @@ _register(
     plan=_planning.laplacian_loss_backward,
     fake=_result_of(loss.prepare_backward),
     autograd=partial(_autograd.differentiate, _derivatives.LaplacianLossGradient),
-    vmap=_batching.laplacian_loss_backward,
 )
+# Only `grad` can be mapped, since a mapped loss is unfused. "Batched" serves `is_grads_batched`.
+for _key in ("FuncTorchBatched", "Batched"):
+    _library.impl("_laplacian_loss_backward", _derivatives.LaplacianLossGradient.by_slope, _key)
 
 _interception.register_sharding_if_needed()

@@ -27,9 +27,10 @@ def laplacian_loss_down(
     STRIP: tl.constexpr,
 ) -> None:
     """pyr_down of ``input - target``."""
+    OUT: tl.constexpr = out.dtype.element_ty
     lanes = locate(grid, STRIP)
     tiles = shrink(
-        (input, input_view, target, target_view), out, out_view, lanes, taps.down, True, STRIP
+        (input, input_view, target, target_view), out_view, lanes, OUT, taps.down, True, STRIP
     )
     store_rows(out, out_view, lanes, tiles, STRIP)
 

@@ -28,6 +28,7 @@ from .pointwise_kernels import pointwise_flat, pointwise_rows
 
 # In shorter rows, a segment would be mostly masked.
 _MIN_RAGGED_ROW = 96
+_BYTES = (torch.uint8, torch.int8)
 
 
 class Tile(NamedTuple):
@@ -196,6 +197,10 @@ def _plan_rows(job: _Job, in_vectors: list[bool], tile: Tile) -> Launch:
     axes = [*first, along_row, *(axis for axis in outer if axis not in first)]
     count = math.prod(axis.size for axis in axes)
     vectors = [job.vector if whole else 1 for whole in in_vectors]
+    lasts = (
+        Index(x.span - 1) if x.dtype in _BYTES and step == 1 and not whole else None
+        for x, step, whole in zip(job.tensors, row.strides, in_vectors, strict=True)
+    )
     return Launch(
         pointwise_rows,
         triton.cdiv(count, tile.segments),
@@ -207,6 +212,7 @@ def _plan_rows(job: _Job, in_vectors: list[bool], tile: Tile) -> Launch:
         ),
         row_length=Index(row.size, max(vectors)),
         steps=job.per_operand({0: None, 1: 1}.get(step, Index(step)) for step in row.strides),
+        lasts=job.per_operand(lasts),
         ROW_AXIS=len(first),
         SEGMENTS=tile.segments,
         LENGTH=tile.length,

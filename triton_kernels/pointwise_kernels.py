@@ -116,6 +116,32 @@ def _load_segments(
 
 
 @triton.jit
+def _load_bytes(
+    tensor: tl.tensor, start: tl.tensor, count: tl.tensor, last: tl.tensor, LENGTH: tl.constexpr
+) -> tl.tensor:
+    """``count`` bytes from each offset in ``start``, cut out of aligned 32-bit words.
+
+    That takes half the loads that single bytes would. The word that holds the tensor's ``last``
+    byte may reach past its memory, so that one is put together from bytes.
+    """
+    spare = (tensor + last).to(tl.int64).to(tl.int32) & 3
+    last_word = tl.zeros((), tl.uint32)
+    for i in tl.static_range(3):
+        byte = tl.load(tensor + (last - spare + i), i <= spare, 0)
+        last_word |= byte.to(tl.uint8).to(tl.uint32) << 8 * i
+
+    skew = ((tensor + start).to(tl.int64).to(tl.int32) & 3)[:, None]
+    word = tl.arange(0, LENGTH // 4)[None, :]
+    words = (tensor + (start[:, None] - skew)).to(tl.pointer_type(tl.uint32)) + word
+    limit = tl.minimum(count, last - start - 2)[:, None] + skew
+    low = tl.load(words, 4 * word < limit, last_word).to(tl.uint64)
+    high = tl.load(words + 1, 4 * word + 4 < limit, last_word).to(tl.uint64)
+    quads = ((high << 32 | low) >> (8 * skew).to(tl.uint64)).to(tl.uint32)
+    even, odd = tl.interleave(quads, quads >> 16), tl.interleave(quads >> 8, quads >> 24)
+    return tl.interleave(even, odd).to(tensor.dtype.element_ty)
+
+
+@triton.jit
 def pointwise_rows(
     outputs: tl.tuple,
     inputs: tl.tuple,
@@ -124,6 +150,7 @@ def pointwise_rows(
     strides: tl.tuple,
     row_length: tl.tensor,
     steps: tl.tuple,
+    lasts: tl.tuple,
     FORMULA: tl.constexpr,
     WRT: tl.constexpr,
     NUMBERS: tl.constexpr,
@@ -136,7 +163,8 @@ def pointwise_rows(
     """A program takes SEGMENTS pieces of rows, LENGTH elements each, and locates each piece once.
 
     ``sizes`` and ``strides`` count segments; ROW_AXIS is the axis that runs along a row. ``steps``
-    are the strides within a segment, None for a tensor that is constant along the row.
+    are the strides within a segment, None for a tensor that is constant along the row. An input
+    with an entry in ``lasts`` has unaligned rows of bytes.
     """
     segment = block_indices(SEGMENTS, INDEX)
     position = unravel(segment, sizes)
@@ -146,7 +174,12 @@ def pointwise_rows(
 
     values: tl.tuple = ()
     for i in tl.static_range(len(inputs)):
-        if NUMBERS[i] is None:
+        if lasts[len(outputs) + i] is not None:
+            first = offset(position, strides[len(outputs) + i])
+            wanted = tl.where(segment < count, row_length - position[ROW_AXIS] * LENGTH, -4)
+            loaded = _load_bytes(inputs[i], first, wanted, lasts[len(outputs) + i], LENGTH)
+            values = values + (promote(loaded, COMPUTE, IS_NUMBER=False),)
+        elif NUMBERS[i] is None:
             start = inputs[i] + offset(position, strides[len(outputs) + i])
             loaded = _load_segments(start, steps[len(outputs) + i], in_range, mask, COMPUTE)
             values = values + (loaded,)

@@ -11,7 +11,7 @@ from .expanding import expand
 from .formulas import saturate
 from .lanes import load_rows, locate, store_row, store_rows, strip_row
 from .registers import widen
-from .shrinking import filter_row, shrink
+from .shrinking import filter_row, load_row, shrink
 
 
 @triton.jit
@@ -68,21 +68,13 @@ def pyr_up_adjoint(
     grid: tl.tuple,
     STRIP: tl.constexpr,
 ) -> None:
+    OUT: tl.constexpr = out.dtype.element_ty
     lanes, height = locate(grid, STRIP), out_view[0]
-    tiles = shrink((input, input_view, None), out, out_view, lanes, taps.up_adjoint, False, STRIP)
+    tiles = shrink((input, input_view, None), out_view, lanes, OUT, taps.up_adjoint, False, STRIP)
     if STRIP.extra_row:  # it repeats row 2n-2, so it shares that row's taps
         near = (lanes[0][2] + 1) * STRIP.rows >= height - 1
-        extra = filter_row(
-            (input, input_view, None),
-            2 * height,
-            near,
-            out,
-            out_view,
-            lanes,
-            taps.up_adjoint,
-            False,
-            STRIP,
-        )
+        pieces = load_row(input, input_view, lanes, 2 * height, near, OUT, False, STRIP)
+        extra = filter_row(pieces, input_view, out_view, lanes, taps.up_adjoint, False, STRIP)
         without, tiles = tiles, ()
         for i in tl.static_range(STRIP.rows):
             row = strip_row(out_view, lanes, i, STRIP.rows)[0]
@@ -101,8 +93,9 @@ def pyr_down(
     STRIP: tl.constexpr,
     HALF_EVEN: tl.constexpr,
 ) -> None:
+    OUT: tl.constexpr = out.dtype.element_ty
     lanes = locate(grid, STRIP)
-    sums = shrink((input, input_view, None), out, out_view, lanes, taps.down, True, STRIP)
+    sums = shrink((input, input_view, None), out_view, lanes, OUT, taps.down, True, STRIP)
     store_rows(out, out_view, lanes, [taps.rounded(total, 8, HALF_EVEN) for total in sums], STRIP)
 
 

@@ -1,5 +1,8 @@
 """Filters a strip of the larger image into half its rows and columns.
 
+A lane loads each row as a few ``[lanes, n]`` pieces. It filters down the rows first, on whole
+pieces, so only output rows are taken apart into pixels.
+
 A ``source`` is an image, its view, and then None, or an image to subtract and its view. With
 MIRROR, the borders are those of OpenCV's pyrDown; without, there are zeros beyond them.
 """
@@ -20,42 +23,92 @@ def _border(index: tl.tensor, size: tl.tensor, MIRROR: tl.constexpr) -> tl.tuple
 
 
 @triton.jit
-def _load_vectors(
-    start: tl.tensor, exists: tl.tensor, FIRST: tl.constexpr, END: tl.constexpr, STEP: tl.constexpr
-) -> tl.tuple:
-    values: tl.tuple = ()
-    for element in tl.static_range(FIRST, END, STEP):
-        pointers = (start + element)[:, None] + tl.arange(0, STEP)[None, :]
-        values = values + unstack(tl.load(pointers, exists[:, None], 0))
-    return values
+def _load_piece(
+    start: tl.tensor, exists: tl.tensor, LENGTH: tl.constexpr, OUT: tl.constexpr
+) -> tl.tensor:
+    """uint8 is bound by instructions, so its values share registers, in 16-bit halves."""
+    if OUT.is_uint8() and LENGTH >= 4:
+        words = start.to(tl.pointer_type(tl.uint32))[:, None] + tl.arange(0, LENGTH // 4)[None, :]
+        quads = tl.load(words, exists[:, None], 0)
+        piece = tl.interleave(quads & 0x00FF00FF, (quads >> 8) & 0x00FF00FF)
+    else:
+        values = tl.load(start[:, None] + tl.arange(0, LENGTH)[None, :], exists[:, None], 0)
+        piece = widen(values.to(OUT))
+    return piece
+
+
+@triton.jit
+def _unpacked(piece: tl.tensor) -> tl.tensor:
+    """One value to a register, in memory order."""
+    if piece.dtype.is_uint32():
+        LANES: tl.constexpr = piece.shape[0]
+        WORDS: tl.constexpr = piece.shape[1] // 2
+        even, odd = tl.split(tl.reshape(piece, (LANES, WORDS, 2)))
+        even, odd = tl.interleave(even & 0xFFFF, even >> 16), tl.interleave(odd & 0xFFFF, odd >> 16)
+        piece = tl.interleave(even, odd).to(tl.int32)
+    return piece
 
 
 @triton.jit
 def _load_aligned_run(
-    source: tl.tensor,
+    start: tl.tensor,
     exists: tl.tensor,
-    first: tl.tensor,
-    width: tl.tensor,
+    has_before: tl.tensor,
+    has_after: tl.tensor,
+    OUT: tl.constexpr,
+    STRIP: tl.constexpr,
+) -> tl.tuple:
+    """The neighbours come as vectors too: fewer loads than one for each channel."""
+    VECTOR: tl.constexpr = 2 * STRIP.out_pixels
+    RUN: tl.constexpr = VECTOR * STRIP.channels
+    PIXEL: tl.constexpr = 4 if STRIP.channels == 3 else STRIP.channels
+    BEFORE: tl.constexpr = min(2 * PIXEL, VECTOR)
+    AFTER: tl.constexpr = min(PIXEL, VECTOR)
+    pieces: tl.tuple = ()
+    for i in tl.static_range(-((2 * STRIP.channels + BEFORE - 1) // BEFORE), 0):
+        pieces = pieces + (_load_piece(start + i * BEFORE, exists & has_before, BEFORE, OUT),)
+    for i in tl.static_range(0, RUN, VECTOR):
+        pieces = pieces + (_load_piece(start + i, exists, VECTOR, OUT),)
+    for i in tl.static_range(RUN, RUN + PIXEL, AFTER):
+        pieces = pieces + (_load_piece(start + i, exists & has_after, AFTER, OUT),)
+    return pieces
+
+
+@triton.jit
+def _run_ends(view: tl.tuple, lanes: tl.tuple, STRIP: tl.constexpr) -> tl.tuple:
+    """The first pixel that a lane halves, and whether its row goes on before and after them."""
+    first = lanes[0][1] * (2 * STRIP.out_pixels)
+    return first, first > 0, first + 2 * STRIP.out_pixels < view[1]
+
+
+@triton.jit
+def load_row(
+    image: tl.tensor,
+    view: tl.tuple,
+    lanes: tl.tuple,
+    row: tl.tensor,
+    exists: tl.tensor,
+    OUT: tl.constexpr,
     MIRROR: tl.constexpr,
     STRIP: tl.constexpr,
 ) -> tl.tuple:
-    """As `_load_run`, where rows are whole runs, so a border can only lie at a run's end."""
-    C: tl.constexpr = STRIP.channels
-    VECTOR: tl.constexpr = 2 * STRIP.out_pixels
-    RUN: tl.constexpr = VECTOR * C
-    # The neighbours come as vectors too: fewer loads than one for each channel.
-    SIDE: tl.constexpr = 4 if C == 3 else C
-    STEP: tl.constexpr = min(2 * SIDE, VECTOR)
-    BEFORE: tl.constexpr = (2 * C + STEP - 1) // STEP * STEP
-    start, has_before, has_after = source + first * C, first > 0, first + VECTOR < width
-    before = _load_vectors(start, exists & has_before, -BEFORE, 0, STEP)
-    run = _load_vectors(start, exists, 0, RUN, VECTOR)
-    after = _load_vectors(start, exists & has_after, RUN, RUN + SIDE, min(SIDE, VECTOR))
-    before, after = before[BEFORE - 2 * C :], after[:C]
-    if MIRROR:
-        after = _or_else(has_after, after, run[RUN - 2 * C : RUN - C])
-        before = _or_else(has_before, before, (run + after)[2 * C : 3 * C] + run[C : 2 * C])
-    return before + run + after
+    """The pieces of the pixels that a lane halves, of two before them and of one after."""
+    source = origin(image, view, lanes) + row * view[3]
+    first, has_before, has_after = _run_ends(view, lanes, STRIP)
+    pieces: tl.tuple = ()
+    if STRIP.runs and view[5] is None:
+        start = source + first * STRIP.channels
+        pieces = _load_aligned_run(start, exists, has_before, has_after, OUT, STRIP)
+    else:
+        for shift in tl.static_range(-2, 2 * STRIP.out_pixels + 1):
+            pixel, inside = _border(first + shift, view[1], MIRROR)
+            start, inside = source + pixel * view[4], inside & exists
+            if STRIP.runs:
+                for channel in tl.static_range(STRIP.channels):
+                    pieces = pieces + (_load_piece(start + channel * view[5], inside, 1, OUT),)
+            else:
+                pieces = pieces + (_load_piece(start, inside, STRIP.slots, OUT),)
+    return pieces
 
 
 @triton.jit
@@ -67,86 +120,76 @@ def _or_else(condition: tl.tensor, values: tl.tuple, others: tl.tuple) -> tl.tup
 
 
 @triton.jit
-def _load_run(
-    image: tl.tensor,
-    view: tl.tuple,
-    lanes: tl.tuple,
-    row: tl.tensor,
-    exists: tl.tensor,
-    MIRROR: tl.constexpr,
-    STRIP: tl.constexpr,
+def _aligned_values(
+    values: tl.tuple, view: tl.tuple, lanes: tl.tuple, MIRROR: tl.constexpr, STRIP: tl.constexpr
 ) -> tl.tuple:
-    """The channels of the pixels that a lane's run halves, of two before it and of one after.
-
-    For channel vectors, a ``[lanes, slots]`` tile for each of these five pixels.
-    """
-    source, first = origin(image, view, lanes) + row * view[3], lanes[0][1] * (2 * STRIP.out_pixels)
-    values: tl.tuple = ()
-    if STRIP.runs and view[5] is None:
-        values = _load_aligned_run(source, exists, first, view[1], MIRROR, STRIP)
-    else:
-        for shift in tl.static_range(-2, 2 * STRIP.out_pixels + 1):
-            pixel, inside = _border(first + shift, view[1], MIRROR)
-            start, inside = source + pixel * view[4], inside & exists
-            if STRIP.runs:
-                for channel in tl.static_range(STRIP.channels):
-                    values = values + (tl.load(start + channel * view[5], inside, 0),)
-            else:
-                channels = start[:, None] + tl.arange(0, STRIP.slots)[None, :]
-                values = values + (tl.load(channels, inside[:, None], 0),)
-    return values
+    """Drop what only filled a vector. Rows are whole runs, so a border lies at a run's end."""
+    C: tl.constexpr = STRIP.channels
+    END: tl.constexpr = len(values) - (4 if C == 3 else C)
+    START: tl.constexpr = END - 2 * STRIP.out_pixels * C
+    before, run, after = values[START - 2 * C : START], values[START:END], values[END : END + C]
+    if MIRROR:
+        _, has_before, has_after = _run_ends(view, lanes, STRIP)
+        after = _or_else(has_after, after, values[END - 2 * C : END - C])
+        before = _or_else(has_before, before, (run + after)[2 * C : 3 * C] + run[C : 2 * C])
+    return before + run + after
 
 
 @triton.jit
 def filter_row(
-    source: tl.tuple,
-    row: tl.tensor,
-    exists: tl.tensor,
-    out: tl.tensor,
+    pieces: tl.tuple,
+    view: tl.tuple,
     out_view: tl.tuple,
     lanes: tl.tuple,
     TAPS: tl.constexpr,
     MIRROR: tl.constexpr,
     STRIP: tl.constexpr,
 ) -> tl.tensor:
-    """One row, filtered along its length into a ``[lanes, slots]`` tile."""
-    OUT: tl.constexpr = out.dtype.element_ty
+    """Filter a row's pieces along its length, into a ``[lanes, slots]`` tile."""
     first = lanes[0][1] * STRIP.out_pixels
-    run = _load_run(source[0], source[1], lanes, row, exists, MIRROR, STRIP)
-    values = [widen(value.to(OUT)) for value in run]
-    if source[2] is not None:
-        others = _load_run(source[2], source[3], lanes, row, exists, MIRROR, STRIP)
-        values = differences(values, [widen(value.to(OUT)) for value in others])
     if STRIP.runs:
         C: tl.constexpr = STRIP.channels
+        values: tl.tuple = ()
+        for i in tl.static_range(len(pieces)):
+            values = values + unstack(_unpacked(pieces[i]))
+        if view[5] is None:
+            values = _aligned_values(values, view, lanes, MIRROR, STRIP)
         filtered: tl.tuple = ()
         for i in tl.static_range(STRIP.out_pixels):
             for j in tl.static_range(2 * i * C, (2 * i + 1) * C):
                 filtered = filtered + (TAPS(values[j : j + 4 * C + 1 : C], first + i, out_view[1]),)
         tile = stack(filtered, STRIP.slots)
     else:
-        tile = TAPS(values, first[:, None], out_view[1])
+        # A whole sum still fits 16 bits.
+        tile = _unpacked(TAPS(pieces, first[:, None], out_view[1]))
     return tile
 
 
 @triton.jit
 def shrink(
     source: tl.tuple,
-    out: tl.tensor,
     out_view: tl.tuple,
     lanes: tl.tuple,
+    OUT: tl.constexpr,
     TAPS: tl.constexpr,
     MIRROR: tl.constexpr,
     STRIP: tl.constexpr,
 ) -> tl.tuple:
-    """A tile for each of the strip's output rows, in the type that ``out`` accumulates in."""
+    """A tile for each of the strip's output rows, in the type that OUT accumulates in."""
     first_row = lanes[0][2] * STRIP.rows
-    filtered: tl.tuple = ()
+    rows: tl.tuple = ()
     for i in tl.static_range(-2, 2 * STRIP.rows + 1):
         row, exists = _border(2 * first_row + i, source[1][0], MIRROR)
-        tile = filter_row(source, row, exists, out, out_view, lanes, TAPS, MIRROR, STRIP)
-        filtered = filtered + (tile,)
+        pieces = load_row(source[0], source[1], lanes, row, exists, OUT, MIRROR, STRIP)
+        if source[2] is not None:
+            others = load_row(source[2], source[3], lanes, row, exists, OUT, MIRROR, STRIP)
+            pieces = differences(pieces, others)
+        rows = rows + (pieces,)
     tiles: tl.tuple = ()
     for i in tl.static_range(STRIP.rows):
-        tiles = tiles + (TAPS(filtered[2 * i : 2 * i + 5], first_row[:, None] + i, out_view[0]),)
+        pieces = ()
+        for j in tl.static_range(len(rows[0])):
+            taps = [loaded[j] for loaded in rows[2 * i : 2 * i + 5]]
+            pieces = pieces + (TAPS(taps, first_row[:, None] + i, out_view[0]),)
+        tiles = tiles + (filter_row(pieces, source[1], out_view, lanes, TAPS, MIRROR, STRIP),)
     return tiles
