@@ -19,7 +19,7 @@ _call_after_patching = interpreter.InterpretedFunction.__call__
 
 
 def _call(function, *args, **options):
-    """The interpreter patches ``tl`` anew for each device function, which takes most of its time."""
+    """The interpreter patches ``tl`` anew for each device function: most of its time."""
     if function.fn.__module__.startswith(triton_kernels.__name__):
         return function.rewrite()(*args, **options)
     return _call_after_patching(function, *args, **options)

@@ -1,4 +1,4 @@
-"""A small model that uses every kind of op, and its twin in plain torch."""
+"""Two small models that between them use every op. Given `TWINS`, they are plain torch."""
 
 import torch
 
@@ -20,6 +20,20 @@ class Bands(torch.nn.Module):
         up = self.ops.pyr_up(corner * self.gain, (height, width))
         band = self.ops.maximum(self.ops.absdiff(x, up), self.floor)
         return self.ops.absdiff(self.ops.fmin(band, x), 0.25)
+
+
+class Restorer(torch.nn.Module):
+    """Rescales the bands of an image, and scores the result against its mirror image."""
+
+    def __init__(self, ops=ti):
+        super().__init__()
+        self.ops = ops
+        self.gain = torch.nn.Parameter(torch.tensor([0.5, 1.5, 2.0]).view(3, 1, 1))
+
+    def forward(self, x):
+        band, *rest = self.ops.laplacian_pyramid(x, 3)
+        image = self.ops.collapse_pyramid([band * self.gain, *rest])
+        return self.ops.laplacian_loss(image, x.flip(-1), 3, weights=(1, 2, 0.5))
 
 
 def value_and_gradients(model, x, call=None):

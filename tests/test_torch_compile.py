@@ -1,12 +1,26 @@
+import math
+import re
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._inductor.utils import run_and_get_code
 
 import torch_imgops as ti
 
-from .models import Bands, value_and_gradients
+from .models import Bands, Restorer, value_and_gradients
 from .oracles import TWINS
-from .support import assert_same, random, short
+from .support import (
+    FLOATS,
+    POINTWISE,
+    PYRAMID_INTEGERS,
+    assert_all_same,
+    assert_same,
+    leaf,
+    limits,
+    random,
+    short,
+)
 
 
 @pytest.fixture(autouse=True)
@@ -82,8 +96,9 @@ def test_a_batch_whose_length_depends_on_data():
 
 
 @pytest.mark.gpu
-def test_reduce_overhead_replays_on_new_data():
-    model = Bands().cuda()
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+def test_reduce_overhead_replays_on_new_data(kind):
+    model = kind().cuda()
     compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
     torch._dynamo.utils.counters.clear()
     for _ in range(4):
@@ -92,3 +107,90 @@ def test_reduce_overhead_replays_on_new_data():
         actual = [t.clone() for t in value_and_gradients(model, x, compiled)]
         torch.testing.assert_close(actual, list(value_and_gradients(model, x)))
     assert not torch._dynamo.utils.counters["inductor"]["cudagraph_skips"]
+
+
+def compile_and_count_our_ops(function, *inputs):
+    """The result, and how many calls of our ops are left in the code that Inductor wrote."""
+    result, code = run_and_get_code(torch.compile(function, fullgraph=True), *inputs)
+    return result, len(re.findall(r"= torch.ops.torch_imgops\.", "".join(code)))
+
+
+@pytest.mark.parametrize("dtype", [*PYRAMID_INTEGERS, *FLOATS], ids=short)
+def test_pointwise_ops_fuse_and_keep_their_bits(real_device, dtype):
+    def every_op(a, b):
+        results = [getattr(ti, name)(a, other) for name in POINTWISE for other in (b, 300, -5)]
+        return [*results, ti.absdiff(a, b, out_dtype=torch.float32), ti.maximum(a, 0.1)]
+
+    a, b = (random((67, 3), dtype, real_device).T for _ in range(2))
+    if dtype.is_floating_point:
+        info = torch.finfo(dtype)
+        edges = [math.nan, math.inf, info.max, -info.max, info.tiny / 4, 0]
+    else:
+        edges = [*limits(dtype), 0, 1, 2, 3]
+    edges = torch.tensor(edges, dtype=dtype)
+    a[0, :36], b[0, :36] = (x.flatten() for x in torch.broadcast_tensors(edges, edges[:, None]))
+    results, left = compile_and_count_our_ops(every_op, a, b)
+    assert left == 0
+    for result, expected in zip(results, every_op(a, b), strict=True):
+        assert_same(result, expected)
+        assert result.stride() == expected.stride()
+
+
+def test_fused_gradients_keep_their_ties_and_nan(real_device):
+    def gradients(call):
+        inputs = [leaf(x.contiguous()) for x in torch.broadcast_tensors(values, values[:, None])]
+        results = call(*inputs)
+        return [torch.autograd.grad(y.sum(), inputs, retain_graph=True) for y in results]
+
+    def every_op(a, b):
+        return [getattr(ti, name)(a, b) + getattr(ti, name)(b, 1) for name in POINTWISE]
+
+    values = torch.tensor([0, 1, -2, math.inf, math.nan], device=real_device)
+    with torch._functorch.config.patch(donated_buffer=False):
+        actual, code = run_and_get_code(gradients, torch.compile(every_op, fullgraph=True))
+    assert len(code) == 2
+    assert "= torch.ops.torch_imgops" not in "".join(code)
+    assert_all_same(actual, gradients(every_op))
+
+
+def test_what_cannot_be_fused_stays_an_op(real_device):
+    def function(a, b, c):
+        return ti.absdiff(a, b, out_dtype=torch.uint64), ti.maximum(c, 2**40)
+
+    inputs = [random((9,), dtype, real_device) for dtype in (torch.int64, torch.int64, torch.uint8)]
+    results, left = compile_and_count_our_ops(function, *inputs)
+    assert left == 2
+    for result, expected in zip(results, function(*inputs), strict=True):
+        assert_same(result, expected)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+def test_pyramids_of_odd_and_even_sizes_share_one_graph(real_device, memory_format):
+    model, counter = Restorer().to(real_device), CompileCounterWithBackend("inductor")
+    compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
+    for shape in [(2, 3, 9, 12), (4, 3, 10, 7), (5, 3, 16, 16)]:
+        x = torch.randn(shape, device=real_device).contiguous(memory_format=memory_format)
+        expected = value_and_gradients(Restorer(TWINS).to(real_device), x)
+        torch.testing.assert_close(value_and_gradients(model, x, compiled), expected)
+    assert counter.frame_count == 1
+
+
+def test_the_loss_stays_fused(real_device):
+    def gradient(loss):
+        return torch.autograd.grad(loss(prediction, target), prediction)
+
+    prediction, target = torch.randn(2, 3, 5, 8, device=real_device)
+    prediction, loss = leaf(prediction.half()), ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0))
+    actual, code = run_and_get_code(gradient, torch.compile(loss, fullgraph=True))
+    called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
+    assert called == ["_laplacian_loss_forward", "_laplacian_loss_backward"]
+    assert_all_same(actual, gradient(loss))
+
+
+def test_integer_pyramids(real_device):
+    def round_trip(x):
+        return ti.collapse_pyramid(ti.laplacian_pyramid(x, 5)), ti.gaussian_pyramid(x, 2)[1]
+
+    image = random((3, 5, 8), torch.uint8, real_device)
+    whole, half = torch.compile(round_trip, fullgraph=True)(image)
+    assert_all_same([whole, half], [image.short(), ti.pyr_down(image)])

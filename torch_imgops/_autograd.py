@@ -61,7 +61,7 @@ def laplacian_loss(compute: Callable[..., Any], input: Tensor, target: Tensor, *
     if not _needs_graph([input, target]):
         return results
     loss, _ = LaplacianLoss.record(lambda: results, input, target, *rest)
-    return [loss, *results[1:]]
+    return loss, results[1]
 
 
 def needs_more_than_backward(*tensors: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""Meets the ONNX exporter and DTensor, whose tensors are of classes of their own."""
+"""Routes a call: to the dispatcher, past it, or to what the ONNX exporter can translate."""
 
 import importlib
 import sys
@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
-from ._torch_private import Operator
+from ._torch_private import Operator, dispatcher_would_add_nothing
 
+device_kernels: dict[Operator, Callable[..., Any]] = {}
 onnx_forms: dict[Operator, Callable[..., Any]] = {}
 
 _DTENSOR = "torch.distributed.tensor"
@@ -31,7 +33,8 @@ def is_exporting_to_onnx() -> bool:
 
 
 def intercept(op: Operator, proceed: Callable[..., Any], *args: Any, **options: Any) -> Any:
-    if type(args[0]) is not Tensor and not torch.compiler.is_dynamo_compiling():
+    """Meet the ONNX exporter and DTensor, whose tensors are of classes of their own."""
+    if type(args[0]) is not Tensor and not is_dynamo_compiling():
         if op in onnx_forms and is_exporting_to_onnx():
             return onnx_forms[op](*args, **options)
         register_sharding_if_needed()
@@ -39,5 +42,11 @@ def intercept(op: Operator, proceed: Callable[..., Any], *args: Any, **options: 
 
 
 def call(op: Operator, *args: Any, **options: Any) -> Any:
-    """How the public functions call an op: inference mode skips its own `intercept`."""
+    """How the public functions call an op.
+
+    They skip the dispatcher when it has nothing to do, as it takes a third of a small call's time.
+    Otherwise they `intercept`, which inference mode would keep the op itself from doing.
+    """
+    if not is_dynamo_compiling() and dispatcher_would_add_nothing(args):
+        return device_kernels[op](*args, **options)
     return intercept(op, op, *args, **options)

@@ -5,6 +5,7 @@ its arguments lie in memory but not on their data, so the next call that looks t
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -24,8 +25,7 @@ class Job(NamedTuple):
     fill: Fill
 
 
-_Blank = tuple[Sequence[int], Sequence[int], torch.dtype, torch.device]
-_remembered: dict[tuple[Any, ...], tuple[list[_Blank], Fill]] = {}
+_remembered: dict[tuple[Any, ...], tuple[list[Callable[[], Tensor]], Fill]] = {}
 
 
 def run(plan: Callable[..., Job], *args: Any, **options: Any) -> Any:
@@ -34,19 +34,26 @@ def run(plan: Callable[..., Job], *args: Any, **options: Any) -> Any:
 
 def run_remembering(plan: Callable[..., Job], *args: Any, **options: Any) -> Any:
     """As `run`, for strided tensors that have memory."""
-    key = (plan, *map(_signature, args), *options, *map(_signature, options.values()))
+    key = (plan, *map(_signature, args))
+    if options:
+        key += (*options, *map(_signature, options.values()))
     if known := _remembered.get(key):
-        blanks, fill = known
-        results = [
-            torch.empty_strided(shape, strides, dtype=dtype, device=device)
-            for shape, strides, dtype, device in blanks
-        ]
-        return _finish(results, fill, args)
+        allocators, fill = known
+        if len(allocators) != 1:
+            return _finish([allocate() for allocate in allocators], fill, args)
+        result = allocators[0]()
+        fill((result,), args)
+        return result
     job = plan(*args, **options)
     if len(_remembered) >= _CAPACITY:
         _remembered.clear()  # one step, so threads need no lock
-    _remembered[key] = [(x.shape, x.stride(), x.dtype, x.device) for x in job.results], job.fill
+    _remembered[key] = list(map(_allocator, job.results)), job.fill
     return _finish(*job, args)
+
+
+def _allocator(like: Tensor) -> Callable[[], Tensor]:
+    shape, strides = tuple(like.shape), like.stride()
+    return partial(torch.empty_strided, shape, strides, dtype=like.dtype, device=like.device)
 
 
 def _signature(value: Any) -> Any:
@@ -56,9 +63,7 @@ def _signature(value: Any) -> Any:
     kind = type(value)
     if kind is float:
         return kind, torch.get_default_dtype()
-    if kind is list:
-        return tuple(map(_signature, value) if value and isinstance(value[0], Tensor) else value)
-    return kind, value
+    return kind, tuple(value) if kind is list else value
 
 
 def _finish(results: Sequence[Tensor], fill: Fill, args: Sequence[Any]) -> Any:

@@ -41,7 +41,8 @@ def laplacian_loss(
     """Fused where it can be: the fused op has reverse mode only, and sums over the whole batch."""
     if needs_more_than_backward(input, target) or is_dtensor(input) or is_exporting_to_onnx():
         return unfused_loss(input, target, weights, dim)
-    result: Tensor = ops._laplacian_loss_forward.default(input, target, weights, dim)[0]
+    forward = ops._laplacian_loss_forward.default
+    result: Tensor = forward(input, target, input.stride(), weights, dim)[0]
     return result
 
 

@@ -69,7 +69,7 @@ def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
 def pyr_down(input: Tensor, **options: Any) -> Tensor:
     _, dim, half_even = prepare_pyr_down(input, **options)
     total = _widened(input.to(pyramid.accumulator(input.dtype)))
-    for axis in dim:
+    for axis in reversed(dim):
         last = total.shape[axis] - 1
         centres = torch.arange(last // 2 + 1, device=total.device) * 2
         taps = ((last - (last - (centres + i).abs()).abs()).clamp(min=0) for i in range(-2, 3))

@@ -7,9 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _autograd, _batching, _derivatives, _interception, _jobs, _levels, _onnx, _planning
+from . import (
+    _autograd,
+    _batching,
+    _derivatives,
+    _fusion,
+    _interception,
+    _jobs,
+    _levels,
+    _onnx,
+    _planning,
+)
 from ._rules import loss, pointwise, pyramid
-from ._torch_private import call_below_autograd, only_the_device_is_left
+from ._torch_private import call_below_autograd, decompose_when_compiled, only_the_device_is_left
 
 _library = torch.library.Library("torch_imgops", "DEF")
 ops = torch.ops.torch_imgops
@@ -24,6 +34,7 @@ def _register(
     autograd: Callable[..., Any],
     vmap: Callable[..., Any] | None = None,
     onnx: Callable[..., Any] | None = None,
+    fusible: Callable[..., Any] | None = None,
 ) -> None:
     name = schema.partition("(")[0]
     packet, _, overload = name.partition(".")
@@ -42,8 +53,11 @@ def _register(
     _library.impl(name, run, "CUDA")
     _library.impl(name, partial(_jobs.run, plan), "CompositeExplicitAutograd")
     torch.library.register_fake(op, fake, lib=_library)
+    _interception.device_kernels[op] = run
     if vmap:
         torch.library.register_vmap(op, partial(vmap, op), lib=_library)
+    if fusible:
+        decompose_when_compiled(op, fusible, _library)
     if onnx:
         _interception.onnx_forms[op] = onnx
 
@@ -67,6 +81,7 @@ def _register_pointwise(name: str) -> None:
             autograd=partial(_autograd.differentiate, _derivatives.Pointwise.of(name)),
             vmap=partial(_batching.pointwise, name),
             onnx=partial(_onnx.pointwise, name),
+            fusible=partial(_fusion.pointwise, name),
         )
         # It returns nothing because torch.compile cannot trace a custom op that returns its `out`.
         _register(
@@ -89,6 +104,7 @@ for _overload, _other in _OVERLOADS.items():
         fake=pointwise.prepare_backward,
         autograd=partial(_autograd.differentiate, _derivatives.PointwiseGradient),
         vmap=_batching.pointwise_backward,
+        fusible=_fusion.pointwise_backward,
     )
 
 
@@ -136,22 +152,27 @@ _register(
     onnx=_onnx.pyr_up_add,
 )
 
-_LOSS_ARGUMENTS = "Tensor input, Tensor target, float[] weights, int[] dim"
+_LOSS_OPTIONS = "float[] weights, int[] dim"
 # A composite, so that an exported program still chooses between fused and unfused when it runs.
-_library.define(f"_laplacian_loss({_LOSS_ARGUMENTS}) -> Tensor", tags=_TAGS)
+_library.define(
+    f"_laplacian_loss(Tensor input, Tensor target, {_LOSS_OPTIONS}) -> Tensor", tags=_TAGS
+)
 _library.impl("_laplacian_loss", _levels.laplacian_loss, "CompositeImplicitAutograd")
 _library.impl("_laplacian_loss", _levels.unfused_loss, "FuncTorchBatched")
+_interception.device_kernels[ops._laplacian_loss.default] = _levels.laplacian_loss
 _interception.onnx_forms[ops._laplacian_loss.default] = _levels.unfused_loss
-# It returns the loss, then the signs of each level.
+# The second result holds the signs of the bands, in the memory order of `strides`. Those are an
+# argument, so that both passes agree on it whatever a compiler does to the input.
 _register(
-    f"_laplacian_loss_forward({_LOSS_ARGUMENTS}) -> Tensor[]",
+    f"_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, {_LOSS_OPTIONS})"
+    " -> (Tensor, Tensor)",
     plan=_planning.laplacian_loss,
     fake=loss.prepare,
     autograd=_autograd.laplacian_loss,
 )
 _register(
-    "_laplacian_loss_backward(Tensor grad, Tensor[] signs, float[] weights, int[] dim, "
-    "ScalarType dtype) -> Tensor",
+    "_laplacian_loss_backward(Tensor grad, Tensor signs, SymInt[] shape, SymInt[] strides, "
+    f"{_LOSS_OPTIONS}, ScalarType dtype) -> Tensor",
     plan=_planning.laplacian_loss_backward,
     fake=_result_of(loss.prepare_backward),
     autograd=partial(_autograd.differentiate, _derivatives.LaplacianLossGradient),

@@ -144,22 +144,32 @@ def pyr_up_add(input: Tensor, base: Tensor, dim: Sequence[int], subtract: bool) 
 
 
 def laplacian_loss(
-    input: Tensor, target: Tensor, weights: Sequence[float], dim: Sequence[int]
+    input: Tensor,
+    target: Tensor,
+    strides: Sequence[int],
+    weights: Sequence[float],
+    dim: Sequence[int],
 ) -> Job:
-    """The results are the loss and the signs."""
-    results = loss.prepare(input, target, weights, dim)
+    total, signs = results = loss.prepare(input, target, strides, weights, dim)
     if not input.numel():
         return Job(results, _fill_mean_of_nothing)
     axes, _ = loss.check(input, target, dim)
+    levels = loss.split_signs(signs, input.shape, strides, len(weights), axes)
     plan = _chosen(None, input).plan_laplacian_loss
-    return Job(results, plan(results, input, target, weights, axes))
+    return Job(results, plan(total, levels, input, target, weights, axes))
 
 
 def laplacian_loss_backward(
-    grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], *rest: Any
+    grad: Tensor,
+    signs: Tensor,
+    shape: Sequence[int],
+    strides: Sequence[int],
+    weights: Sequence[float],
+    *rest: Any,
 ) -> Job:
-    out, axes, _ = loss.prepare_backward(grad, signs, weights, *rest)
-    return _job("plan_laplacian_loss_gradient", out, grad, signs, weights, axes)
+    out, axes, _ = loss.prepare_backward(grad, signs, shape, strides, weights, *rest)
+    levels = loss.split_signs(signs, shape, strides, len(weights), axes)
+    return _job("plan_laplacian_loss_gradient", out, grad, levels, weights, axes)
 
 
 def _chosen(backend: ModuleType | None, out: Tensor) -> ModuleType:

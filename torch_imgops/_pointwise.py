@@ -6,6 +6,9 @@ from torch import Tensor
 from ._interception import call
 from ._ops import ops
 from ._rules import arguments
+from ._rules.pointwise import POINTWISE_OPS
+
+_BETWEEN_TENSORS = {name: getattr(ops, name).default for name in POINTWISE_OPS}
 
 
 def _call(
@@ -15,6 +18,8 @@ def _call(
     out: Tensor | None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
+    if out is None and out_dtype is None and type(input) is Tensor and type(other) is Tensor:
+        return call(_BETWEEN_TENSORS[name], input, other)  # type: ignore[no-any-return]
     other = arguments.pointwise(name, input, other, out_dtype, out)
     overload = "default" if isinstance(other, arguments.TENSORS) else "Scalar"
     if out is not None:

@@ -1,12 +1,16 @@
 """Every private torch name that the package relies on. tests/test_torch_private.py pins them."""
 
 from collections.abc import Callable
+from functools import reduce
+from operator import or_
 from typing import Any
 
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
+from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
+from torch.overrides import has_torch_function
 
 Operator = torch._ops.OpOverload
 unpack_dual = torch._unpack_dual  # as `forward_ad.unpack_dual`, in half the time
@@ -29,6 +33,32 @@ _PLAIN_KEYS = {
 def only_the_device_is_left(keys: torch.DispatchKeySet) -> bool:
     """Whether nothing, such as a mode or a transform, stands between autograd and the kernel."""
     return keys.raw_repr() in _PLAIN_KEYS
+
+
+_Keys = torch.DispatchKey
+# What a thread or a tensor may have that changes nothing for our ops.
+_INERT_KEYS = (_Keys.BackendSelect, _Keys.ADInplaceOrView, _Keys.AutocastCPU, _Keys.AutocastCUDA)
+_ALL_BUT_INERT = ~sum(torch.DispatchKeySet(key).raw_repr() for key in _INERT_KEYS)
+_ALL_BUT_PLAIN = _ALL_BUT_INERT & ~reduce(or_, _PLAIN_KEYS)
+_keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+_is_profiling = torch._C._autograd._profiler_enabled
+
+
+def dispatcher_would_add_nothing(args: tuple[Any, ...]) -> bool:
+    """Whether a call would go straight to its CPU or CUDA kernel, unseen and with no derivative."""
+    if (
+        has_torch_function(args)
+        or _keys_of_thread().raw_repr() & _ALL_BUT_INERT
+        or forward_ad._current_level >= 0
+        or _is_profiling()
+    ):
+        return False
+    for x in args:
+        if isinstance(x, torch.Tensor) and (
+            (x.requires_grad and torch.is_grad_enabled()) or _keys_of(x).raw_repr() & _ALL_BUT_PLAIN
+        ):
+            return False
+    return True
 
 
 class GraphNode(_SingleLevelFunction):
@@ -61,6 +91,21 @@ class GraphNode(_SingleLevelFunction):
         result = compute(*args, **options)
         cls.save(ctx, *args, **options)
         return result
+
+
+def decompose_when_compiled(
+    op: Operator, decomposition: Callable[..., Any], library: torch.library.Library
+) -> None:
+    """In torch.compile's last trace, run ``decomposition`` for ``op``, unless it returns None."""
+
+    def rule(mode: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:
+        if torch._guards.CompileContext.try_get() and not torch.compiler.is_exporting():
+            with mode:
+                if (result := decomposition(*args, **options)) is not None:
+                    return result
+        return mode.__torch_dispatch__(op, types, args, options)
+
+    torch.library.register_torch_dispatch(op, FunctionalTensorMode, rule, lib=library)
 
 
 def key_sharding_by_every_argument(op: Operator) -> None:

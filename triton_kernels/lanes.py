@@ -4,8 +4,9 @@ A ``grid`` is the number of lanes, the sizes of their axes, and the length of an
 axes are the channel vector, the run or column, the strip, and then the batch.
 
 A ``view`` is an image's height, width, strides on the lanes' axes, and row, pixel and channel
-strides. The last is None where a lane's elements lie side by side. The height leaves out the extra
-row of size 2n+1. Views are indexed, never assigned: that would turn their constants into tensors.
+strides, and its distance from the pointer. The channel stride is None where a lane's elements lie
+side by side. The height leaves out the extra row of size 2n+1. Views are indexed, never assigned:
+that would turn their constants into tensors.
 """
 
 import triton
@@ -32,7 +33,7 @@ def locate(grid: tl.tuple, STRIP: tl.constexpr) -> tl.tuple:
 @triton.jit
 def origin(image: tl.tensor, view: tl.tuple, lanes: tl.tuple) -> tl.tensor:
     """Each lane's first channel in row 0, column 0."""
-    return image + offset(lanes[0], view[2])
+    return image + view[6] + offset(lanes[0], view[2])
 
 
 @triton.jit

@@ -14,12 +14,14 @@ from typing import Any, NamedTuple
 import torch
 import triton
 import triton.language as tl
+from triton import knobs
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
 from triton.runtime import driver
 
 VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
+_INTERPRETED = knobs.runtime.interpret
 
 Fill = Callable[[Sequence[torch.Tensor], Sequence[Any]], None]
 
@@ -92,7 +94,7 @@ class Launch:
         types = self._declare(ordered, ())
         self.variant = Variant(kernel, types, tuple(self._constants), tuple(self._divisors), warps)
         self._values = _values(ordered)
-        self._runners: dict[int, Callable[..., None]] = {}
+        self._loaded: dict[int, tuple[CompiledKernel, Callable[..., None], Callable[..., int]]] = {}
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
         """Return the argument's type in Triton's notation, and note what is known about it."""
@@ -114,7 +116,7 @@ class Launch:
     def __call__(self, beside: torch.Tensor, *data: Any) -> None:
         """Run on the device of ``beside``, in its current stream."""
         arguments = data + self._values[len(data) :]
-        if not isinstance(self.variant.kernel, triton.JITFunction):  # in Triton's interpreter
+        if _INTERPRETED:
             self.variant.kernel[(self.programs,)](*arguments)
         elif (device := beside.get_device()) == torch.cuda.current_device():
             self._start(device, arguments)
@@ -123,9 +125,24 @@ class Launch:
                 self._start(device, arguments)
 
     def _start(self, device: int, arguments: tuple[Any, ...]) -> None:
-        if device not in self._runners:
-            self._runners[device] = _compiled(self.variant, device)[(self.programs, 1, 1)]
-        self._runners[device](*arguments, stream=driver.active.get_current_stream(device))
+        try:
+            kernel, run, current_stream = self._loaded[device]
+        except KeyError:
+            kernel = _compiled(self.variant, device)
+            run, current_stream = kernel.run, driver.active.get_current_stream
+            self._loaded[device] = kernel, run, current_stream
+        stream = current_stream(device)
+        if _is_hooked():
+            kernel[(self.programs, 1, 1)](*arguments, stream=stream)
+        else:  # the same, less the time it takes to tell nobody
+            header = (stream, kernel.function, kernel.packed_metadata, None, None, None)
+            run(self.programs, 1, 1, *header, *arguments)
+
+
+def _is_hooked() -> bool:
+    """Whether a tool, such as Triton's profiler, wants to hear of launches."""
+    enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+    return bool(getattr(enter, "calls", enter) or getattr(leave, "calls", leave))
 
 
 @functools.cache

@@ -20,6 +20,7 @@ class Layout(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     alignment: int  # of the first element, in bytes, up to VECTOR_BYTES
+    start: int | None = None  # for a part of a buffer, the elements before it
 
     @classmethod
     def of(cls, tensor: torch.Tensor) -> "Layout":
@@ -59,5 +60,5 @@ def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
 def index_type(layouts: Sequence[Layout]) -> tl.dtype:
     """32-bit indices where they suffice, since 64-bit arithmetic costs several times as much."""
     # A stride can pass the span where its axis has one element.
-    largest = max(max((layout.span, *layout.strides)) for layout in layouts)
+    largest = max(max((layout.span, layout.start or 0, *layout.strides)) for layout in layouts)
     return tl.int32 if largest < _INT32_LIMIT else tl.int64

@@ -1,16 +1,16 @@
 """The planners of the Laplacian loss.
 
-The forward pass keeps one byte for each element of each band: its sign. The Gaussian levels lie in
-memory as those signs do, and are freed as soon as they have been used. The low-pass counts as the
-band above a black level, so that every level takes the same kernels.
+The forward pass keeps one byte for each element of each band: its sign. The Gaussian levels above
+level 0, or their gradients, share one buffer, in which they lie as their signs do. Few allocations
+and launches matter here, since the host takes longer over a small level than the GPU does.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
+import triton.language as tl
 from torch import Tensor
 
 from . import loss_kernels, pyramid_kernels
@@ -19,34 +19,44 @@ from .layout import Layout
 from .strips import Images
 from .tiles import expanding, shrinking
 
-
-def _levels(signs: Sequence[Layout], dim: tuple[int, int], dtype: torch.dtype) -> list[Layout]:
-    """New tensors for the Gaussian levels, then one zero that is broadcast over the black one."""
-    top = signs[-1].shape
-    black = tuple((n + 1) // 2 if axis in dim else n for axis, n in enumerate(top))
-    levels = [Layout(dtype, x.shape, x.strides, VECTOR_BYTES) for x in signs]
-    return [*levels, Layout(dtype, black, (0,) * len(top), VECTOR_BYTES)]
+Dim = tuple[int, int]
 
 
-def _weights_per_element(weights: Sequence[float], signs: Sequence[Layout]) -> list[Word]:
-    pairs = zip(weights, signs, strict=True)
+def _layouts(
+    signs: Sequence[Tensor], dim: Dim, dtype: torch.dtype
+) -> tuple[list[Layout], dict[int, Layout], int]:
+    """Of the signs, and of the levels from 1 on; and the length of the levels' buffer."""
+    starts = [int(x.storage_offset() - signs[0].storage_offset()) for x in signs]
+    bands = [Layout.of(x)._replace(start=start) for x, start in zip(signs, starts, strict=True)]
+    levels = {
+        i: Layout(dtype, x.shape, x.stride(), VECTOR_BYTES, starts[i] - starts[1])
+        for i, x in enumerate(signs)
+        if i
+    }
+    length = starts[-1] - starts[1] + signs[-1].numel() if levels else 1
+    # The level past the top is never read. It only tells the planners how long a strip is.
+    past = tuple((n + 1) // 2 if axis in dim else n for axis, n in enumerate(signs[-1].shape))
+    levels[len(signs)] = Layout(dtype, past, signs[-1].stride(), VECTOR_BYTES, 0)
+    return bands, levels, length
+
+
+def _weights_per_element(weights: Sequence[float], bands: Sequence[Layout]) -> list[Word]:
+    pairs = zip(weights, bands, strict=True)
     return [Word(float_bits(weight / math.prod(x.shape))) for weight, x in pairs]
 
 
-def _new(layout: Layout, device: torch.device) -> Tensor:
-    return torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype, device=device)
-
-
 def plan_laplacian_loss(
-    outputs: Sequence[Tensor],
+    loss: Tensor,
+    signs: Sequence[Tensor],
     input: Tensor,
     target: Tensor,
     weights: Sequence[float],
-    dim: tuple[int, int],
+    dim: Dim,
 ) -> Fill:
-    """``outputs`` are the loss and the signs."""
-    dtype, signs = outputs[0].dtype, [Layout.of(x) for x in outputs[1:]]
-    levels, operands = _levels(signs, dim, dtype), (Layout.of(input), Layout.of(target))
+    """``signs`` are views of the second output, one for each level."""
+    dtype, top = loss.dtype, len(signs) - 1
+    bands, levels, length = _layouts(signs, dim, dtype)
+    operands = Layout.of(input), Layout.of(target)
 
     def down(i: int) -> Launch:
         if i:
@@ -55,65 +65,60 @@ def plan_laplacian_loss(
         images = Images.of(dim, out=levels[1], input=operands[0], target=operands[1])
         return shrinking(loss_kernels.laplacian_loss_down, images)
 
-    downs = [down(i) for i in range(len(signs) - 1)]
-    bands, count = [], 0
-    for i, weight in enumerate(_weights_per_element(weights, signs)):
+    steps, count = [], 0
+    for i, weight in enumerate(_weights_per_element(weights, bands)):
         fine = {"fine": levels[i]} if i else {"fine": operands[0], "target": operands[1]}
-        images = Images.of(dim, out=signs[i], input=levels[i + 1], **fine)
-        arguments = {"sums": Pointer(dtype), "first_sum": Index(count), "weight": weight}
-        bands.append(expanding(loss_kernels.laplacian_loss_band, images, **arguments))
-        count += bands[-1].programs
+        band = expanding(
+            loss_kernels.laplacian_loss_band,
+            Images.of(dim, out=bands[i], input=levels[i + 1], **fine),
+            sums=Pointer(dtype),
+            first_sum=Index(count),
+            weight=weight,
+            TOP=i == top,
+        )
+        steps.append((down(i) if i < top else None, band))
+        count += band.programs
+    arguments = {"out": Pointer(dtype), "sums": Pointer(dtype), "count": Index(count)}
+    total = Launch(loss_kernels.laplacian_loss_total, 1, 16, tl.int64, **arguments, BLOCK=8192)
 
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        loss, fine = outputs[0], args[:2]
-        sums, device = loss.new_empty(count), loss.device
-        for band, down, out, level in itertools.zip_longest(bands, downs, outputs[1:], levels[1:]):
+        (loss, signs), fine = outputs, args[:2]
+        sums, buffer = loss.new_empty(count), loss.new_empty(length)
+        for down, band in steps:
             if down:
-                coarse = _new(level, device)
-                down(loss, coarse, *fine)
-            else:
-                coarse = loss.new_zeros(())
-            band(loss, out, sums, coarse, *fine)
-            fine = (coarse,)
-        torch.sum(sums, 0, out=loss)  # in a fixed order, which atomics would not keep
+                down(loss, buffer, *fine)
+            band(loss, signs, sums, buffer, *fine)
+            fine = (buffer,)
+        total(loss, loss, sums)
 
     return fill
 
 
 def plan_laplacian_loss_gradient(
-    out: Tensor,
-    grad: Tensor,
-    signs: Sequence[Tensor],
-    weights: Sequence[float],
-    dim: tuple[int, int],
+    out: Tensor, grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], dim: Dim
 ) -> Fill:
-    layouts = [Layout.of(x) for x in signs]
-    levels, words = _levels(layouts, dim, grad.dtype), _weights_per_element(weights, layouts)
+    """``signs`` are views of the second argument."""
+    bands, levels, length = _layouts(signs, dim, grad.dtype)
+    words = _weights_per_element(weights, bands)
 
     def gradient(i: int, out: Layout, **finer: Layout) -> Launch:
         return expanding(
             loss_kernels.laplacian_loss_gradient,
-            Images.of(dim, out=out, input=levels[i + 1], signs=layouts[i], **finer),
+            Images.of(dim, out=out, input=levels[i + 1], signs=bands[i], **finer),
             grad=Pointer(grad.dtype),
             weight=words[i],
             finer_weight=words[i - 1] if finer else None,
+            TOP=i == len(signs) - 1,
         )
 
-    steps = []
-    for i in reversed(range(1, len(signs))):
-        images = Images.of(dim, out=levels[i], input=layouts[i - 1])
-        adjoint = shrinking(pyramid_kernels.pyr_up_adjoint, images)
-        steps.append((i, adjoint, gradient(i, levels[i], finer=levels[i])))
+    upper = [gradient(i, levels[i], finer=bands[i - 1]) for i in reversed(range(1, len(signs)))]
     last = gradient(0, Layout.of(out))
 
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
         grad, signs = args[:2]
-        coarse, device = grad.new_zeros(()), grad.device
-        for i, adjoint, gradient in steps:
-            level = _new(levels[i], device)
-            adjoint(grad, level, signs[i - 1])
-            gradient(grad, level, grad, coarse, signs[i], level)
-            coarse = level
-        last(grad, outputs[0], grad, coarse, signs[0])
+        buffer = grad.new_empty(length)
+        for launch in upper:
+            launch(grad, buffer, grad, buffer, signs, signs)
+        last(grad, outputs[0], grad, buffer, signs)
 
     return fill

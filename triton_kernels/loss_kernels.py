@@ -30,7 +30,14 @@ def laplacian_loss_down(
     OUT: tl.constexpr = out.dtype.element_ty
     lanes = locate(grid, STRIP)
     tiles = shrink(
-        (input, input_view, target, target_view), out_view, lanes, OUT, taps.down, True, STRIP
+        (input, input_view, target, target_view),
+        out_view,
+        lanes,
+        OUT,
+        taps.down,
+        True,
+        STRIP.rows,
+        STRIP,
     )
     store_rows(out, out_view, lanes, tiles, STRIP)
 
@@ -50,18 +57,20 @@ def laplacian_loss_band(
     first_sum: tl.tensor,
     weight: tl.tensor,
     STRIP: tl.constexpr,
+    TOP: tl.constexpr,
 ) -> None:
     """Of the band ``fine - target - pyr_up(input)``, the signs, and each program's weighted sum.
 
-    ``target`` is None above level 0.
+    ``target`` is None above level 0. The TOP level has no ``input``.
     """
     COMPUTE: tl.constexpr = input.dtype.element_ty
     lanes = locate(grid, STRIP)
-    levels = [tile.to(COMPUTE) for tile in load_rows(fine, fine_view, lanes, STRIP)]
+    bands = [tile.to(COMPUTE) for tile in load_rows(fine, fine_view, lanes, STRIP)]
     if target is not None:
         targets = load_rows(target, target_view, lanes, STRIP)
-        levels = differences(levels, [tile.to(COMPUTE) for tile in targets])
-    bands = differences(levels, expand(input, input_view, out_view, lanes, taps.up, STRIP))
+        bands = differences(bands, [tile.to(COMPUTE) for tile in targets])
+    if not TOP:
+        bands = differences(bands, expand(input, input_view, out_view, lanes, taps.up, STRIP))
 
     signs = [(band > 0).to(tl.int8) - (band < 0).to(tl.int8) for band in bands]
     store_rows(out, out_view, lanes, signs, STRIP)
@@ -87,19 +96,44 @@ def laplacian_loss_gradient(
     weight: tl.tensor,
     finer_weight: tl.tensor,
     STRIP: tl.constexpr,
+    TOP: tl.constexpr,
 ) -> None:
-    """The gradient of one Gaussian level, which three things depend on.
+    """The gradient of one Gaussian level, from the three things that are made of it.
 
-    They are the next level, whose gradient is ``input``; its own band, with ``signs``; and, above
-    level 0, the band before. ``finer`` is the adjoint of pyr_up of that band's signs.
+    They are its own band, with ``signs``; below the TOP, the next level, whose gradient is
+    ``input``; and above level 0, the band before, whose signs are ``finer``.
     """
     COMPUTE: tl.constexpr = input.dtype.element_ty
     lanes, scale = locate(grid, STRIP), tl.load(grad).to(COMPUTE)
-    factor = -scale * _as_float(weight, COMPUTE)
-    terms = [tile.to(COMPUTE) * factor for tile in load_rows(signs, signs_view, lanes, STRIP)]
-    tiles = differences(expand(input, input_view, out_view, lanes, taps.down_adjoint, STRIP), terms)
+    factor = scale * _as_float(weight, COMPUTE)
+    tiles = [tile.to(COMPUTE) * factor for tile in load_rows(signs, signs_view, lanes, STRIP)]
     if finer is not None:
         factor = scale * _as_float(finer_weight, COMPUTE)
-        terms = [tile * factor for tile in load_rows(finer, finer_view, lanes, STRIP)]
-        tiles = differences(tiles, terms)
+        gathered = shrink(
+            (finer, finer_view, None),
+            out_view,
+            lanes,
+            COMPUTE,
+            taps.up_adjoint,
+            False,
+            len(tiles),
+            STRIP,
+        )
+        tiles = differences(tiles, [tile * factor for tile in gathered])
+    if not TOP:
+        spread = expand(input, input_view, out_view, lanes, taps.down_adjoint, STRIP)
+        tiles = differences(tiles, [-tile for tile in spread])
     store_rows(out, out_view, lanes, tiles, STRIP)
+
+
+@triton.jit
+def laplacian_loss_total(
+    out: tl.tensor, sums: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    """One program adds the sums in a fixed order, which atomics would not keep."""
+    total, start = tl.zeros((BLOCK,), tl.float64), count * 0
+    while start < count:
+        index = start + tl.arange(0, BLOCK)
+        total += tl.load(sums + index, index < count, 0.0).to(tl.float64)
+        start += BLOCK
+    tl.store(out, tl.sum(total, 0).to(out.dtype.element_ty))

@@ -47,6 +47,8 @@ def vector_tile(vector: int) -> Tile:
 
 
 def ragged_tile(vector: int, row_length: int) -> Tile:
+    if vector == VECTOR_BYTES:  # bytes come four to a load, so a warp takes more of them
+        return Tile(8, 128, 1) if row_length < 512 else Tile(1, 1024, 1)
     segments = 4 if vector >= 8 else 2
     return Tile(segments, 128, 1) if row_length < 1024 else Tile(segments, 512, 4)
 
@@ -78,6 +80,8 @@ def _fill_for(
 ) -> Fill:
     layouts = tuple(map(Layout.of, outputs))
     launch = _launch(name, wrt, layouts, tuple(map(_describe, inputs)), compute)
+    if all(isinstance(x, Tensor) for x in inputs):
+        return lambda outputs, inputs: launch(outputs[0], tuple(outputs), tuple(inputs))
     return lambda outputs, inputs: launch(outputs[0], tuple(outputs), tuple(map(_pack, inputs)))
 
 

@@ -70,7 +70,9 @@ def pyr_up_adjoint(
 ) -> None:
     OUT: tl.constexpr = out.dtype.element_ty
     lanes, height = locate(grid, STRIP), out_view[0]
-    tiles = shrink((input, input_view, None), out_view, lanes, OUT, taps.up_adjoint, False, STRIP)
+    tiles = shrink(
+        (input, input_view, None), out_view, lanes, OUT, taps.up_adjoint, False, STRIP.rows, STRIP
+    )
     if STRIP.extra_row:  # it repeats row 2n-2, so it shares that row's taps
         near = (lanes[0][2] + 1) * STRIP.rows >= height - 1
         pieces = load_row(input, input_view, lanes, 2 * height, near, OUT, False, STRIP)
@@ -95,7 +97,9 @@ def pyr_down(
 ) -> None:
     OUT: tl.constexpr = out.dtype.element_ty
     lanes = locate(grid, STRIP)
-    sums = shrink((input, input_view, None), out_view, lanes, OUT, taps.down, True, STRIP)
+    sums = shrink(
+        (input, input_view, None), out_view, lanes, OUT, taps.down, True, STRIP.rows, STRIP
+    )
     store_rows(out, out_view, lanes, [taps.rounded(total, 8, HALF_EVEN) for total in sums], STRIP)
 
 

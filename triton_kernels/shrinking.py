@@ -1,7 +1,7 @@
 """Filters a strip of the larger image into half its rows and columns.
 
-A lane loads each row as a few ``[lanes, n]`` pieces. It filters down the rows first, on whole
-pieces, so only output rows are taken apart into pixels.
+A lane loads each row as a few ``[lanes, n]`` pieces, and filters it along its length at once, which
+halves what it must keep. Runs of uint8 go down the rows first, while their values share registers.
 
 A ``source`` is an image, its view, and then None, or an image to subtract and its view. With
 MIRROR, the borders are those of OpenCV's pyrDown; without, there are zeros beyond them.
@@ -26,7 +26,7 @@ def _border(index: tl.tensor, size: tl.tensor, MIRROR: tl.constexpr) -> tl.tuple
 def _load_piece(
     start: tl.tensor, exists: tl.tensor, LENGTH: tl.constexpr, OUT: tl.constexpr
 ) -> tl.tensor:
-    """uint8 is bound by instructions, so its values share registers, in 16-bit halves."""
+    """uint8 is bound by instructions, so it goes two to a register. A whole sum fits 16 bits."""
     if OUT.is_uint8() and LENGTH >= 4:
         words = start.to(tl.pointer_type(tl.uint32))[:, None] + tl.arange(0, LENGTH // 4)[None, :]
         quads = tl.load(words, exists[:, None], 0)
@@ -160,8 +160,7 @@ def filter_row(
                 filtered = filtered + (TAPS(values[j : j + 4 * C + 1 : C], first + i, out_view[1]),)
         tile = stack(filtered, STRIP.slots)
     else:
-        # A whole sum still fits 16 bits.
-        tile = _unpacked(TAPS(pieces, first[:, None], out_view[1]))
+        tile = TAPS(pieces, first[:, None], out_view[1])
     return tile
 
 
@@ -173,23 +172,29 @@ def shrink(
     OUT: tl.constexpr,
     TAPS: tl.constexpr,
     MIRROR: tl.constexpr,
+    ROWS: tl.constexpr,
     STRIP: tl.constexpr,
 ) -> tl.tuple:
-    """A tile for each of the strip's output rows, in the type that OUT accumulates in."""
-    first_row = lanes[0][2] * STRIP.rows
+    """A tile for each of the strip's ROWS output rows, in the type that OUT accumulates in."""
+    DOWN_FIRST: tl.constexpr = OUT.is_uint8() and STRIP.runs and source[1][5] is None
+    first_row = lanes[0][2] * ROWS
     rows: tl.tuple = ()
-    for i in tl.static_range(-2, 2 * STRIP.rows + 1):
+    for i in tl.static_range(-2, 2 * ROWS + 1):
         row, exists = _border(2 * first_row + i, source[1][0], MIRROR)
         pieces = load_row(source[0], source[1], lanes, row, exists, OUT, MIRROR, STRIP)
         if source[2] is not None:
             others = load_row(source[2], source[3], lanes, row, exists, OUT, MIRROR, STRIP)
             pieces = differences(pieces, others)
+        if not DOWN_FIRST:
+            pieces = (filter_row(pieces, source[1], out_view, lanes, TAPS, MIRROR, STRIP),)
         rows = rows + (pieces,)
     tiles: tl.tuple = ()
-    for i in tl.static_range(STRIP.rows):
+    for i in tl.static_range(ROWS):
         pieces = ()
         for j in tl.static_range(len(rows[0])):
             taps = [loaded[j] for loaded in rows[2 * i : 2 * i + 5]]
             pieces = pieces + (TAPS(taps, first_row[:, None] + i, out_view[0]),)
-        tiles = tiles + (filter_row(pieces, source[1], out_view, lanes, TAPS, MIRROR, STRIP),)
+        if DOWN_FIRST:
+            pieces = (filter_row(pieces, source[1], out_view, lanes, TAPS, MIRROR, STRIP),)
+        tiles = tiles + (_unpacked(pieces[0]),)
     return tiles

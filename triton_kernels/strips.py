@@ -61,7 +61,7 @@ class Image(NamedTuple):
 
 
 class Images(NamedTuple):
-    """A kernel's images, by parameter name. The first is its dense output."""
+    """A kernel's images, by parameter name: the dense ``out``, the ``input``, and any others."""
 
     named: dict[str, Image]
     channels: int  # what lies inside a pixel of the output
@@ -69,7 +69,7 @@ class Images(NamedTuple):
 
     @classmethod
     def of(cls, dim: tuple[int, int], **layouts: Layout) -> "Images":
-        out, *_ = every = layouts.values()
+        out, every = layouts["out"], layouts.values()
         batch = merge_axes(
             Axis(size, tuple(x.strides[axis] for x in every))
             for axis, size in enumerate(out.shape)
@@ -78,7 +78,7 @@ class Images(NamedTuple):
         interleaved = batch and batch[0].strides[0] == 1
         channels = batch.pop(0) if interleaved else Axis(1, (1,) * len(every))
         # Rows and columns are filtered alike but for size 2n+1, so a transposed image swaps them.
-        sides = [[x.shape[axis] for x in every] for axis in dim]
+        sides = [[x.shape[axis] for x in (out, layouts["input"])] for axis in dim]
         if out.strides[dim[0]] < out.strides[dim[1]] and all(max(n) <= 2 * min(n) for n in sides):
             dim = dim[::-1]
         named = {
@@ -94,7 +94,7 @@ class Images(NamedTuple):
 
     @property
     def out(self) -> Image:
-        return next(iter(self.named.values()))
+        return self.named["out"]
 
     @property
     def itemsize(self) -> int:
@@ -134,7 +134,7 @@ class Images(NamedTuple):
         **rest: Any,
     ) -> Launch:
         """An input with no entry in ``load_lengths`` is read one element at a time."""
-        lengths = {next(iter(self.named)): self.store_length, **load_lengths}
+        lengths = {"out": self.store_length, **load_lengths}
         for name, image in self.named.items():
             if name in lengths:
                 rest |= self._arguments(name, lengths[name], 0, self.channels, None)
@@ -155,17 +155,18 @@ class Images(NamedTuple):
     def _arguments(self, name: str, vector: int, advance: Any, *steps: Any) -> dict[str, Any]:
         """An image's pointer and view. ``vector`` divides its address and its strides."""
         image = self.named[name]
-        height = min(image.height, 2 * self._low)
+        height = min(image.height, 2 * self._low) if name in ("out", "input") else image.height
+        start = 0 if image.layout.start is None else Index(image.layout.start, vector)
         lane_strides = (advance, 0, 0, *(Index(step, vector) for step in image.batch_strides))
         strides = (lane_strides, Index(image.row_stride, vector), *steps)
         return {
             name: Pointer(image.layout.dtype, vector * image.layout.dtype.itemsize),
-            f"{name}_view": (Index(height), Index(image.width), *strides),
+            f"{name}_view": (Index(height), Index(image.width), *strides, start),
         }
 
     @property
     def _low(self) -> int:
-        return min(image.height for image in self.named.values())
+        return min(self.out.height, self.named["input"].height)
 
     def _launch(
         self,
@@ -184,7 +185,7 @@ class Images(NamedTuple):
             channels=channels,
             slots=triton.next_power_of_2(out_pixels * channels),
             rows=tile.rows,
-            extra_row=any(image.height > 2 * self._low for image in self.named.values()),
+            extra_row=max(self.out.height, self.named["input"].height) > 2 * self._low,
             lanes=lanes,
             index=index,
         )

@@ -10,12 +10,19 @@ import triton.language as tl
 
 
 @triton.jit
+def _pair(a: tl.tensor, a_weight: tl.tensor, b: tl.tensor, b_weight: tl.tensor) -> tl.tensor:
+    """The weights are powers of two, so fusing changes no rounding above the subnormals."""
+    return tl.fma(a, tl.full(a.shape, 1, a.dtype) * a_weight, b * b_weight)
+
+
+@triton.jit
 def up(
     before: tl.tensor, centre: tl.tensor, after: tl.tensor, i: tl.tensor, n: tl.tensor
 ) -> tl.tuple:
     """Outputs 2i and 2i+1. Integers come back times 8."""
     if centre.dtype.is_floating():
-        even, odd = (before * 0.125 + after * 0.125) + centre * 0.75, centre * 0.5 + after * 0.5
+        even = _pair(before, 0.125, after, 0.125) + centre * 0.75
+        odd = _pair(centre, 0.5, after, 0.5)
     else:
         even, odd = before + after + centre * 6, (centre + after) * 4
     return even, odd
@@ -26,11 +33,13 @@ def down_adjoint(
     before: tl.tensor, centre: tl.tensor, after: tl.tensor, i: tl.tensor, n: tl.tensor
 ) -> tl.tuple:
     beyond = n - 1 - 2 * i  # the outputs past 2i
-    before = tl.where(i == 0, 0.0, before) * tl.where(i == 1, 0.125, 0.0625)
-    after = tl.where(beyond < 2, 0.0, after)
+    before = tl.where(i == 0, 0.0, before)
+    after, after_weight = tl.where(beyond < 2, 0.0, after), tl.where(beyond == 2, 0.125, 0.0625)
     even_centre = tl.where(n == 1, 1.0, tl.where(n == 2, 0.5, tl.where(beyond == 1, 0.4375, 0.375)))
-    even = (before + after * tl.where(beyond == 2, 0.125, 0.0625)) + centre * even_centre
-    odd = centre * tl.where(i == 0, 0.5, 0.25) + after * tl.where(beyond == 2, 0.5, 0.25)
+    even = (
+        _pair(before, tl.where(i == 1, 0.125, 0.0625), after, after_weight) + centre * even_centre
+    )
+    odd = _pair(centre, tl.where(i == 0, 0.5, 0.25), after, 4 * after_weight)
     return even, odd
 
 
@@ -38,7 +47,7 @@ def down_adjoint(
 def down(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
     """From inputs 2i-2 to 2i+2, mirrored at the borders. Integers come back times 16."""
     if taps[2].dtype.is_floating():
-        outer, inner = taps[0] * 0.0625 + taps[4] * 0.0625, taps[1] * 0.25 + taps[3] * 0.25
+        outer, inner = _pair(taps[0], 0.0625, taps[4], 0.0625), _pair(taps[1], 0.25, taps[3], 0.25)
         total = (outer + inner) + taps[2] * 0.375
     else:
         total = (taps[0] + taps[4]) + (taps[1] + taps[3]) * 4 + taps[2] * 6
@@ -53,9 +62,8 @@ def up_adjoint(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
     centre = tl.where(n == 1, 1.0, tl.where(last, 0.875, 0.75))
     # For the last sample, gradient 2i+2 is that of the extra column, which repeats 2i+1.
     odd, even = tl.where(last, 1.0, 0.5), tl.where(last, 1.0, 0.125)
-    return (
-        (taps[0] * mirrored + taps[4] * even) + (taps[1] * 0.5 + taps[3] * odd) + taps[2] * centre
-    )
+    outer, inner = _pair(taps[0], mirrored, taps[4], even), _pair(taps[1], 0.5, taps[3], odd)
+    return (outer + inner) + taps[2] * centre
 
 
 @triton.jit

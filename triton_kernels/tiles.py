@@ -33,9 +33,15 @@ def expanding_vector_tile(itemsize: int, vector: int) -> Tile:
     return Tile(1, max(rows, 8) if itemsize == 1 else rows, 4)
 
 
+def beside_rows(channels: int, beside: list[str]) -> int:
+    return 1 if "finer" in beside and channels > 1 else 2
+
+
 def shrinking_run_tile(pixels: int, channels: int, aligned: bool) -> Tile:
     """A strip reads three rows that its neighbours read too, so short strips are slow."""
     if aligned:
+        if pixels == 8 and channels > 1:
+            return Tile(4, 2, 1)
         return Tile(pixels, 4, 2 if channels == 1 else 1)
     return Tile(2, 8, 4) if channels == 1 else Tile(1, 4, 4)
 
@@ -45,23 +51,31 @@ def shrinking_vector_tile(vector: int) -> Tile:
 
 
 def expanding(kernel: triton.JITFunction, images: Images, **rest: Any) -> Launch:
-    """``input`` is the smaller image. Any after it are of the output's size."""
+    """``input`` is the smaller image. Any others are of the output's size, but for ``finer``."""
     _, _, *beside = images.named
-
-    def shortened(tile: Tile) -> Tile:
-        # Their rows wait in registers too.
-        return tile._replace(rows=min(tile.rows, 2)) if beside else tile
-
-    if not images.suits_pixel_runs:
-        tile = expanding_vector_tile(images.itemsize, images.channel_vector)
-        return images.launch_channel_vectors(kernel, shortened(tile), **rest)
     stored = images.store_length
     aligned = stored * images.itemsize == VECTOR_BYTES
-    tile = shortened(expanding_run_tile(images.itemsize, images.channels, aligned))
-    lengths = {name: stored for name in beside if images.has_vectors_of(stored, name, stored)}
-    width = images.named["input"].width
-    if images.has_vectors_of(tile.pixels, "input", width) and images.out.width <= 2 * width:
-        lengths["input"] = tile.pixels
+    # Ragged runs of several interleaved images would spill, and take long to compile.
+    runs = images.suits_pixel_runs and (aligned or images.channels == 1 or not beside)
+    if runs:
+        tile = expanding_run_tile(images.itemsize, images.channels, aligned)
+    else:
+        tile = expanding_vector_tile(images.itemsize, images.channel_vector)
+    if beside:  # their rows wait in registers too
+        tile = tile._replace(rows=beside_rows(images.channels, beside))
+    if not runs:
+        return images.launch_channel_vectors(kernel, tile, **rest)
+
+    wanted = dict.fromkeys(beside, stored)
+    if images.out.width <= 2 * images.named["input"].width:
+        wanted["input"] = tile.pixels
+    if "finer" in beside:
+        wanted["finer"] = 4 * tile.pixels
+    lengths = {}
+    for name, length in wanted.items():
+        step = images.named[name].width if name in ("input", "finer") else length
+        if images.has_vectors_of(length, name, step):
+            lengths[name] = length
     return images.launch_pixel_runs(kernel, tile, 2 * tile.pixels, lengths, **rest)
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from .._jobs import Fill
+from .._rules.loss import split_signs
 from .._rules.pyramid import image_size
 from . import formulas, gradients, loss, pyramid
 
@@ -31,10 +32,8 @@ def plan_pointwise_gradients(
     @torch.no_grad()
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
         grad, a, b = args
-        grad = formulas.as_tensor(grad).to(compute)
-        a, b = formulas.promote(a, compute), formulas.promote(b, compute)
         for operand, out in zip(wrt, outputs, strict=True):
-            out.copy_(getattr(gradients, name)(grad, a, b, operand))
+            out.copy_(gradients.evaluate(operand, grad, a, b, name, compute))
 
     return fill
 
@@ -78,11 +77,18 @@ def plan_pyr_up_add(out: Tensor, input: Tensor, base: Tensor, dim: Dim, subtract
 
 
 def plan_laplacian_loss(
-    outputs: Sequence[Tensor], input: Tensor, target: Tensor, weights: Sequence[float], dim: Dim
+    total: Tensor,
+    signs: Sequence[Tensor],
+    input: Tensor,
+    target: Tensor,
+    weights: Sequence[float],
+    dim: Dim,
 ) -> Fill:
     @torch.no_grad()
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        loss.loss_and_signs(outputs, args[0], args[1], weights, dim)
+        input, target, strides, *_ = args
+        signs = split_signs(outputs[1], input.shape, strides, len(weights), dim)
+        loss.loss_and_signs(outputs[0], signs, input, target, weights, dim)
 
     return fill
 
@@ -90,4 +96,8 @@ def plan_laplacian_loss(
 def plan_laplacian_loss_gradient(
     out: Tensor, grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], dim: Dim
 ) -> Fill:
-    return _storing(lambda grad, signs, *_: loss.loss_gradient(grad, signs, weights, dim))
+    def formula(grad: Tensor, signs: Tensor, shape: Any, strides: Any, *_: Any) -> Tensor:
+        levels = split_signs(signs, shape, strides, len(weights), dim)
+        return loss.loss_gradient(grad, levels, weights, dim)
+
+    return _storing(formula)

@@ -10,7 +10,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from .formulas import as_tensor
+from .formulas import as_tensor, promote
 
 
 def absdiff(grad: Tensor, a: Tensor | float, b: Tensor | float, wrt: int) -> Tensor:
@@ -44,3 +44,16 @@ fmax = partial(_ignoring_nan, torch.ge, True)
 fmin = partial(_ignoring_nan, torch.le, True)
 fmax_ties_to_a = partial(_ignoring_nan, torch.ge, False)
 fmin_ties_to_a = partial(_ignoring_nan, torch.le, False)
+
+
+def evaluate(
+    wrt: int,
+    grad: Tensor | float,
+    a: Tensor | float,
+    b: Tensor | float,
+    name: str,
+    compute: torch.dtype,
+) -> Tensor:
+    """The formula called ``name``, for arguments of any dtypes."""
+    formula: Callable[..., Tensor] = globals()[name]
+    return formula(as_tensor(grad).to(compute), promote(a, compute), promote(b, compute), wrt)

@@ -9,13 +9,13 @@ from .pyramid import downsampled, downsampling_adjoint, upsampled, upsampling_ad
 
 
 def loss_and_signs(
-    outputs: Sequence[Tensor],
+    loss: Tensor,
+    signs: Sequence[Tensor],
     input: Tensor,
     target: Tensor,
     weights: Sequence[float],
     dim: tuple[int, int],
 ) -> None:
-    loss, *signs = outputs
     level = input.to(loss.dtype) - target.to(loss.dtype)
     loss.zero_()
     for i, weight in enumerate(weights):

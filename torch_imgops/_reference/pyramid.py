@@ -92,7 +92,7 @@ def five_taps(taps: Sequence[Tensor]) -> Tensor:
 def downsampled(input: Tensor, dim: tuple[int, int], half_even: bool) -> Tensor:
     # An 8-bit image's sum can pass int16.
     total = input.to(torch.promote_types(accumulator(input.dtype), torch.int32))
-    total = _downsample_axis(_downsample_axis(total, dim[0]), dim[1])
+    total = _downsample_axis(_downsample_axis(total, dim[1]), dim[0])
     return rounded(total, 8, half_even).to(input.dtype)
 
 

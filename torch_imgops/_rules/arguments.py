@@ -45,6 +45,8 @@ def _is_integer(value: Any) -> bool:
 
 
 def integers(op: str, name: str, value: Any) -> Any:
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is int and type(value[1]) is int:
+        return value  # the usual case, quickly
     if isinstance(value, Proxy):
         return value
     if not isinstance(value, (tuple, list)) or not all(_is_integer(item) for item in value):

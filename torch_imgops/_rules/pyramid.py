@@ -102,7 +102,7 @@ def halved(size: Sequence[int]) -> tuple[int, int]:
     return (size[0] + 1) // 2, (size[1] + 1) // 2
 
 
-def with_size(shape: Sequence[int], dim: tuple[int, int], size: Sequence[int]) -> tuple[int, ...]:
+def with_size(shape: Sequence[int], dim: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:
     result = list(shape)
     result[dim[0]], result[dim[1]] = size
     return tuple(result)

@@ -1,0 +1,50 @@
+"""Shows torch.compile the pointwise ops as torch arithmetic, which it can fuse with its neighbours.
+
+This happens below autograd, so the gradients are still ours. torch.export keeps the ops.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ._reference import formulas, gradients
+from ._rules import dtypes
+from ._rules.pointwise import prepare, prepare_backward
+
+# Inductor's back ends lack the rest, or some of the arithmetic that they need.
+_FUSIBLE = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, *dtypes.FLOATS)
+
+
+def _is_fusible(result: Tensor, *operands: Any) -> bool:
+    """A symbolic number is not: its value would have to be fixed, and each new one compiled."""
+    return all(
+        x.dtype in _FUSIBLE and x.device == result.device
+        if isinstance(x, Tensor)
+        else type(x) is float or (type(x) is int and abs(x) < 2**31)
+        for x in (result, *operands)
+    )
+
+
+def pointwise(
+    name: str, input: Tensor, other: Tensor | float, out_dtype: torch.dtype | None = None
+) -> Tensor | None:
+    """None leaves the op as it is."""
+    out, operands = prepare(name, input, other, out_dtype)
+    if not _is_fusible(out, input, other):
+        return None
+    compute = dtypes.compute_dtype(input, other, operands, out.dtype)
+    formula: Callable[..., Tensor] = getattr(formulas, name)
+    return out.copy_(formula(input, other, compute, out.dtype))
+
+
+def pointwise_backward(*args: Any) -> tuple[Tensor, ...] | None:
+    """Takes the arguments of `prepare_backward`."""
+    results = prepare_backward(*args)
+    if not _is_fusible(results[0], *args[:3]):
+        return None
+    for wrt, dtype in enumerate(args[5:]):
+        if dtype:
+            results[wrt].copy_(gradients.evaluate(wrt, *args[:5]))
+    return results
