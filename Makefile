@@ -21,7 +21,7 @@ bench: $(VENV)/installed
 # With the caching allocator on, a stray access would land in its pool and go unseen.
 sanitize: $(VENV)/installed
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 \
-		--kernel-name 'regex=^(pyr_up|pointwise)_' \
+		--kernel-name 'regex=^(pyr|laplacian|pointwise)_' \
 		$(BIN)/python -m pytest -m "ragged and gpu"
 
 $(VENV)/installed: pyproject.toml setup.py

@@ -35,13 +35,18 @@ def backward(op, *inputs):
 
 
 def sample_calls():
-    """Of each call, the last kernel is compiled."""
+    """Of each call, the last kernel is compiled. "dense" ones should have wide accesses."""
     for dtype in [torch.float16, torch.float32]:
         x, kind = image(dtype), short(dtype)
         yield f"dense absdiff gradients {kind}", backward, ti.absdiff, x, x
         yield f"dense planar adjoint {kind}", backward, ti.pyr_up, x
         yield f"dense interleaved adjoint {kind}", backward, ti.pyr_up, image(dtype, 3)
         yield f"dense features adjoint {kind}", backward, ti.pyr_up, image(dtype, 32)
+    yield "dense planar spread", backward, ti.pyr_down, image(torch.float32)
+    yield "dense planar down", ti.pyr_down, image(torch.uint8)
+    yield "dense features down", ti.pyr_down, image(torch.bfloat16, 32)
+    yield "odd down", ti.pyr_down, image(torch.int32, 3, 5)
+    yield "dense planar band", lambda x: ti.laplacian_pyramid(x, 2), image(torch.uint8)
     yield "odd adjoint", backward, ti.pyr_up, image(torch.float64, 1, 5), (33, 9)
     yield "minimum gradient", backward, ti.minimum, image(torch.bfloat16), 0.5
     yield "fmin gradients", backward, ti.fmin, image(torch.float64), image(torch.bfloat16)[0]
@@ -72,6 +77,17 @@ def access_widths(ptx, instruction):
     return sorted({int(count or 1) * int(bits) // 8 for count, bits in accesses})
 
 
+def describe(compiled):
+    ptx = compiled.asm.get("ptx", "")
+    return {
+        "binary bytes": len(compiled.kernel),
+        "loads": access_widths(ptx, "ld"),
+        "stores": access_widths(ptx, "st"),
+        "flushes subnormals": ".ftz" in ptx,
+        "atomics": bool(re.search(r"\b(atom|red)\.", ptx)),
+    }
+
+
 def main(target):
     variants = []
     _backend.for_device = lambda device: triton_kernels
@@ -79,14 +95,11 @@ def main(target):
     report = {}
     for name, function, *arguments in sample_calls():
         function(*arguments)
-        compiled = variants.pop().compile(target)
-        ptx = compiled.asm.get("ptx", "")
-        report[name] = {
-            "binary bytes": len(compiled.kernel),
-            "loads": access_widths(ptx, "ld"),
-            "stores": access_widths(ptx, "st"),
-            "flushes subnormals": ".ftz" in ptx,
-        }
+        report[name] = describe(variants.pop().compile(target))
+    variants.clear()
+    backward(ti.laplacian_loss, image(torch.float16, 1, 16), image(torch.float32, 1, 16), 2)
+    for i, variant in enumerate(variants):
+        report[f"loss, step {i}"] = describe(variant.compile(target))
     print(json.dumps(report))
 
 

@@ -18,20 +18,23 @@ def test_compiles_ahead_of_time(target):
     assert all(kernel["binary bytes"] for kernel in report.values())
     if target.startswith("sm_"):
         assert not [name for name, kernel in report.items() if kernel["flushes subnormals"]]
+        assert not [name for name, kernel in report.items() if kernel["atomics"]]
         dense = {name: kernel for name, kernel in report.items() if name.startswith("dense")}
         assert dense
         for name, kernel in dense.items():
             widest = (max(kernel["loads"]), max(kernel["stores"]))
             if "planar" in name or "interleaved" in name:
                 # 16 bytes of the larger image are 8 of the smaller.
-                assert widest == ((16, 8) if "adjoint" in name else (8, 16)), name
+                assert widest == ((16, 8) if "adjoint" in name or "down" in name else (8, 16)), name
             else:
                 assert widest == (16, 16), name
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
-@pytest.mark.parametrize("op", [ti.pyr_up, lambda x: ti.absdiff(x, x)], ids=["pyr_up", "absdiff"])
+@pytest.mark.parametrize(
+    "op", [ti.pyr_up, ti.pyr_down, lambda x: ti.absdiff(x, x)], ids=["up", "down", "absdiff"]
+)
 def test_random_crops_share_a_few_compiled_kernels(monkeypatch, dtype, memory_format, op):
     from torch_imgops import triton_kernels
 

@@ -4,35 +4,50 @@ import torch
 
 import torch_imgops as ti
 
-from .support import POINTWISE, assert_same
+from .support import FILTERS, POINTWISE, assert_same
 
 OPS = torch.ops.torch_imgops
 every_entry = pytest.mark.parametrize(
     "namespace", [ti, ti.reference, OPS], ids=["function", "reference", "torch.ops"]
 )
 functions = pytest.mark.parametrize("namespace", [ti, ti.reference], ids=["function", "reference"])
-IMAGE = torch.zeros(3, 5)
+IMAGE, HALF = torch.zeros(3, 5), torch.zeros(2, 3)
+
+
+BAD_IMAGES = [
+    (IMAGE.long(), {}, TypeError, "dtype of input must be one of uint8, .*; got torch.int64"),
+    (IMAGE.bool(), {}, TypeError, "got torch.bool"),
+    (IMAGE[0], {}, ValueError, r"at least 2 axes, got shape \(5,\)"),
+    (IMAGE[:0], {}, ValueError, "at least one row and one column"),
+    (torch.zeros(0, 3, 0), {}, ValueError, "at least one row and one column"),
+    (IMAGE, {"dim": (0, -2)}, ValueError, r"dim must name two different axes .* \(0, -2\)"),
+    (IMAGE, {"dim": (0, 2)}, ValueError, "from -2 to 1"),
+    (IMAGE, {"dim": (0,)}, ValueError, "dim must"),
+]
+BAD_ROUNDING = (IMAGE, {"rounding": "up"}, ValueError, "'half_up' or 'half_even', got 'up'")
+on_cpu_and_meta = pytest.mark.parametrize("where", ["cpu", "meta"])
 
 
 @every_entry
-@pytest.mark.parametrize("where", ["cpu", "meta"])
+@on_cpu_and_meta
+@pytest.mark.parametrize(("image", "options", "error", "message"), [*BAD_IMAGES, BAD_ROUNDING])
+def test_pyr_down_refuses(namespace, where, image, options, error, message):
+    with pytest.raises(error, match=f"pyr_down: .*{message}"):
+        namespace.pyr_down(image.to(where), **options)
+
+
+@every_entry
+@on_cpu_and_meta
 @pytest.mark.parametrize(
     ("image", "options", "error", "message"),
     [
-        (IMAGE.long(), {}, TypeError, "dtype of input must be one of uint8, .*; got torch.int64"),
-        (IMAGE.bool(), {}, TypeError, "got torch.bool"),
-        (IMAGE[0], {}, ValueError, r"at least 2 axes, got shape \(5,\)"),
-        (IMAGE[:0], {}, ValueError, "at least one row and one column"),
-        (torch.zeros(0, 3, 0), {}, ValueError, "at least one row and one column"),
-        (IMAGE, {"dim": (0, -2)}, ValueError, r"dim must name two different axes .* \(0, -2\)"),
-        (IMAGE, {"dim": (0, 2)}, ValueError, "from -2 to 1"),
-        (IMAGE, {"dim": (0,)}, ValueError, "dim must"),
+        *BAD_IMAGES,
         (IMAGE, {"size": (6, 12)}, ValueError, r"size must be \(6, 10\), .* got \(6, 12\)$"),
         (IMAGE, {"size": (4, 10)}, ValueError, "size must"),
         (IMAGE, {"size": (6, 10, 1)}, ValueError, "size must"),
         (IMAGE, {"size": ()}, ValueError, "size must"),
         (IMAGE, {"size": (10, 5)}, ValueError, "sides swapped"),
-        (IMAGE, {"rounding": "up"}, ValueError, "'half_up' or 'half_even', got 'up'"),
+        BAD_ROUNDING,
     ],
 )
 def test_pyr_up_refuses(namespace, where, image, options, error, message):
@@ -46,16 +61,86 @@ def test_pyr_up_refuses(namespace, where, image, options, error, message):
     [
         (IMAGE.numpy(), {}, "input .*torch.from_numpy"),
         ([[1]], {}, "input must be a Tensor, got list"),
-        (IMAGE, {"size": 6}, "size must be a tuple of two ints, got 6"),
-        (IMAGE, {"size": (6.0, 10.0)}, "size must be a tuple"),
         (IMAGE, {"dim": None}, "dim must be a tuple"),
         (IMAGE, {"dim": (False, True)}, "dim must be a tuple"),
         (IMAGE, {"rounding": None}, "rounding must"),
     ],
 )
-def test_pyr_up_refuses_other_python_types(namespace, image, options, message):
-    with pytest.raises(TypeError, match=f"pyr_up: {message}"):
-        namespace.pyr_up(image, **options)
+@pytest.mark.parametrize("name", FILTERS)
+def test_filters_refuse_other_python_types(namespace, name, image, options, message):
+    with pytest.raises(TypeError, match=f"{name}: {message}"):
+        getattr(namespace, name)(image, **options)
+
+
+@functions
+@pytest.mark.parametrize("size", [6, (6.0, 10.0)])
+def test_pyr_up_refuses_other_types_of_size(namespace, size):
+    with pytest.raises(TypeError, match=r"pyr_up: size must be a tuple of two ints, got \(?6"):
+        namespace.pyr_up(IMAGE, size)
+
+
+@pytest.mark.parametrize("name", ["gaussian_pyramid", "laplacian_pyramid"])
+@pytest.mark.parametrize(
+    ("image", "options", "error", "message"),
+    [
+        *BAD_IMAGES,
+        (IMAGE.numpy(), {}, TypeError, "torch.from_numpy"),
+        (IMAGE, {"levels": 0}, ValueError, "levels must be from 1 to 32, got 0"),
+        (IMAGE, {"levels": 33}, ValueError, "got 33"),
+        (IMAGE, {"levels": 2.0}, TypeError, "levels must be an int, got 2.0"),
+        (IMAGE, {"levels": True}, TypeError, "levels must be an int"),
+    ],
+)
+def test_pyramids_refuse_even_for_one_level(name, image, options, error, message):
+    with pytest.raises(error, match=f"{name}: .*{message}"):
+        getattr(ti, name)(image, **{"levels": 1, **options})
+
+
+def test_int32_has_no_laplacian_pyramid():
+    with pytest.raises(TypeError, match=r"laplacian_pyramid: .*int16, float16.*got torch\.int32"):
+        ti.laplacian_pyramid(IMAGE.int(), 2)
+
+
+@pytest.mark.parametrize(
+    ("pyramid", "error", "message"),
+    [
+        (IMAGE, TypeError, "pyramid must be a list of Tensors, got Tensor"),
+        ([], ValueError, "1 to 32 levels, got 0"),
+        ([IMAGE[:1, :1]] * 33, ValueError, "got 33"),
+        ([IMAGE, IMAGE.numpy()], TypeError, r"pyramid\[1\] .*torch.from_numpy"),
+        ([IMAGE.long()], TypeError, r"dtype of pyramid\[0\]"),
+        ([IMAGE[0]], ValueError, r"pyramid\[0\] must have at least 2 axes"),
+        ([IMAGE, HALF.half()], TypeError, r"pyramid\[1\] must be float32; got torch.float16"),
+        ([HALF, IMAGE], ValueError, r"pyramid\[1\] must have shape \(1, 2\), .*got \(3, 5\)"),
+        ([IMAGE, HALF, HALF], ValueError, r"pyramid\[2\] must have shape"),
+        ([IMAGE, HALF[None]], ValueError, "must have shape"),
+        ([IMAGE, HALF.to("meta")], RuntimeError, "same device"),
+    ],
+)
+def test_collapse_refuses(pyramid, error, message):
+    with pytest.raises(error, match=f"collapse_pyramid: .*{message}"):
+        ti.collapse_pyramid(pyramid)
+
+
+@pytest.mark.parametrize(
+    ("input", "target", "options", "error", "message"),
+    [
+        (IMAGE.byte(), IMAGE, {}, TypeError, "dtype of input must be one of float16"),
+        (IMAGE, IMAGE.byte(), {}, TypeError, "dtype of target"),
+        (IMAGE, IMAGE.numpy(), {}, TypeError, "target .*torch.from_numpy"),
+        (IMAGE, IMAGE[:1], {}, ValueError, r"shape of input, \(3, 5\), got \(1, 5\)"),
+        (IMAGE[:0], IMAGE[:0], {}, ValueError, "at least one row"),
+        (IMAGE, IMAGE.to("meta"), {}, RuntimeError, "same device"),
+        (IMAGE, IMAGE, {"dim": (0, 0)}, ValueError, "dim must"),
+        (IMAGE, IMAGE, {"levels": 0}, ValueError, "levels must"),
+        (IMAGE, IMAGE, {"weights": (1, 2)}, ValueError, "each of the 5 levels.*got 2"),
+        (IMAGE, IMAGE, {"weights": torch.ones(5)}, TypeError, r"weights .*\.tolist\(\)"),
+        (IMAGE, IMAGE, {"weights": "11111"}, TypeError, "weights must be a tuple of numbers"),
+    ],
+)
+def test_loss_refuses(input, target, options, error, message):
+    with pytest.raises(error, match=f"laplacian_loss: .*{message}"):
+        ti.laplacian_loss(input, target, **options)
 
 
 @every_entry

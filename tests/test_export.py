@@ -7,7 +7,7 @@ from torch.export import Dim
 
 import torch_imgops as ti
 
-from .models import Bands
+from .models import Bands, Restorer
 from .support import POINTWISE, assert_same, random, run_python, short
 
 ANY_IMAGES = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
@@ -36,10 +36,11 @@ torch.save([model(x) for x in torch.load(sys.argv[2])], sys.argv[2])
 
 
 @pytest.mark.parametrize("strict", [False, True])
-def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict):
-    model, x = Bands().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+@pytest.mark.parametrize(("kind", "op"), [(Bands, "pyr_up"), (Restorer, "_laplacian_loss")])
+def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict, kind, op):
+    model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
     program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES, strict=strict)
-    assert "torch_imgops.pyr_up" in str(program.graph)
+    assert f"torch_imgops.{op}.default" in str(program.graph)
     torch.export.save(program, tmp_path / "model.pt2")
     run_in_new_process("torch.export.load(sys.argv[1]).module()", tmp_path, model, real_device)
 
@@ -50,12 +51,25 @@ def test_the_ops_put_no_constraint_on_named_sizes(memory_format):
     x = torch.randn(2, 3, 9, 12).contiguous(memory_format=memory_format)
     sizes = ({0: Dim("batch"), 2: Dim("height"), 3: Dim("width")},)
     program = torch.export.export(model, (x,), dynamic_shapes=sizes).run_decompositions()
+    assert "torch_imgops.absdiff" in str(program.graph)
     other = torch.randn(5, 3, 4, 3)
     assert_same(program.module()(other), model(other))
 
 
-def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path):
-    model, x = Bands().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+def test_an_exported_loss_has_gradients():
+    model, x = Restorer(), torch.randn(2, 3, 9, 12)
+    (expected,) = torch.autograd.grad(model(x.requires_grad_()), x)
+    program = torch.export.export(model, (x.detach(),))
+    torch.testing.assert_close(torch.func.grad(program.module())(x.detach()), expected)
+    decomposed = program.run_decompositions().module()
+    assert_same(torch.autograd.grad(decomposed(x), x)[0], expected)
+    with pytest.raises(RuntimeError, match="before run_decompositions"):
+        torch.func.grad(decomposed)(x.detach())
+
+
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path, kind):
+    model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
     program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES)
     torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
     load = "torch._inductor.aoti_load_package(sys.argv[1])"
@@ -107,6 +121,10 @@ def test_onnx_gives_the_same_bits_for_every_op(dtype):
             ti.absdiff(a, b, out_dtype=torch.float32),
             ti.maximum(a, b, out=torch.empty_like(b)),
             ti.pyr_up(x),
+            ti.pyr_down(x),
+            ti.pyr_down(x.permute(0, 2, 3, 1), dim=(1, 2), rounding="half_even"),
+            ti.collapse_pyramid([x, ti.pyr_down(x)]),
+            *(() if dtype == torch.int32 else ti.laplacian_pyramid(x, 2)),
             ti.pyr_up(x, (2 * height + 1, 2 * width + 1), rounding="half_even"),
             ti.pyr_up(x.permute(0, 2, 3, 1), (2 * height - 1, 2 * width), dim=(1, 2)),
         )
@@ -135,13 +153,25 @@ def test_onnx_saturates_wide_integers(dtype):
         assert_same(result, expected)
 
 
-def test_onnx_takes_an_exported_program():
-    model = Bands().eval()
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
+def test_onnx_takes_the_loss(mode):
+    model, x = Restorer().eval(), torch.randn(2, 3, 9, 12)
+    with mode():
+        run = onnx_twin(model, x)
+    for shape in [*OTHER_SHAPES, (1, 3, 1, 2)]:
+        x = torch.randn(shape)
+        torch.testing.assert_close(run(x)[0], model(x))
+
+
+@pytest.mark.parametrize(("kind", "bound"), [(Bands, 0), (Restorer, 1e-5)])
+def test_onnx_takes_an_exported_program(kind, bound):
+    model = kind().eval()
     x, other = torch.randn(2, 3, 9, 12), torch.randn(OTHER_SHAPES[0])
     run = onnx_twin(torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES), x, None)
-    assert_same(run(other)[0], model(other))
+    torch.testing.assert_close(run(other)[0], model(other), rtol=bound, atol=0)
 
 
-def test_fx_symbolic_trace():
-    model, x = Bands(), torch.randn(2, 3, 9, 12)
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+def test_fx_symbolic_trace(kind):
+    model, x = kind(), torch.randn(2, 3, 9, 12)
     assert_same(torch.fx.symbolic_trace(model)(x), model(x))

@@ -8,7 +8,7 @@ from torch.func import grad, hessian, jacfwd, jacrev, jvp, vmap
 import torch_imgops as ti
 
 from .oracles import TORCH_TWINS, TWINS
-from .support import POINTWISE, assert_same, random, short
+from .support import FILTERS, POINTWISE, assert_same, random, short
 
 both_entries = pytest.mark.parametrize(
     "namespace", [ti, torch.ops.torch_imgops], ids=["function", "torch.ops"]
@@ -17,12 +17,21 @@ both_entries = pytest.mark.parametrize(
 
 def loss_with(ops):
     def loss(x):
-        up = ops.pyr_up(x.sin(), (5, 5))
+        up = ops.pyr_up(ops.pyr_down(ops.pyr_up(x.sin()).sin()), (5, 5))
         other = up.flip(-1)[0] * 0.7
         mixed = ops.maximum(up, other) + ops.fmin(other, up) * ops.absdiff(up, other)
         return (mixed * ops.fmax(ops.minimum(up, -other), other)).sum() + ops.absdiff(x, 0.2).pow(
             3
         ).sum()
+
+    return loss
+
+
+def pyramid_loss_with(ops):
+    def loss(x):
+        band, low = ops.laplacian_pyramid(x.sin(), 2)
+        image = ops.collapse_pyramid([band.sin(), low * low])
+        return ops.laplacian_loss(image, x.flip(0), 2, weights=(2, 0.5)).exp()
 
     return loss
 
@@ -67,9 +76,22 @@ def test_transforms(real_device, namespace, transform):
     torch.testing.assert_close(TRANSFORMS[transform](loss_with(namespace))(x), expected)
 
 
-@both_entries
+@pytest.mark.parametrize("transform", TRANSFORMS)
+@pytest.mark.filterwarnings("error:There is a performance drop")
+def test_transforms_of_pyramids(real_device, transform):
+    x = random((3, 2), torch.float64, real_device)
+    expected = TRANSFORMS[transform](pyramid_loss_with(TWINS))(x)
+    assert expected.abs().sum() > 0
+    torch.testing.assert_close(TRANSFORMS[transform](pyramid_loss_with(ti))(x), expected)
+
+
+@pytest.mark.parametrize(
+    ("loss_with", "namespace"),
+    [(loss_with, ti), (loss_with, torch.ops.torch_imgops), (pyramid_loss_with, ti)],
+    ids=["function", "torch.ops", "pyramids"],
+)
 @pytest.mark.parametrize("transform", ["grad", "jvp", "dual tensors", "vmap of grad"])
-def test_compiled_transforms(namespace, transform):
+def test_compiled_transforms(loss_with, namespace, transform):
     torch.compiler.reset()
     x = random((3, 2), torch.float64)
     function = TRANSFORMS[transform](loss_with(namespace))
@@ -123,9 +145,10 @@ def test_vmap_pointwise_equals_a_loop(name, shapes, in_dims, dtypes):
 @pytest.mark.parametrize("in_dim", [0, 1, 2, 3])
 @pytest.mark.parametrize("dim", [(0, 1), (-2, -1), (2, 0)], ids=str)
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
-def test_vmap_pyr_up_equals_a_loop(in_dim, dim, dtype):
+@pytest.mark.parametrize("name", FILTERS)
+def test_vmap_of_a_filter_equals_a_loop(name, in_dim, dim, dtype):
     def op(x):
-        return ti.pyr_up(x, dim=dim, rounding="half_even")
+        return getattr(ti, name)(x, dim=dim, rounding="half_even")
 
     x = random((2, 3, 4, 5), dtype)
     assert_same(vmap(op, in_dim)(x), looped(op, [in_dim], x))

@@ -5,9 +5,9 @@ import torch
 
 import torch_imgops as ti
 
-from .models import Bands, value_and_gradients
+from .models import Bands, Restorer, value_and_gradients
 from .oracles import assert_is_pyr_up
-from .support import assert_same, random, run_python
+from .support import assert_all_same, assert_same, leaf, random, run_python
 
 pytestmark = pytest.mark.gpu
 
@@ -16,6 +16,9 @@ CALLS = {
     "pyr_up of a crop": lambda x: ti.pyr_up(x[..., 3:-5, 7:-9]),
     "pyr_up, interleaved": lambda x: ti.pyr_up(x.view(2, 64, 128, 3), dim=(1, 2)),
     "pyr_up of a broadcast": lambda x: ti.pyr_up(x[:1].expand(4, -1, -1, -1)),
+    "pyr_down": lambda x: ti.pyr_down(x),
+    "pyr_down of a crop": lambda x: ti.pyr_down(x[..., 3:-5, 7:-9]),
+    "collapse": lambda x: ti.collapse_pyramid([x[..., 1:, 1:], x[..., :32, :64]]),
     "crops": lambda x: ti.absdiff(x[..., 1:], x[..., :-1]),
     "broadcast": lambda x: ti.maximum(x, x[0, :, :1, :1]),
     "mixed dtypes": lambda x: ti.absdiff(x, x.view(torch.int8), out_dtype=torch.float32),
@@ -24,6 +27,7 @@ CALLS = {
 }
 BACKWARD_CALLS = {
     "pyr_up": lambda a, b: ti.pyr_up(a),
+    "pyr_down": lambda a, b: ti.pyr_down(a),
     "absdiff": ti.absdiff,
     "mixed dtypes": lambda a, b: ti.fmax(a, b.detach().half()),
 }
@@ -34,23 +38,27 @@ def images():
     return random((2, 3, 64, 128), torch.uint8, "cuda")
 
 
-def assert_one_launch_and_no_copy(call):
-    """Nor any synchronisation."""
+def kernels_of(call):
+    """Their names. The call must not synchronise."""
     call()
     torch.cuda.synchronize()
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
-        torch.cuda.reset_peak_memory_stats()
         torch.cuda.set_sync_debug_mode("error")
         try:
-            result = call()
+            call()
         finally:
             torch.cuda.set_sync_debug_mode("default")
-        assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
-        del result
         torch.cuda.synchronize()
-    on_gpu = [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
-    assert len(on_gpu) == 1
-    assert on_gpu[0].startswith(("pyr_up_", "pointwise_"))
+    return [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+
+
+def assert_one_launch_and_no_copy(call):
+    (name,) = kernels_of(call)
+    assert name.startswith(("pyr_", "pointwise_"))
+    torch.cuda.reset_peak_memory_stats()
+    result = call()
+    assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
+    del result
 
 
 @pytest.mark.parametrize("call", CALLS)
@@ -66,6 +74,28 @@ def test_backward_is_one_launch(call):
     assert_one_launch_and_no_copy(
         lambda: torch.autograd.grad(result, inputs, upstream, retain_graph=True, allow_unused=True)
     )
+
+
+def test_a_band_is_one_launch_and_the_loss_runs_only_our_kernels(images):
+    assert kernels_of(lambda: ti.laplacian_pyramid(images.char(), 2))[1:3] == [
+        "pyr_down",
+        "pyr_up_add",
+    ]
+    a, b, one = leaf(images.half()), images.float(), torch.ones((), device="cuda")
+    names = kernels_of(lambda: torch.autograd.grad(ti.laplacian_loss(a, b, 2), a, one))
+    steps = ["down", "band", "band", "total", "gradient", "gradient"]
+    assert names == [f"laplacian_loss_{step}" for step in steps]
+
+
+def test_tritons_profilers_hear_of_launches(images, request):
+    from triton import knobs
+
+    heard = []
+    hook = heard.append
+    knobs.runtime.launch_enter_hook.add(hook)
+    request.addfinalizer(lambda: knobs.runtime.launch_enter_hook.remove(hook))
+    assert_is_pyr_up(ti.pyr_up(images), images)
+    assert [launch.get()["name"] for launch in heard] == ["pyr_up"]
 
 
 def test_runs_on_the_current_stream(images):
@@ -89,14 +119,15 @@ def test_graph_capture_of_a_new_shape():
     assert_is_pyr_up(result, image.clamp(min=-3))
 
 
-def test_graph_capture_of_forward_and_backward():
-    model, x = Bands().cuda(), torch.randn(2, 3, 17, 24, device="cuda")
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+def test_graph_capture_of_forward_and_backward(kind):
+    model, x = kind().cuda(), torch.randn(2, 3, 17, 24, device="cuda")
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         on_side_stream = value_and_gradients(model, x)
     side.synchronize()
-    torch.testing.assert_close(on_side_stream, value_and_gradients(model, x), rtol=0, atol=0)
+    assert_all_same(on_side_stream, value_and_gradients(model, x))
 
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
@@ -104,7 +135,7 @@ def test_graph_capture_of_forward_and_backward():
     for _ in range(2):
         x.normal_()
         graph.replay()
-        torch.testing.assert_close(captured, value_and_gradients(model, x), rtol=0, atol=0)
+        assert_all_same(captured, value_and_gradients(model, x))
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
@@ -124,7 +155,7 @@ def test_a_failing_kernel_raises(images, monkeypatch):
     def fail(*args):
         raise RuntimeError("no kernel")
 
-    monkeypatch.setattr("torch_imgops.triton_kernels.launch.Launch._start", fail)
+    monkeypatch.setattr("torch_imgops.triton_kernels.launch.Launch._load", fail)
     with pytest.raises(RuntimeError, match="no kernel"):
         ti.pyr_up(images)
 

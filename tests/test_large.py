@@ -5,7 +5,7 @@ import torch
 
 import torch_imgops as ti
 
-from .oracles import assert_is_pyr_up
+from .oracles import assert_is_pyr_down, assert_is_pyr_up
 from .support import assert_same, random
 
 HUGE = 2**31 + 4099
@@ -28,6 +28,8 @@ def test_views_whose_offsets_pass_32_bits(device, shape, far_axis):
     strides[far_axis] = 2**31 // (shape[far_axis] - 1) + 4096
     far = torch.empty_strided(shape, strides, dtype=torch.uint8, device=device).copy_(values)
     assert_is_pyr_up(ti.pyr_up(far, dim=(1, 2)), values, dim=(1, 2))
+    assert_is_pyr_down(ti.pyr_down(far, dim=(1, 2)), values, dim=(1, 2))
+    assert_same(*(ti.laplacian_pyramid(x, 2, dim=(1, 2))[0] for x in (far, values)))
     assert_same(ti.maximum(far, 100), values.clamp(min=100))
     assert_same(ti.minimum(values, 100, out=far), values.clamp(max=100))
 
@@ -40,6 +42,7 @@ def test_huge_strides_within_32_bit_offsets(device, shape, strides):
     values, dense = (random(shape, torch.uint8, device) for _ in range(2))
     far = torch.empty_strided(shape, strides, dtype=torch.uint8, device=device).copy_(values)
     assert_is_pyr_up(ti.pyr_up(far), values)
+    assert_is_pyr_down(ti.pyr_down(far), values)
     assert_same(ti.maximum(dense, far), torch.maximum(dense, values))
 
 
@@ -47,6 +50,7 @@ def test_huge_strides_within_32_bit_offsets(device, shape, strides):
 def test_more_than_65535_images(real_device, channels):
     images = random((70_001, 2, 3, channels), torch.uint8, real_device)
     assert_is_pyr_up(ti.pyr_up(images, dim=(1, 2)), images, dim=(1, 2))
+    assert_is_pyr_down(ti.pyr_down(images, dim=(1, 2)), images, dim=(1, 2))
     crops = images[:, :, 1:]
     assert_same(ti.maximum(crops, crops.flip(0)), torch.maximum(crops, crops.flip(0)))
 
@@ -103,3 +107,28 @@ def test_gradients_past_2_to_the_31(channels):
         one = target[i].cpu()
         (expected,) = torch.autograd.grad((ti.pyr_up(image, dim=(0, 1)) - one).abs(), image, one)
         torch.testing.assert_close(actual[i].cpu(), expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(46400, 46400, 1), (26801, 26801, 3)], ids=str)
+def test_pyramids_past_2_to_the_31(shape):
+    image = torch.empty(shape, dtype=torch.uint8, device="cuda").random_()
+    band, low = ti.laplacian_pyramid(image, 2, dim=(0, 1))
+    for start in range(0, shape[0], 2000):
+        top = max(start - 2, 0)
+        expected = ti.reference.pyr_down(image[top : start + 2001], dim=(0, 1))
+        assert torch.equal(low[start // 2 :][:1000], expected[(start - top) // 2 :][:1000].short())
+    assert torch.equal(ti.collapse_pyramid([band, low], dim=(0, 1)).byte(), image)
+
+
+@pytest.mark.gpu
+def test_loss_past_2_to_the_31():
+    """A batch of copies has the loss of one image, and its gradient in equal shares."""
+    one, target = torch.randn(2, 512, 512, dtype=torch.half, device="cuda")
+    copies, results = 2**13 + 2**11, []
+    for count in (1, copies):
+        input = one.expand(count, -1, -1).requires_grad_()
+        loss = ti.laplacian_loss(input, target.expand_as(input), 3)
+        (gradient,) = torch.autograd.grad(loss * 2**18 * count, input)
+        results.append([loss, gradient[0], gradient[count // 2], gradient[-1]])
+    torch.testing.assert_close(*results)

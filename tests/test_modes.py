@@ -10,13 +10,18 @@ from torch.utils.checkpoint import checkpoint
 
 import torch_imgops as ti
 
-from .models import Bands, value_and_gradients
+from .models import Bands, Restorer, value_and_gradients
 from .support import assert_all_same, assert_same, random, short
 
 
+@pytest.fixture(params=[Bands, Restorer])
+def kind(request):
+    return request.param
+
+
 @pytest.fixture
-def model(real_device):
-    return Bands().to(real_device)
+def model(kind, real_device):
+    return kind().to(real_device)
 
 
 @pytest.fixture
@@ -41,14 +46,16 @@ def test_inference_mode(model, x):
         result = model(x)
     assert result.is_inference()
     assert_same(result, model(x))
-    assert_same(ti.pyr_up(result), ti.pyr_up(result.clone()))
+    with torch.inference_mode():
+        image = x.clone()
+    assert_same(ti.pyr_up(image), ti.pyr_up(x))
 
 
-def test_meta_tensors():
+def test_meta_tensors(kind):
     x = torch.randn(2, 3, 9, 12).contiguous(memory_format=torch.channels_last)
-    real = value_and_gradients(Bands(), x)
+    real = value_and_gradients(kind(), x)
     for meta, expected in zip(
-        value_and_gradients(Bands().to("meta"), x.to("meta")), real, strict=True
+        value_and_gradients(kind().to("meta"), x.to("meta")), real, strict=True
     ):
         assert meta.is_meta
         assert (meta.shape, meta.dtype) == (expected.shape, expected.dtype)
@@ -96,7 +103,28 @@ def test_module_equals_the_function():
     assert not module.state_dict()
 
 
-def test_module_stores_what_released_pickles_hold():
-    module = ti.nn.PyrUp()
-    assert (type(module).__module__, type(module).__name__) == ("torch_imgops.nn", "PyrUp")
-    assert vars(module).keys() - vars(torch.nn.Module()).keys() == {"size", "dim", "rounding"}
+def test_down_and_loss_modules_equal_their_functions():
+    image, other = torch.randn(2, 4, 5, 3)
+    down = ti.nn.PyrDown(dim=(0, 1), rounding="half_even")
+    loss = ti.nn.LaplacianLoss(2, weights=(1, 3), dim=(0, 1))
+    assert repr(down) == "PyrDown(dim=(0, 1), rounding='half_even')"
+    assert repr(loss) == "LaplacianLoss(levels=2, weights=(1, 3), dim=(0, 1))"
+    down, loss = pickle.loads(pickle.dumps((down, loss)))
+    ties = torch.tensor([0, 1], dtype=torch.uint8).view(1, 2, 1)
+    assert down(ties).tolist() == [[[0]]]
+    assert_same(loss(image, other), ti.laplacian_loss(image, other, 2, weights=(1, 3), dim=(0, 1)))
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes"),
+    [
+        ("PyrUp", {"size", "dim", "rounding"}),
+        ("PyrDown", {"dim", "rounding"}),
+        ("LaplacianLoss", {"levels", "weights", "dim"}),
+    ],
+)
+def test_modules_store_what_released_pickles_hold(name, attributes):
+    module = getattr(ti.nn, name)()
+    assert (type(module).__module__, type(module).__name__) == ("torch_imgops.nn", name)
+    assert vars(module).keys() - vars(torch.nn.Module()).keys() == attributes
+    assert not module.state_dict()

@@ -106,3 +106,13 @@ def test_empty(device, name):
     assert getattr(ti, name)(a, b).shape == (0, 3, 4)
     out = torch.empty(0, 3, 4, device=device)
     assert getattr(ti, name)(a, b, out=out) is out
+
+
+@pytest.mark.ragged
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int8], ids=short)
+@pytest.mark.parametrize("width", [98, 259, 1027])
+def test_rows_of_bytes_at_every_skew_up_to_the_end_of_their_memory(device, dtype, width):
+    for start in range(4):
+        a = random((start + 3 * (width + 1),), dtype, device)[start:].view(3, -1)[:, 1:]
+        b = random((3, width + start), dtype, device)[:, start:]
+        assert_same(ti.absdiff(a, b, out_dtype=torch.int16), (a.short() - b.short()).abs())

@@ -23,6 +23,11 @@ def assert_equals_unsharded(result, shards, op, inputs):
             torch.testing.assert_close(shard.grad.full_tensor(), whole.grad)
 
 
+def rescaled_bands(x):
+    band, *rest = ti.laplacian_pyramid(x, 3)
+    return ti.collapse_pyramid([2 * band, *rest])
+
+
 def sharding(rank):
     # Imported after torch_imgops, as the harder order.
     from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
@@ -57,6 +62,8 @@ def sharding(rank):
         shard = Shard(axis)
         for size in (None, (11, 17), (13, 16)):
             check(lambda x, size=size: ti.pyr_up(x, size), [images], [shard], shard)
+        check(ti.pyr_down, [images], [shard], shard)
+        check(rescaled_bands, [images], [shard], shard)
         for name in POINTWISE:
             op = getattr(torch.ops.torch_imgops, name)
             check(op, [images, images.flip(-1)], [shard, shard], shard)
@@ -69,6 +76,14 @@ def sharding(rank):
     check(lambda x: ti.pyr_up(x, dim=(1, 2)), [images], [Shard(3)], Shard(3))
     check(ti.pyr_up, [images], [Shard(3)])
     check(ti.pyr_up, [images], [Shard(2)])
+    check(ti.pyr_down, [images], [Shard(2)])
+    for axis in (0, 1, 3):
+        wholes = [leaf(images), leaf(images.flip(-1))]
+        shards = [leaf(distribute_tensor(x.detach(), mesh, [Shard(axis)])) for x in wholes]
+        result, expected = ti.laplacian_loss(*shards, 3), ti.laplacian_loss(*wholes, 3)
+        torch.testing.assert_close(result.full_tensor(), expected)
+        gradients = [x.full_tensor() for x in torch.autograd.grad(result, shards)]
+        torch.testing.assert_close(gradients, list(torch.autograd.grad(expected, wholes)))
     pixels = random((4, 6, 8), torch.uint8)
     for options in ({}, {"out_dtype": torch.int32}):
         check(lambda x, o=options: ti.absdiff(x, 300, **o), [pixels], [Shard(0)], Shard(0))

@@ -4,11 +4,13 @@ Each class gives ``save`` and ``backward`` for reverse mode, and ``tangent`` for
 """
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from ._interception import call
 from ._rules import dtypes
 from ._rules.pyramid import image_size
 from ._rules.symbolic import is_certainly
@@ -32,7 +34,9 @@ def _saved_operands(ctx: Any) -> tuple[Tensor, Any]:
 def _weigh(grad: Tensor, input: Tensor, other: Tensor | float, *options: Any) -> Any:
     """``grad`` times the op's slope in each operand for which a dtype is given."""
     op = ops._pointwise_backward
-    return (op.default if isinstance(other, Tensor) else op.Scalar)(grad, input, other, *options)
+    return call(
+        op.default if isinstance(other, Tensor) else op.Scalar, grad, input, other, *options
+    )
 
 
 def _weighted_sum(
@@ -128,11 +132,11 @@ class PyrUp(GraphNode):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
-        return None, ops._pyr_up_backward.default(grad, ctx.input_size, ctx.dim), None
+        return None, call(ops._pyr_up_backward.default, grad, ctx.input_size, ctx.dim), None
 
     @staticmethod
     def tangent(tangents: MaybeTensors, input: Tensor, *rest: Any, **options: Any) -> Any:
-        return ops.pyr_up.default(tangents[0], *rest, **options)
+        return call(ops.pyr_up.default, tangents[0], *rest, **options)
 
 
 class PyrUpAdjoint(GraphNode):
@@ -142,11 +146,11 @@ class PyrUpAdjoint(GraphNode):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
-        return None, ops.pyr_up.default(grad, ctx.size, dim=ctx.dim), None, None
+        return None, call(ops.pyr_up.default, grad, ctx.size, dim=ctx.dim), None, None
 
     @staticmethod
     def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
-        return ops._pyr_up_backward.default(tangents[0], *rest)
+        return call(ops._pyr_up_backward.default, tangents[0], *rest)
 
 
 class PyrDown(GraphNode):
@@ -154,11 +158,11 @@ class PyrDown(GraphNode):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
-        return None, ops._pyr_down_backward.default(grad, ctx.input_size, ctx.dim)
+        return None, call(ops._pyr_down_backward.default, grad, ctx.input_size, ctx.dim)
 
     @staticmethod
     def tangent(tangents: MaybeTensors, input: Tensor, **options: Any) -> Any:
-        return ops.pyr_down.default(tangents[0], **options)
+        return call(ops.pyr_down.default, tangents[0], **options)
 
 
 class PyrDownAdjoint(GraphNode):
@@ -166,11 +170,11 @@ class PyrDownAdjoint(GraphNode):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
-        return None, ops.pyr_down.default(grad, dim=ctx.dim), None, None
+        return None, call(ops.pyr_down.default, grad, dim=ctx.dim), None, None
 
     @staticmethod
     def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
-        return ops._pyr_down_backward.default(tangents[0], *rest)
+        return call(ops._pyr_down_backward.default, tangents[0], *rest)
 
 
 class PyrUpAdd(GraphNode):
@@ -182,7 +186,7 @@ class PyrUpAdd(GraphNode):
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
         coarse = None
         if ctx.needs_input_grad[1]:
-            coarse = ops._pyr_up_backward.default(grad, ctx.input_size, ctx.dim)
+            coarse = call(ops._pyr_up_backward.default, grad, ctx.input_size, ctx.dim)
             coarse = -coarse if ctx.subtract else coarse
         return None, coarse, grad, None, None
 
@@ -192,7 +196,7 @@ class PyrUpAdd(GraphNode):
             torch.zeros_like(x) if t is None else t
             for t, x in zip(tangents, args[:2], strict=False)
         )
-        return ops._pyr_up_add.default(*pair, *args[2:])
+        return call(ops._pyr_up_add.default, *pair, *args[2:])
 
 
 class LaplacianLoss(GraphNode):
@@ -203,8 +207,8 @@ class LaplacianLoss(GraphNode):
     """
 
     @staticmethod
-    def forward(ctx: Any, call: Any, input: Tensor, target: Tensor, *options: Any) -> Any:
-        loss, signs = call[0]()
+    def forward(ctx: Any, compute: Any, input: Tensor, target: Tensor, *options: Any) -> Any:
+        loss, signs = compute[0]()
         tie = loss.new_empty(0)
         ctx.save_for_backward(tie, signs)
         ctx.options, ctx.dtypes = (input.shape, *options), (input.dtype, target.dtype)
@@ -215,7 +219,7 @@ class LaplacianLoss(GraphNode):
         tie, signs = ctx.saved_tensors
         if torch.is_grad_enabled():
             grad = grad + tie.sum()
-        backward = ops._laplacian_loss_backward.default
+        backward = partial(call, ops._laplacian_loss_backward.default)
         needs_input, needs_target = ctx.needs_input_grad[1:3]
         if not needs_input:
             return None, None, backward(-grad, signs, *ctx.options, ctx.dtypes[1]), *[None] * 3
@@ -227,7 +231,7 @@ class LaplacianLoss(GraphNode):
 
 def _loss_slope(dtype: torch.dtype, signs: Tensor, *options: Any) -> Tensor:
     one = torch.ones((), dtype=dtype, device=signs.device)
-    slope: Tensor = ops._laplacian_loss_backward.default(one, signs, *options, dtype)
+    slope: Tensor = call(ops._laplacian_loss_backward.default, one, signs, *options, dtype)
     return slope
 
 
@@ -251,4 +255,4 @@ class LaplacianLossGradient(GraphNode):
 
     @staticmethod
     def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
-        return ops._laplacian_loss_backward.default(tangents[0], *rest)
+        return call(ops._laplacian_loss_backward.default, tangents[0], *rest)

@@ -35,6 +35,8 @@ def pointwise(
     if not _is_fusible(out, input, other):
         return None
     compute = dtypes.compute_dtype(input, other, operands, out.dtype)
+    if compute == torch.int16:
+        compute = torch.int32  # Inductor's C++ does not compile a clamp of an int16 difference
     formula: Callable[..., Tensor] = getattr(formulas, name)
     return out.copy_(formula(input, other, compute, out.dtype))
 

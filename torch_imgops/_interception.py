@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from ._torch_private import Operator, dispatcher_would_add_nothing
+from ._torch_private import Operator, first_kernel
 
-device_kernels: dict[Operator, Callable[..., Any]] = {}
+kernels: dict[str, dict[Operator, Callable[..., Any]]] = {"autograd": {}, "device": {}}
 onnx_forms: dict[Operator, Callable[..., Any]] = {}
 
 _DTENSOR = "torch.distributed.tensor"
@@ -42,11 +42,11 @@ def intercept(op: Operator, proceed: Callable[..., Any], *args: Any, **options: 
 
 
 def call(op: Operator, *args: Any, **options: Any) -> Any:
-    """How the public functions call an op.
+    """How this package calls its own ops.
 
-    They skip the dispatcher when it has nothing to do, as it takes a third of a small call's time.
-    Otherwise they `intercept`, which inference mode would keep the op itself from doing.
+    The dispatcher takes a quarter of a small call's time, so it is skipped when it has no work.
+    Otherwise it must `intercept` here, since inference mode skips the Autograd kernel.
     """
-    if not is_dynamo_compiling() and dispatcher_would_add_nothing(args):
-        return device_kernels[op](*args, **options)
+    if not is_dynamo_compiling() and (first := first_kernel(args)):
+        return kernels[first][op](*args, **options)
     return intercept(op, op, *args, **options)

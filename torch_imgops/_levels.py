@@ -41,8 +41,14 @@ def laplacian_loss(
     """Fused where it can be: the fused op has reverse mode only, and sums over the whole batch."""
     if needs_more_than_backward(input, target) or is_dtensor(input) or is_exporting_to_onnx():
         return unfused_loss(input, target, weights, dim)
+    return fused_loss(input, target, weights, dim)
+
+
+def fused_loss(
+    input: Tensor, target: Tensor, weights: Sequence[float], dim: Sequence[int]
+) -> Tensor:
     forward = ops._laplacian_loss_forward.default
-    result: Tensor = forward(input, target, input.stride(), weights, dim)[0]
+    result: Tensor = call(forward, input, target, input.stride(), weights, dim)[0]
     return result
 
 

@@ -53,7 +53,8 @@ def _register(
     _library.impl(name, run, "CUDA")
     _library.impl(name, partial(_jobs.run, plan), "CompositeExplicitAutograd")
     torch.library.register_fake(op, fake, lib=_library)
-    _interception.device_kernels[op] = run
+    _interception.kernels["autograd"][op] = partial(autograd, run)
+    _interception.kernels["device"][op] = run
     if vmap:
         torch.library.register_vmap(op, partial(vmap, op), lib=_library)
     if fusible:
@@ -159,7 +160,8 @@ _library.define(
 )
 _library.impl("_laplacian_loss", _levels.laplacian_loss, "CompositeImplicitAutograd")
 _library.impl("_laplacian_loss", _levels.unfused_loss, "FuncTorchBatched")
-_interception.device_kernels[ops._laplacian_loss.default] = _levels.laplacian_loss
+for _kernels in _interception.kernels.values():
+    _kernels[ops._laplacian_loss.default] = _levels.fused_loss
 _interception.onnx_forms[ops._laplacian_loss.default] = _levels.unfused_loss
 # The second result holds the signs of the bands, in the memory order of `strides`. Those are an
 # argument, so that both passes agree on it whatever a compiler does to the input.

@@ -6,6 +6,7 @@ from operator import or_
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.autograd import forward_ad
@@ -41,24 +42,32 @@ _INERT_KEYS = (_Keys.BackendSelect, _Keys.ADInplaceOrView, _Keys.AutocastCPU, _K
 _ALL_BUT_INERT = ~sum(torch.DispatchKeySet(key).raw_repr() for key in _INERT_KEYS)
 _ALL_BUT_PLAIN = _ALL_BUT_INERT & ~reduce(or_, _PLAIN_KEYS)
 _keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
+_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
 _is_profiling = torch._C._autograd._profiler_enabled
 
 
-def dispatcher_would_add_nothing(args: tuple[Any, ...]) -> bool:
-    """Whether a call would go straight to its CPU or CUDA kernel, unseen and with no derivative."""
+def first_kernel(args: tuple[Any, ...]) -> str | None:
+    """Which of an op's kernels the dispatcher would have to run first, "autograd" or "device".
+
+    None if it has more to do: for a mode, a subclass, a transform, a tracer, the profiler, forward
+    mode, or a tensor that is not plain, strided and on a CPU or GPU.
+    """
     if (
         has_torch_function(args)
         or _keys_of_thread().raw_repr() & _ALL_BUT_INERT
         or forward_ad._current_level >= 0
         or _is_profiling()
     ):
-        return False
+        return None
+    requires_grad = False
     for x in args:
-        if isinstance(x, torch.Tensor) and (
-            (x.requires_grad and torch.is_grad_enabled()) or _keys_of(x).raw_repr() & _ALL_BUT_PLAIN
-        ):
-            return False
-    return True
+        if isinstance(x, Tensor):
+            if _keys_of(x).raw_repr() & _ALL_BUT_PLAIN:
+                return None
+            requires_grad |= x.requires_grad
+    if requires_grad and torch.is_grad_enabled():
+        return None if _is_excluded(_Keys.AutogradFunctionality) else "autograd"
+    return "device"
 
 
 class GraphNode(_SingleLevelFunction):

@@ -24,6 +24,7 @@ THREADS_PER_WARP = 32
 _INTERPRETED = knobs.runtime.interpret
 
 Fill = Callable[[Sequence[torch.Tensor], Sequence[Any]], None]
+_Loaded = tuple[CompiledKernel, Callable[..., None], Callable[[int], int]]
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Variant(NamedTuple):
     constants: tuple[tuple[tuple[int, ...], Any], ...]
     divisors: tuple[tuple[tuple[int, ...], int], ...]
     warps: int
+    registers: int | None
 
     def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
         """Build for ``target``, or for the current device."""
@@ -67,7 +69,8 @@ class Variant(NamedTuple):
             {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
         )
         # Unfused, every kernel rounds as the reference does.
-        return triton.compile(source, target, {"num_warps": self.warps, "enable_fp_fusion": False})
+        options = {"num_warps": self.warps, "maxnreg": self.registers, "enable_fp_fusion": False}
+        return triton.compile(source, target, options)
 
 
 class Launch:
@@ -75,7 +78,7 @@ class Launch:
 
     An argument is a `Pointer`, a `Word`, an `Index`, a compile-time constant, or a tuple of
     these; one that is left out is None. What is given at each call comes first among the kernel's
-    parameters. ``index`` is the type of every `Index`.
+    parameters. ``index`` is the type of every `Index`, and ``registers`` caps those of a thread.
     """
 
     def __init__(
@@ -84,6 +87,7 @@ class Launch:
         programs: int,
         warps: int,
         index: tl.dtype,
+        registers: int | None = None,
         **arguments: Any,
     ) -> None:
         self.programs = programs
@@ -92,9 +96,10 @@ class Launch:
         self._divisors: list[tuple[tuple[int, ...], int]] = []
         ordered = tuple(arguments.get(name) for name in kernel.arg_names)
         types = self._declare(ordered, ())
-        self.variant = Variant(kernel, types, tuple(self._constants), tuple(self._divisors), warps)
+        facts = tuple(self._constants), tuple(self._divisors)
+        self.variant = Variant(kernel, types, *facts, warps, registers)
         self._values = _values(ordered)
-        self._loaded: dict[int, tuple[CompiledKernel, Callable[..., None], Callable[..., int]]] = {}
+        self._loaded: dict[int, _Loaded] = {}
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
         """Return the argument's type in Triton's notation, and note what is known about it."""
@@ -115,34 +120,28 @@ class Launch:
 
     def __call__(self, beside: torch.Tensor, *data: Any) -> None:
         """Run on the device of ``beside``, in its current stream."""
-        arguments = data + self._values[len(data) :]
+        rest = self._values[len(data) :]
         if _INTERPRETED:
-            self.variant.kernel[(self.programs,)](*arguments)
-        elif (device := beside.get_device()) == torch.cuda.current_device():
-            self._start(device, arguments)
-        else:
+            self.variant.kernel[(self.programs,)](*data, *rest)
+            return
+        device = beside.get_device()
+        if device != torch.cuda.current_device():
             with torch.cuda.device(device):
-                self._start(device, arguments)
+                self(beside, *data)
+            return
+        kernel, run, current_stream = self._loaded.get(device) or self._load(device)
+        # Tools add to Triton's lists of hooks, or replace one with a function or None.
+        enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
+        if getattr(enter, "calls", enter) or getattr(leave, "calls", leave):
+            kernel[(self.programs, 1, 1)](*data, *rest)
+        else:  # the same, less the time it takes to tell no profiler
+            header = (current_stream(device), kernel.function, kernel.packed_metadata)
+            run(self.programs, 1, 1, *header, None, None, None, *data, *rest)
 
-    def _start(self, device: int, arguments: tuple[Any, ...]) -> None:
-        try:
-            kernel, run, current_stream = self._loaded[device]
-        except KeyError:
-            kernel = _compiled(self.variant, device)
-            run, current_stream = kernel.run, driver.active.get_current_stream
-            self._loaded[device] = kernel, run, current_stream
-        stream = current_stream(device)
-        if _is_hooked():
-            kernel[(self.programs, 1, 1)](*arguments, stream=stream)
-        else:  # the same, less the time it takes to tell nobody
-            header = (stream, kernel.function, kernel.packed_metadata, None, None, None)
-            run(self.programs, 1, 1, *header, *arguments)
-
-
-def _is_hooked() -> bool:
-    """Whether a tool, such as Triton's profiler, wants to hear of launches."""
-    enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
-    return bool(getattr(enter, "calls", enter) or getattr(leave, "calls", leave))
+    def _load(self, device: int) -> _Loaded:
+        kernel = _compiled(self.variant, device)
+        self._loaded[device] = kernel, kernel.run, driver.active.get_current_stream
+        return self._loaded[device]
 
 
 @functools.cache

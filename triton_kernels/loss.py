@@ -79,7 +79,7 @@ def plan_laplacian_loss(
         steps.append((down(i) if i < top else None, band))
         count += band.programs
     arguments = {"out": Pointer(dtype), "sums": Pointer(dtype), "count": Index(count)}
-    total = Launch(loss_kernels.laplacian_loss_total, 1, 16, tl.int64, **arguments, BLOCK=8192)
+    total = Launch(loss_kernels.laplacian_loss_total, 1, 16, tl.int64, **arguments, BLOCK=2**14)
 
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
         (loss, signs), fine = outputs, args[:2]

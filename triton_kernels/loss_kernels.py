@@ -131,9 +131,9 @@ def laplacian_loss_total(
     out: tl.tensor, sums: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr
 ) -> None:
     """One program adds the sums in a fixed order, which atomics would not keep."""
-    total, start = tl.zeros((BLOCK,), tl.float64), count * 0
+    total, start = tl.zeros((), tl.float64), count * 0
     while start < count:
         index = start + tl.arange(0, BLOCK)
-        total += tl.load(sums + index, index < count, 0.0).to(tl.float64)
+        total += tl.sum(tl.load(sums + index, index < count, 0.0), 0).to(tl.float64)
         start += BLOCK
-    tl.store(out, tl.sum(total, 0).to(out.dtype.element_ty))
+    tl.store(out, total.to(out.dtype.element_ty))

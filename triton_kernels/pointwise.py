@@ -48,7 +48,7 @@ def vector_tile(vector: int) -> Tile:
 
 def ragged_tile(vector: int, row_length: int) -> Tile:
     if vector == VECTOR_BYTES:  # bytes come four to a load, so a warp takes more of them
-        return Tile(8, 128, 1) if row_length < 512 else Tile(1, 1024, 1)
+        return Tile(4, 256, 1) if row_length < 1024 else Tile(2, 512, 1)
     segments = 4 if vector >= 8 else 2
     return Tile(segments, 128, 1) if row_length < 1024 else Tile(segments, 512, 4)
 

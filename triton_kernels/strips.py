@@ -26,6 +26,7 @@ class Tile(NamedTuple):
     pixels: int  # of the smaller image, in a run
     rows: int
     warps: int
+    registers: int | None = None  # a cap, where it lets more programs run at once
 
 
 @dataclass(frozen=True)
@@ -195,4 +196,6 @@ class Images(NamedTuple):
         count = vectors * math.prod(sizes)
         axes = (1 if strip.runs else Index(vectors), *map(Index, sizes))
         arguments |= {"grid": (Index(count), axes, row_length), "STRIP": strip}
-        return Launch(kernel, triton.cdiv(count, lanes), tile.warps, index, **arguments)
+        return Launch(
+            kernel, triton.cdiv(count, lanes), tile.warps, index, tile.registers, **arguments
+        )

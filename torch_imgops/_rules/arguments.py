@@ -11,6 +11,7 @@ from torch.fx import Proxy
 # Under torch.fx a proxy stands for any value. The op checks the real one.
 TENSORS = (Tensor, Proxy)
 
+_REALS = (int, float, numbers.Real)  # the first two are quicker to test
 _MAX_LEVELS = 32
 
 
@@ -96,7 +97,7 @@ def list_of_levels(op: str, value: Any) -> None:
 def weights(op: str, value: Any, count: int) -> list[float]:
     if value is None:
         return [1.0] * count
-    if not isinstance(value, (tuple, list)) or not all(isinstance(x, numbers.Real) for x in value):
+    if not isinstance(value, (tuple, list)) or not all(isinstance(x, _REALS) for x in value):
         hint = "; convert it with .tolist()" if hasattr(value, "tolist") else ""
         raise TypeError(f"{op}: weights must be a tuple of numbers, got {value!r}{hint}")
     if len(value) != count:
