@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench sanitize
+.PHONY: demo test lint bench sweep sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.demo $(IMAGES)
@@ -17,6 +17,10 @@ lint: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+sweep: $(VENV)/installed
+	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.first_call
 
 # With the caching allocator on, a stray access would land in its pool and go unseen.
 sanitize: $(VENV)/installed

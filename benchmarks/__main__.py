@@ -3,7 +3,6 @@
 import argparse
 import json
 import platform
-import re
 import sys
 from pathlib import Path
 
@@ -48,12 +47,14 @@ def main() -> None:
     copy_speed = copy_bytes_per_us(device)
     rows = [measure(case, dtype, device, copy_speed) for case, dtype in tqdm(jobs, unit="case")]
 
-    stem = options.output / re.sub(r"\W+", "-", machine.lower())
+    stem = options.output / report.file_stem(machine)
     data = {"machine": machine, "versions": _versions(), "copy_gb_per_s": copy_speed / 1e3}
     stem.with_suffix(".json").write_text(json.dumps({**data, "rows": rows}, indent=1) + "\n")
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
     report.chart(rows, title, stem.with_suffix(".png"))
     print(f"{title}. Peers' times are multiples of ours.\n\n{report.table(rows)}\n")
+    if device.type == "cuda":
+        print(report.memory_table(rows))
     print(f"Saved {stem}.json and {stem}.png")
 
 

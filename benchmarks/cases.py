@@ -24,8 +24,11 @@ class Workload:
     other_filters: dict[str, Callable[..., Any]]  # timed, but they give other pixels
     moved_again: int = 0  # bytes that a second pass must move
     autograd_threads: bool = True
+    relative_error: float | None = None  # for sums over many pixels, whose order differs
+    calls_in_a_row: int | None = None  # time this many by the clock, so that the host counts
 
 
+_BATCH, _LARGE_BATCH = (8, 3, 1080, 1920), (8, 3, 2160, 3840)
 Cases = dict[str, Callable[[Random], Workload]]
 
 
@@ -42,7 +45,7 @@ def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: 
         "compiled": peers.compiled(peers.gather_pyr_up),
     }
     if opencv.supports(x):
-        contenders["cv2"] = opencv.pyr_up
+        contenders["cv2"] = opencv.pyramid("pyr_up")
     other_filters: dict[str, Callable[..., Any]] = {}
     if x.is_floating_point() and importlib.util.find_spec("kornia"):
         other_filters["kornia"] = importlib.import_module("kornia.geometry.transform").pyrup
@@ -51,11 +54,75 @@ def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: 
     return Workload((x,), contenders, other_filters)
 
 
+def _pyr_down(
+    shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: Random
+) -> Workload:
+    x = layout(random(shape))
+    contenders: dict[str, Callable[..., Any]] = {
+        OURS: ti.pyr_down,
+        "eager": peers.sliced_pyr_down,
+        "eager conv": peers.conv_pyr_down(x),
+        "compiled": peers.compiled(peers.sliced_pyr_down),
+    }
+    if opencv.supports(x):
+        contenders["cv2"] = opencv.pyramid("pyr_down")
+    return Workload((x,), contenders, {})
+
+
+def _laplacian_pyramid(random: Random) -> Workload:
+    x = random(_LARGE_BATCH)
+
+    def by(down: Callable[[Tensor], Tensor], up: Callable[[Tensor], Tensor]) -> Any:
+        return lambda x: peers.bands(x if x.is_floating_point() else x.short(), 4, down, up)
+
+    sliced = by(peers.sliced_pyr_down, peers.sliced_pyr_up)
+    contenders = {
+        OURS: partial(ti.laplacian_pyramid, levels=5),
+        "eager": sliced,
+        "compiled": peers.compiled(sliced),
+    }
+    if x.is_floating_point():
+        contenders["eager conv"] = by(peers.conv_pyr_down(x), peers.conv_pyr_up(x))
+    return Workload((x,), contenders, {})
+
+
+def _loss(shape: tuple[int, ...], random: Random) -> Workload:
+    a, b = random(shape).requires_grad_(), random(shape)
+
+    def both_passes(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+        value = loss(a, b)
+        return value, *torch.autograd.grad(value, a)
+
+    losses: dict[str, Callable[..., Tensor]] = {
+        OURS: ti.nn.LaplacianLoss(6, weights=(1, 1, 1, 1, 1, 0)),
+        "eager": peers.conv_loss(a),
+        "compiled conv": peers.compiled(peers.conv_loss(a)),
+        "compiled": peers.compiled(peers.sliced_loss),
+    }
+    contenders: dict[str, Any] = {name: partial(both_passes, f) for name, f in losses.items()}
+    return Workload((a, b), contenders, {}, relative_error=0.01, calls_in_a_row=30)
+
+
+def _changed_share(random: Random) -> Workload:
+    a, b = random(_LARGE_BATCH), random(_LARGE_BATCH)
+    threshold = 0.25 if a.is_floating_point() else 64
+
+    def share_by(absdiff: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        return lambda a, b: (absdiff(a, b) > threshold).float().mean()
+
+    contenders = {
+        OURS: peers.compiled(share_by(ti.absdiff)),
+        "eager": share_by(peers.absdiff),
+        "compiled": peers.compiled(share_by(peers.absdiff)),
+    }
+    return Workload((a, b), contenders, {}, relative_error=1e-3)
+
+
 def _pointwise(
     name: str,
     layout: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
     random: Random,
-    shape: tuple[int, ...] = (8, 3, 2160, 3840),
+    shape: tuple[int, ...] = _LARGE_BATCH,
 ) -> Workload:
     a, b = layout(random(shape), random(shape))
     eager = getattr(peers, name)
@@ -113,11 +180,20 @@ def _both_ways(case: str, build: Callable[..., Workload], *args: Any) -> Cases:
     }
 
 
-_BATCH = (8, 3, 1080, 1920)
 GRADIENT_CASES: Cases = {
     **_both_ways("pyr_up backward, planar", _pyr_up_backward, _BATCH, Tensor.contiguous),
     **_both_ways("pyr_up backward, channels_last", _pyr_up_backward, _BATCH, _channels_last),
     **_both_ways("absdiff, forward + backward", _absdiff_and_backward, _BATCH),
+}
+LOSS_CASES: Cases = {
+    **_both_ways("loss, 1024x1024", _loss, (16, 3, 1024, 1024)),
+    **_both_ways("loss, 256x256", _loss, (16, 3, 256, 256)),
+}
+POINTWISE_LAYOUTS: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
+    "dense": lambda a, b: (a, b),
+    "crops": lambda a, b: (a[..., 3:-5, 7:-9], b[..., 3:-5, 7:-9]),
+    "per channel": lambda a, b: (a, b[0, :, :1, :1].clone()),
+    "mixed formats": lambda a, b: (a, _channels_last(b)),
 }
 # So small that the host's time is all there is to measure.
 _SMALL = (1, 3, 32, 32)
@@ -131,22 +207,23 @@ CASES: Cases = {
     "pyr_up, channels_last": partial(_pyr_up, _BATCH, _channels_last),
     "pyr_up, planar, odd size": partial(_pyr_up, (8, 3, 1079, 1917), Tensor.contiguous),
     "pyr_up, channels_last, odd size": partial(_pyr_up, (8, 3, 1079, 1917), _channels_last),
-    "absdiff, dense": partial(_pointwise, "absdiff", lambda a, b: (a, b)),
-    "maximum, dense": partial(_pointwise, "maximum", lambda a, b: (a, b)),
-    "maximum, crops": partial(
-        _pointwise, "maximum", lambda a, b: (a[..., 3:-5, 7:-9], b[..., 3:-5, 7:-9])
-    ),
-    "maximum, per channel": partial(
-        _pointwise, "maximum", lambda a, b: (a, b[0, :, :1, :1].clone())
-    ),
-    "maximum, mixed formats": partial(_pointwise, "maximum", lambda a, b: (a, _channels_last(b))),
+    "pyr_down, planar": partial(_pyr_down, _LARGE_BATCH, Tensor.contiguous),
+    "pyr_down, channels_last": partial(_pyr_down, _LARGE_BATCH, _channels_last),
+    "laplacian_pyramid": _laplacian_pyramid,
+    "absdiff, dense": partial(_pointwise, "absdiff", POINTWISE_LAYOUTS["dense"]),
+    **{
+        f"maximum, {name}": partial(_pointwise, "maximum", layout)
+        for name, layout in POINTWISE_LAYOUTS.items()
+    },
+    "absdiff in a compiled mean": _changed_share,
     **GRADIENT_CASES,
+    **LOSS_CASES,
     **SMALL_CASES,
 }
 
 
 def dtypes_of(case: str) -> tuple[torch.dtype, ...]:
-    if case in SMALL_CASES:
+    if case in SMALL_CASES or case in LOSS_CASES:
         return (torch.float32,)
     floats = (torch.float16, torch.float32)
     return floats if case in GRADIENT_CASES else (torch.uint8, *floats)

@@ -18,9 +18,10 @@ class Row(TypedDict):
     shape: list[int]
     floor_us: float  # the least bytes the op must move, at the speed of a copy
     times_us: dict[str, float]
+    peak_memory: dict[str, float]  # on a GPU: beyond the inputs, in multiples of the first
 
 
-def wall_us(call: Callable[[], object], device: torch.device, calls: int = 200) -> float:
+def wall_us(call: Callable[[], object], device: torch.device, calls: int) -> float:
     """The median of five rounds of ``calls`` calls, after one to warm up."""
     times = []
     for _ in range(6):
@@ -33,12 +34,12 @@ def wall_us(call: Callable[[], object], device: torch.device, calls: int = 200) 
     return 1e6 * statistics.median(times[1:]) / calls
 
 
-def median_us(call: Callable[[], object], device: torch.device) -> float:
+def median_us(call: Callable[[], object], device: torch.device, milliseconds: int = 100) -> float:
     if device.type == "cpu":
         return wall_us(call, device, calls=1)
     from triton.testing import do_bench
 
-    return 1e3 * float(do_bench(call, return_mode="median"))
+    return 1e3 * float(do_bench(call, milliseconds / 4, milliseconds, return_mode="median"))
 
 
 def copy_bytes_per_us(device: torch.device) -> float:
@@ -48,12 +49,24 @@ def copy_bytes_per_us(device: torch.device) -> float:
     return 2 * source.nbytes / median_us(lambda: target.copy_(source), device)
 
 
-def _random(dtype: torch.dtype, device: torch.device, shape: tuple[int, ...]) -> Tensor:
+def random(dtype: torch.dtype, device: torch.device, shape: tuple[int, ...]) -> Tensor:
     if device.type == "cpu":
         shape = (1, *shape[1:])
     if dtype.is_floating_point:
         return torch.rand(shape, dtype=dtype, device=device)
-    return torch.randint(256, shape, dtype=dtype, device=device)
+    bytes_shape = (*shape[:-1], shape[-1] * dtype.itemsize)
+    return torch.randint(256, bytes_shape, dtype=torch.uint8, device=device).view(dtype)
+
+
+def _tensors(result: Any) -> list[Tensor]:
+    return [result] if isinstance(result, Tensor) else list(result)
+
+
+def _peak_bytes(call: Callable[[], object]) -> int:
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return torch.cuda.max_memory_allocated() - before
 
 
 def _check(workload: Workload, expected: Any, dtype: torch.dtype) -> None:
@@ -63,25 +76,40 @@ def _check(workload: Workload, expected: Any, dtype: torch.dtype) -> None:
             # Values are about 1 at most. Peers may sum in float16 or TF32.
             bound = 4 * torch.finfo(dtype if name == OURS else torch.float16).eps
         result = contender(*workload.inputs)
+        if workload.relative_error:
+            for actual, wanted in zip(_tensors(result), _tensors(expected), strict=True):
+                if not (actual - wanted).norm() <= workload.relative_error * wanted.norm():
+                    raise AssertionError(f"{name} is wrong")
+            continue
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
 
 
 def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: float) -> Row:
     torch.compiler.reset()  # or later cases would pass the limit on recompiles
-    workload = CASES[case](partial(_random, dtype, device))
+    workload = CASES[case](partial(random, dtype, device))
     expected = workload.contenders["eager"](*workload.inputs)
     _check(workload, expected, dtype)
-    moved = (*workload.inputs, *([expected] if isinstance(expected, Tensor) else expected))
-    timer = wall_us if case in SMALL_CASES else median_us
+    moved = (*workload.inputs, *_tensors(expected))
+    in_a_row = 200 if case in SMALL_CASES else workload.calls_in_a_row
+    calls = {
+        name: partial(contender, *workload.inputs)
+        for name, contender in (workload.contenders | workload.other_filters).items()
+    }
     with torch.autograd.set_multithreading_enabled(workload.autograd_threads):
         times_us = {
-            name: timer(partial(contender, *workload.inputs), device)
-            for name, contender in (workload.contenders | workload.other_filters).items()
+            name: wall_us(call, device, in_a_row)
+            if in_a_row and (device.type == "cuda" or case in SMALL_CASES)
+            else median_us(call, device)
+            for name, call in calls.items()
         }
+    on_gpu = calls if device.type == "cuda" else {}
     return Row(
         case=case,
         dtype=str(dtype).removeprefix("torch."),
         shape=list(workload.inputs[0].shape),
         floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
         times_us=times_us,
+        peak_memory={
+            name: _peak_bytes(f) / workload.inputs[0].nbytes for name, f in on_gpu.items()
+        },
     )

@@ -9,6 +9,8 @@ from ctypes import c_float, c_int, c_size_t, c_uint, c_void_p
 import torch
 from torch import Tensor
 
+from .peers import memory_format
+
 _SUFFIXES = {torch.uint8: "8u", torch.float32: "32f"}
 _BORDER_MIRROR = 4
 
@@ -71,7 +73,6 @@ def pyr_up(like: Tensor) -> Callable[[Tensor], Tensor]:
     """GaussPyramidLayerUp, which is not OpenCV's filter."""
     n, c, h, w = like.shape
     channels = 1 if like.is_contiguous() else c
-    memory_format = torch.contiguous_format if channels == 1 else torch.channels_last
     rows = n * c * h // channels
     name = f"nppiFilterGaussPyramidLayerUpBorder_{_SUFFIXES[like.dtype]}_C{channels}R_Ctx"
     upsample = _function("nppif", name)
@@ -79,7 +80,7 @@ def pyr_up(like: Tensor) -> Callable[[Tensor], Tensor]:
 
     def call(x: Tensor) -> Tensor:
         shape = (n, c, 2 * h, 2 * w)
-        out = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=memory_format)
+        out = torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=memory_format(x))
         source = (*_image(x, w * channels), _Pair(w, rows), _Pair(0, 0))
         target = (*_image(out, 2 * w * channels), _Pair(2 * w, 2 * rows))
         upsample(*source, *target, c_float(2), len(taps), c_void_p(taps.data_ptr()), _BORDER_MIRROR)

@@ -7,6 +7,8 @@ import cv2
 import torch
 from torch import Tensor
 
+from .peers import memory_format
+
 
 def supports(x: Tensor) -> bool:
     return x.is_cpu and x.dtype != torch.float16
@@ -16,13 +18,17 @@ def _images(x: Tensor) -> Any:
     return (x.flatten(0, 1) if x.is_contiguous() else x.permute(0, 2, 3, 1)).numpy()
 
 
-def pyr_up(x: Tensor) -> Tensor:
-    n, c, h, w = x.shape
-    memory_format = torch.contiguous_format if x.is_contiguous() else torch.channels_last
-    out = torch.empty((n, c, 2 * h, 2 * w), dtype=x.dtype, memory_format=memory_format)
-    for source, target in zip(_images(x), _images(out), strict=True):
-        cv2.pyrUp(source, target)
-    return out
+def pyramid(name: str) -> Callable[[Tensor], Tensor]:
+    function = {"pyr_up": cv2.pyrUp, "pyr_down": cv2.pyrDown}[name]
+
+    def call(x: Tensor) -> Tensor:
+        size = (2 * n if name == "pyr_up" else (n + 1) // 2 for n in x.shape[2:])
+        out = torch.empty((*x.shape[:2], *size), dtype=x.dtype, memory_format=memory_format(x))
+        for source, target in zip(_images(x), _images(out), strict=True):
+            function(source, target)
+        return out
+
+    return call
 
 
 def pointwise(name: str) -> Callable[[Tensor, Tensor], Tensor]:

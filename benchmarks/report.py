@@ -1,10 +1,11 @@
 """Shows measured rows as a table and as a chart."""
 
+import re
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from .cases import OURS, SMALL_CASES
+from .cases import CASES, LOSS_CASES, OURS, SMALL_CASES
 from .measure import Row
 
 
@@ -21,13 +22,30 @@ def table(rows: list[Row]) -> str:
         ratios = [f"{times[name] / times[OURS]:.2f}x" if name in times else "-" for name in peers]
         ours = [f"{times[OURS]:.0f}", f"{_percent_of_copy(row, OURS):.0f}"]
         lines.append([row["case"], row["dtype"], *ours, *ratios])
+    return markdown(lines)
+
+
+def memory_table(rows: list[Row]) -> str:
+    """Of the loss: the peak beyond the inputs, gradient included, in multiples of one input."""
+    peaks = {row["case"]: row["peak_memory"] for row in rows if row["case"] in LOSS_CASES}
+    lines = [[case, *(f"{x:.2f}x" for x in cells.values())] for case, cells in peaks.items()]
+    return markdown([["peak memory", *next(iter(peaks.values()))], *lines]) if lines else ""
+
+
+def file_stem(name: str) -> str:
+    return re.sub(r"\W+", "-", name.lower())
+
+
+def markdown(lines: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
+    lines = [lines[0], ["-" * width for width in widths], *lines[1:]]
     return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
 
 
 def chart(rows: list[Row], title: str, path: Path) -> None:
-    rows = [row for row in rows if row["case"] not in SMALL_CASES] or rows
+    # A copy is no yardstick for what the host or several passes bound.
+    left_out = {*SMALL_CASES, *LOSS_CASES, *(case for case in CASES if "one thread" in case)}
+    rows = [row for row in rows if row["case"] not in left_out] or rows
     cases = list(dict.fromkeys(row["case"] for row in rows))
     dtypes = list(dict.fromkeys(row["dtype"] for row in rows))
     figure = Figure(figsize=(11, 1.4 + 0.5 * len(cases)), layout="constrained")

@@ -17,7 +17,9 @@ ONE_PROCESS = {
 }
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/ops.md", "docs/models.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/ops.md", "docs/pyramids.md", "docs/models.md", "docs/migration.md"]
+)
 def test_examples(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ._derivatives import LaplacianLoss
-from ._torch_private import is_in_torch_func, unpack_dual
+from ._torch_private import is_below_autograd, is_in_torch_func, unpack_dual
 
 _LEVEL = 0  # torch has one level of forward mode; torch.func nests by wrapping tensors
 
@@ -65,7 +65,7 @@ def laplacian_loss(compute: Callable[..., Any], input: Tensor, target: Tensor, *
 
 
 def needs_more_than_backward(*tensors: Tensor) -> bool:
-    return is_in_torch_func() or any(map(_has_tangent, tensors))
+    return is_in_torch_func() or (not is_below_autograd() and any(map(_has_tangent, tensors)))
 
 
 def write_out(name: str, compute: Callable[..., Any], *args: Any) -> None:

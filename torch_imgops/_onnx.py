@@ -49,7 +49,7 @@ def pointwise_out(name: str, input: Tensor, other: Tensor | float, out: Tensor) 
 
 def pyr_up(input: Tensor, size: Sequence[int] | None = None, **options: Any) -> Tensor:
     out, dim, half_even = prepare_pyr_up(input, size, **options)
-    total = _widened(input.to(pyramid.accumulator(input.dtype)))
+    total = input.to(pyramid.wide_accumulator(input.dtype))
     for axis, repeated in ((dim[1], pyramid.REPEATED_COLUMN), (dim[0], pyramid.REPEATED_ROW)):
         total = _upsample_axis(total, axis, out.shape[axis], repeated)
     return pyramid.rounded(total, 6, half_even).to(input.dtype)
@@ -68,7 +68,7 @@ def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
 
 def pyr_down(input: Tensor, **options: Any) -> Tensor:
     _, dim, half_even = prepare_pyr_down(input, **options)
-    total = _widened(input.to(pyramid.accumulator(input.dtype)))
+    total = input.to(pyramid.wide_accumulator(input.dtype))
     for axis in reversed(dim):
         last = total.shape[axis] - 1
         centres = torch.arange(last // 2 + 1, device=total.device) * 2

@@ -1,14 +1,14 @@
 """Every private torch name that the package relies on. tests/test_torch_private.py pins them."""
 
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
-from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 from torch.overrides import has_torch_function
@@ -42,7 +42,9 @@ _INERT_KEYS = (_Keys.BackendSelect, _Keys.ADInplaceOrView, _Keys.AutocastCPU, _K
 _ALL_BUT_INERT = ~sum(torch.DispatchKeySet(key).raw_repr() for key in _INERT_KEYS)
 _ALL_BUT_PLAIN = _ALL_BUT_INERT & ~reduce(or_, _PLAIN_KEYS)
 _keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
-_is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
+is_below_autograd = partial(
+    torch._C._dispatch_tls_is_dispatch_key_excluded, _Keys.AutogradFunctionality
+)
 _is_profiling = torch._C._autograd._profiler_enabled
 
 
@@ -66,7 +68,7 @@ def first_kernel(args: tuple[Any, ...]) -> str | None:
                 return None
             requires_grad |= x.requires_grad
     if requires_grad and torch.is_grad_enabled():
-        return None if _is_excluded(_Keys.AutogradFunctionality) else "autograd"
+        return None if is_below_autograd() else "autograd"
     return "device"
 
 
@@ -108,7 +110,9 @@ def decompose_when_compiled(
     """In torch.compile's last trace, run ``decomposition`` for ``op``, unless it returns None."""
 
     def rule(mode: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:
-        if torch._guards.CompileContext.try_get() and not torch.compiler.is_exporting():
+        compiling = torch._guards.CompileContext.try_get() and not torch.compiler.is_exporting()
+        # A subclass, such as DTensor, comes back here with its inner tensors.
+        if compiling and all(kind is FunctionalTensor for kind in types):
             with mode:
                 if (result := decomposition(*args, **options)) is not None:
                     return result

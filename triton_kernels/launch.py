@@ -7,7 +7,7 @@ alone tell one compiled variant from another.
 
 import functools
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,7 +23,6 @@ VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
 _INTERPRETED = knobs.runtime.interpret
 
-Fill = Callable[[Sequence[torch.Tensor], Sequence[Any]], None]
 _Loaded = tuple[CompiledKernel, Callable[..., None], Callable[[int], int]]
 
 

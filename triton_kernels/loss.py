@@ -13,8 +13,9 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
+from .._jobs import Fill
 from . import loss_kernels, pyramid_kernels
-from .launch import VECTOR_BYTES, Fill, Index, Launch, Pointer, Word, float_bits
+from .launch import VECTOR_BYTES, Index, Launch, Pointer, Word, float_bits
 from .layout import Layout
 from .strips import Images
 from .tiles import expanding, shrinking
@@ -78,7 +79,11 @@ def plan_laplacian_loss(
         )
         steps.append((down(i) if i < top else None, band))
         count += band.programs
-    arguments = {"out": Pointer(dtype), "sums": Pointer(dtype), "count": Index(count)}
+    arguments: dict[str, Any] = {
+        "out": Pointer(dtype),
+        "sums": Pointer(dtype),
+        "count": Index(count),
+    }
     total = Launch(loss_kernels.laplacian_loss_total, 1, 16, tl.int64, **arguments, BLOCK=2**14)
 
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:

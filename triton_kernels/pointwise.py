@@ -11,11 +11,11 @@ import torch
 import triton
 from torch import Tensor
 
+from .._jobs import Fill
 from . import formulas, gradients
 from .launch import (
     THREADS_PER_WARP,
     VECTOR_BYTES,
-    Fill,
     Index,
     Launch,
     Pointer,

@@ -2,8 +2,9 @@
 
 from torch import Tensor
 
+from .._jobs import Fill
 from . import pyramid_kernels as kernels
-from .launch import Fill, Launch
+from .launch import Launch
 from .layout import Layout
 from .strips import Images
 from .tiles import expanding, shrinking

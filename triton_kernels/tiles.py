@@ -12,23 +12,21 @@ import triton
 from .launch import VECTOR_BYTES, Launch
 from .strips import Images, Tile
 
-_FEW_ROWS = 64  # of these, a long last strip would leave too many idle
-
 
 def _full_run(itemsize: int) -> int:
     """The pixels of the smaller image that are one 16-byte access per channel in the larger."""
     return VECTOR_BYTES // 2 // itemsize
 
 
-def expanding_run_tile(itemsize: int, channels: int, aligned: bool, height: int) -> Tile:
+def expanding_run_tile(itemsize: int, channels: int, store_length: int) -> Tile:
     """Narrow types are bound by instructions, so they share more rows."""
     pixels = _full_run(itemsize)
-    if not aligned:
+    if store_length * itemsize < VECTOR_BYTES:
         # Each narrow store needs an address of its own, so long runs spill registers.
         if itemsize >= 4:
             return Tile(pixels, 2, 4)
         if itemsize == channels == 1:
-            return Tile(4, 4, 1) if height < _FEW_ROWS else Tile(4, 8, 4, registers=96)
+            return Tile(4, 4, 1) if store_length == 8 else Tile(4, 8, 4, registers=96)
         return Tile(4 // channels, 8 if itemsize == 1 or channels == 1 else 4, 4)
     if itemsize == 1:
         return Tile(4 if channels == 4 else pixels, 2 if channels == 3 else 4, 1)
@@ -67,7 +65,7 @@ def expanding(kernel: triton.JITFunction, images: Images, **rest: Any) -> Launch
     aligned = stored * images.itemsize == VECTOR_BYTES
     runs = images.suits_pixel_runs and (aligned or channels == 1 or not beside)
     if runs:
-        tile = expanding_run_tile(images.itemsize, channels, aligned, input.height)
+        tile = expanding_run_tile(images.itemsize, channels, stored)
     else:
         tile = expanding_vector_tile(images.itemsize, images.channel_vector)
     if beside:  # their rows wait in registers too

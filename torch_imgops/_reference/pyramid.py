@@ -35,7 +35,7 @@ def upsampled(
 
 
 def added(base: Tensor, up: Tensor, subtract: bool, result: torch.dtype) -> Tensor:
-    base, up = (x.to(accumulator(result)) for x in (base, up))
+    base, up = (x.to(wide_accumulator(result)) for x in (base, up))
     return saturate(base - up if subtract else base + up, result)
 
 
@@ -49,6 +49,11 @@ def accumulator(dtype: torch.dtype) -> torch.dtype:
     if dtype.is_floating_point:
         return torch.promote_types(dtype, torch.float32)
     return {1: torch.int16, 2: torch.int32, 4: torch.int64}[dtype.itemsize]
+
+
+def wide_accumulator(dtype: torch.dtype) -> torch.dtype:
+    """Never int16, which pyr_down's sum can pass, and in which ONNX Runtime cannot clamp."""
+    return torch.promote_types(accumulator(dtype), torch.int32)
 
 
 def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
@@ -90,8 +95,7 @@ def five_taps(taps: Sequence[Tensor]) -> Tensor:
 
 
 def downsampled(input: Tensor, dim: tuple[int, int], half_even: bool) -> Tensor:
-    # An 8-bit image's sum can pass int16.
-    total = input.to(torch.promote_types(accumulator(input.dtype), torch.int32))
+    total = input.to(wide_accumulator(input.dtype))
     total = _downsample_axis(_downsample_axis(total, dim[1]), dim[0])
     return rounded(total, 8, half_even).to(input.dtype)
 
