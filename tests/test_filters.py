@@ -142,11 +142,11 @@ def test_tiny_images_are_mirrored_as_often_as_they_need(device, channels):
 
 
 @pytest.mark.ragged
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.float64], ids=short)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float64], ids=short)
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
 def test_rows_of_one_run_and_of_several_halved(device, dtype, channels):
-    for runs in (1, 3):
-        image = random((3, runs * 16 // dtype.itemsize, channels), dtype, device)
+    for row_bytes in (16, 48) if dtype == torch.float64 else (4, 12, 8, 24, 16, 48):
+        image = random((3, row_bytes // dtype.itemsize, channels), dtype, device)
         assert_is_pyr_down(ti.pyr_down(image, dim=HWC), image, dim=HWC)
 
 

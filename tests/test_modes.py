@@ -9,6 +9,7 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import torch_imgops as ti
+from torch_imgops import _jobs
 
 from .models import Bands, Restorer, value_and_gradients
 from .support import assert_all_same, assert_same, random, short
@@ -76,6 +77,7 @@ def test_deterministic_algorithms(model, real_device, request):
     # This mode also fills new tensors with NaN, so an unwritten element would show.
     torch.use_deterministic_algorithms(True)
     for _ in range(3):
+        _jobs._remembered.clear()  # remembered plans allocate past that filling
         assert_all_same(value_and_gradients(model, x), expected)
 
 

@@ -5,11 +5,12 @@ its arguments lie in memory but not on their data, so the next call that looks t
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+from ._torch_private import allocator_like
 
 # Writes the outputs from the op's positional arguments. It is kept, so it must hold no tensor.
 Fill = Callable[[Sequence[Tensor], Sequence[Any]], None]
@@ -47,13 +48,8 @@ def run_remembering(plan: Callable[..., Job], *args: Any, **options: Any) -> Any
     job = plan(*args, **options)
     if len(_remembered) >= _CAPACITY:
         _remembered.clear()  # one step, so threads need no lock
-    _remembered[key] = list(map(_allocator, job.results)), job.fill
+    _remembered[key] = list(map(allocator_like, job.results)), job.fill
     return _finish(*job, args)
-
-
-def _allocator(like: Tensor) -> Callable[[], Tensor]:
-    shape, strides = tuple(like.shape), like.stride()
-    return partial(torch.empty_strided, shape, strides, dtype=like.dtype, device=like.device)
 
 
 def _signature(value: Any) -> Any:

@@ -72,6 +72,22 @@ def first_kernel(args: tuple[Any, ...]) -> str | None:
     return "device"
 
 
+def allocator_like(tensor: Tensor) -> Callable[[], Tensor]:
+    """Makes new tensors like this one. On a GPU it does so as Inductor does, in half the time."""
+    shape, strides, dtype, device = (
+        tuple(tensor.shape),
+        tensor.stride(),
+        tensor.dtype,
+        tensor.device,
+    )
+    anywhere = partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
+    if not tensor.is_cuda:
+        return anywhere
+    here = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+    current_device, index = torch._C._cuda_getDevice, device.index
+    return lambda: here(shape, strides, dtype) if current_device() == index else anywhere()
+
+
 class GraphNode(_SingleLevelFunction):
     """An ``autograd.Function`` for use inside an Autograd kernel.
 

@@ -57,7 +57,6 @@ class Variant(NamedTuple):
     constants: tuple[tuple[tuple[int, ...], Any], ...]
     divisors: tuple[tuple[tuple[int, ...], int], ...]
     warps: int
-    registers: int | None
 
     def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
         """Build for ``target``, or for the current device."""
@@ -68,7 +67,7 @@ class Variant(NamedTuple):
             {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
         )
         # Unfused, every kernel rounds as the reference does.
-        options = {"num_warps": self.warps, "maxnreg": self.registers, "enable_fp_fusion": False}
+        options = {"num_warps": self.warps, "enable_fp_fusion": False}
         return triton.compile(source, target, options)
 
 
@@ -77,7 +76,7 @@ class Launch:
 
     An argument is a `Pointer`, a `Word`, an `Index`, a compile-time constant, or a tuple of
     these; one that is left out is None. What is given at each call comes first among the kernel's
-    parameters. ``index`` is the type of every `Index`, and ``registers`` caps those of a thread.
+    parameters. ``index`` is the type of every `Index`.
     """
 
     def __init__(
@@ -86,7 +85,6 @@ class Launch:
         programs: int,
         warps: int,
         index: tl.dtype,
-        registers: int | None = None,
         **arguments: Any,
     ) -> None:
         self.programs = programs
@@ -96,7 +94,7 @@ class Launch:
         ordered = tuple(arguments.get(name) for name in kernel.arg_names)
         types = self._declare(ordered, ())
         facts = tuple(self._constants), tuple(self._divisors)
-        self.variant = Variant(kernel, types, *facts, warps, registers)
+        self.variant = Variant(kernel, types, *facts, warps)
         self._values = _values(ordered)
         self._loaded: dict[int, _Loaded] = {}
 

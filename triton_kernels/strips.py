@@ -26,7 +26,6 @@ class Tile(NamedTuple):
     pixels: int  # of the smaller image, in a run
     rows: int
     warps: int
-    registers: int | None = None  # a cap, where it lets more programs run at once
 
 
 @dataclass(frozen=True)
@@ -135,14 +134,15 @@ class Images(NamedTuple):
         **rest: Any,
     ) -> Launch:
         """An input with no entry in ``load_lengths`` is read one element at a time."""
-        lengths = {"out": self.store_length, **load_lengths}
+        stored = math.gcd(self.store_length, out_pixels * self.channels)
+        lengths = {"out": stored, **load_lengths}
         for name, image in self.named.items():
             if name in lengths:
                 rest |= self._arguments(name, lengths[name], 0, self.channels, None)
             else:
                 steps = Index(image.pixel_stride), Index(image.channel_stride)
                 rest |= self._arguments(name, 1, 0, *steps)
-        row_length = Index(self.out.width * self.channels, self.store_length)
+        row_length = Index(self.out.width * self.channels, stored)
         return self._launch(kernel, tile, out_pixels, self.channels, row_length, rest)
 
     def launch_channel_vectors(self, kernel: triton.JITFunction, tile: Tile, **rest: Any) -> Launch:
@@ -196,6 +196,4 @@ class Images(NamedTuple):
         count = vectors * math.prod(sizes)
         axes = (1 if strip.runs else Index(vectors), *map(Index, sizes))
         arguments |= {"grid": (Index(count), axes, row_length), "STRIP": strip}
-        return Launch(
-            kernel, triton.cdiv(count, lanes), tile.warps, index, tile.registers, **arguments
-        )
+        return Launch(kernel, triton.cdiv(count, lanes), tile.warps, index, **arguments)

@@ -26,7 +26,7 @@ def expanding_run_tile(itemsize: int, channels: int, store_length: int) -> Tile:
         if itemsize >= 4:
             return Tile(pixels, 2, 4)
         if itemsize == channels == 1:
-            return Tile(4, 4, 1) if store_length == 8 else Tile(4, 8, 4, registers=96)
+            return Tile(4, 4, 1) if store_length == 8 else Tile(4, 7, 4)
         return Tile(4 // channels, 8 if itemsize == 1 or channels == 1 else 4, 4)
     if itemsize == 1:
         return Tile(4 if channels == 4 else pixels, 2 if channels == 3 else 4, 1)
@@ -48,7 +48,9 @@ def shrinking_run_tile(dtype: torch.dtype, channels: int, pixels: int | None) ->
     if pixels is None:
         return Tile(2, 8, 4)
     if dtype.itemsize == 1:
-        return Tile(pixels, 4, 2) if channels == 1 else Tile(4, 2, 1)
+        if channels == 1:
+            return Tile(pixels, 4 if pixels == 8 else 8, 2)
+        return Tile(4, 2, 1) if pixels >= 4 else Tile(pixels, 4, 1)
     if channels == 1:
         return Tile(pixels, 6 if dtype in (torch.float16, torch.bfloat16) else 3, 2)
     return Tile(pixels, 3, 1) if channels == 3 else Tile(min(pixels, 2), 4, 1)
@@ -84,13 +86,21 @@ def expanding(kernel: triton.JITFunction, images: Images, **rest: Any) -> Launch
 
 
 def shrinking(kernel: triton.JITFunction, images: Images, **rest: Any) -> Launch:
-    (_, out), *inputs = images.named.items()
-    longest = 2 * _full_run(out.layout.dtype.itemsize)
-    pixels = min(longest, *(_full_run(image.layout.dtype.itemsize) for _, image in inputs))
-    aligned = all(images.has_vectors_of(2 * pixels, name, image.width) for name, image in inputs)
-    if not images.suits_pixel_runs or (images.channels > 1 and not aligned):
+    pixels = _longest_aligned_run(images)
+    if not images.suits_pixel_runs or (images.channels > 1 and not pixels):
         tile = shrinking_vector_tile(images.channel_vector)
         return images.launch_channel_vectors(kernel, tile, **rest)
-    tile = shrinking_run_tile(out.layout.dtype, images.channels, pixels if aligned else None)
-    lengths = {name: 2 * tile.pixels for name, _ in inputs if aligned}
+    tile = shrinking_run_tile(images.out.layout.dtype, images.channels, pixels)
+    lengths = {name: 2 * tile.pixels for name in images.named if pixels and name != "out"}
     return images.launch_pixel_runs(kernel, tile, tile.pixels, lengths, **rest)
+
+
+def _longest_aligned_run(images: Images) -> int | None:
+    """In output pixels. Loads of 4 or 8 bytes still beat single elements."""
+    (_, out), *inputs = images.named.items()
+    longest = 2 * _full_run(out.layout.dtype.itemsize)
+    full = min(longest, *(_full_run(image.layout.dtype.itemsize) for _, image in inputs))
+    for pixels in (full, full // 2, full // 4):
+        if pixels and all(images.has_vectors_of(2 * pixels, name, x.width) for name, x in inputs):
+            return pixels
+    return None
