@@ -74,12 +74,8 @@ def first_kernel(args: tuple[Any, ...]) -> str | None:
 
 def allocator_like(tensor: Tensor) -> Callable[[], Tensor]:
     """Makes new tensors like this one. On a GPU it does so as Inductor does, in half the time."""
-    shape, strides, dtype, device = (
-        tuple(tensor.shape),
-        tensor.stride(),
-        tensor.dtype,
-        tensor.device,
-    )
+    shape, strides = tuple(tensor.shape), tensor.stride()
+    dtype, device = tensor.dtype, tensor.device
     anywhere = partial(torch.empty_strided, shape, strides, dtype=dtype, device=device)
     if not tensor.is_cuda:
         return anywhere

@@ -66,7 +66,7 @@ class Variant(NamedTuple):
             dict(self.constants),
             {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
         )
-        # Unfused, every kernel rounds as the reference does.
+        # With no multiply-add fused unasked, every kernel rounds as the reference does.
         options = {"num_warps": self.warps, "enable_fp_fusion": False}
         return triton.compile(source, target, options)
 

@@ -131,8 +131,7 @@ class _Job(NamedTuple):
                 None if isinstance(x, Layout) else triton_dtype(x) for x in self.inputs
             ),
             "COMPUTE": triton_dtype(self.compute),
-            "INDEX": index_type(self.tensors),
-            "index": index_type(self.tensors),
+            **dict.fromkeys(("INDEX", "index"), index_type(self.tensors)),
         }
 
 
