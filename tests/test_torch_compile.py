@@ -153,6 +153,29 @@ def test_fused_gradients_keep_their_ties_and_nan(real_device):
     assert_all_same(actual, gradients(every_op))
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=short)
+def test_operands_are_still_rounded_to_16_bits(real_device, dtype):
+    def function(a, b):
+        return ti.absdiff(a, b), ti.maximum(a, 0.1), ti.minimum(a, 2049), ti.absdiff(a, 0.1)
+
+    def with_gradients(call):
+        results = call(a, b)
+        return [*results, *(torch.autograd.grad(y.sum(), a, retain_graph=True)[0] for y in results)]
+
+    a = leaf(torch.tensor([0.1, 2048, 1]).to(real_device, dtype))
+    b = torch.tensor([3, 2049, 2051], dtype=torch.int16, device=real_device)
+    with torch._functorch.config.patch(donated_buffer=False):
+        actual = with_gradients(torch.compile(function, fullgraph=True))
+    assert_all_same(actual, with_gradients(function))
+
+
+def test_the_number_of_levels_may_change_between_calls():
+    compiled = torch.compile(ti.laplacian_pyramid, fullgraph=True, backend="aot_eager")
+    x = torch.randn(9, 7)
+    for levels in (2, 3, 1):
+        assert_all_same(compiled(x, levels), ti.laplacian_pyramid(x, levels))
+
+
 def test_what_cannot_be_fused_stays_an_op(real_device):
     def function(a, b, c):
         return ti.absdiff(a, b, out_dtype=torch.uint64), ti.maximum(c, 2**40)

@@ -17,14 +17,18 @@ from ._rules.pointwise import prepare, prepare_backward
 _FUSIBLE = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, *dtypes.FLOATS)
 
 
-def _is_fusible(result: Tensor, *operands: Any) -> bool:
-    """A symbolic number is not: its value would have to be fixed, and each new one compiled."""
-    return all(
-        x.dtype in _FUSIBLE and x.device == result.device
-        if isinstance(x, Tensor)
-        else type(x) is float or (type(x) is int and abs(x) < 2**31)
-        for x in (result, *operands)
-    )
+def _is_fusible(result: Tensor, compute: torch.dtype, *operands: Any) -> bool:
+    on_device = all(x.device == result.device for x in operands if isinstance(x, Tensor))
+    return on_device and result.dtype in _FUSIBLE and all(_suits(x, compute) for x in operands)
+
+
+def _suits(operand: Any, compute: torch.dtype) -> bool:
+    if not isinstance(operand, Tensor):
+        # A symbolic number would have to be fixed, and each new value compiled.
+        return type(operand) is float or (type(operand) is int and abs(operand) < 2**31)
+    if compute in (torch.float16, torch.bfloat16):
+        return operand.dtype == compute  # Inductor would skip the rounding to 16 bits
+    return operand.dtype in _FUSIBLE
 
 
 def pointwise(
@@ -32,9 +36,11 @@ def pointwise(
 ) -> Tensor | None:
     """None leaves the op as it is."""
     out, operands = prepare(name, input, other, out_dtype)
-    if not _is_fusible(out, input, other):
+    if isinstance(other, torch.SymInt):  # before `compute_dtype` reads its value
         return None
     compute = dtypes.compute_dtype(input, other, operands, out.dtype)
+    if not _is_fusible(out, compute, input, other):
+        return None
     if compute == torch.int16:
         compute = torch.int32  # Inductor's C++ does not compile a clamp of an int16 difference
     formula: Callable[..., Tensor] = getattr(formulas, name)
@@ -44,7 +50,7 @@ def pointwise(
 def pointwise_backward(*args: Any) -> tuple[Tensor, ...] | None:
     """Takes the arguments of `prepare_backward`."""
     results = prepare_backward(*args)
-    if not _is_fusible(results[0], *args[:3]):
+    if not _is_fusible(results[0], args[4], *args[:3]):
         return None
     for wrt, dtype in enumerate(args[5:]):
         if dtype:

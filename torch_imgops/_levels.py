@@ -25,7 +25,7 @@ def laplacian(input: Tensor, count: int, dim: Sequence[int], dtype: torch.dtype)
         coarse = call(ops.pyr_down.default, fine, dim=dim)
         bands.append(call(ops._pyr_up_add.default, coarse, fine, dim, True))
         fine = coarse
-    return [*bands, fine.to(dtype, copy=count == 1)]
+    return [*bands, fine.to(dtype, copy=not bands)]
 
 
 def collapse(levels: Sequence[Tensor], dim: Sequence[int]) -> Tensor:
