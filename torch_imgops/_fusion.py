@@ -13,7 +13,7 @@ from ._reference import formulas, gradients
 from ._rules import dtypes
 from ._rules.pointwise import prepare, prepare_backward
 
-# Inductor's back ends lack the rest, or some of the arithmetic that they need.
+# The dtypes that are tested to stay exact under Inductor.
 _FUSIBLE = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, *dtypes.FLOATS)
 
 
