@@ -57,10 +57,14 @@ def laplacian_loss(compute: Callable[..., Any], input: Tensor, target: Tensor, *
             "laplacian_loss: a decomposed graph supports neither forward mode nor torch.func; "
             "call the function, or the exported program before run_decompositions()"
         )
-    results = compute(input, target, *rest)
     if not _needs_graph([input, target]):
-        return results
-    loss, _ = LaplacianLoss.record(lambda: results, input, target, *rest)
+        return compute(input, target, *rest)
+    return record_loss(compute, input, target, *rest)
+
+
+def record_loss(compute: Callable[..., Any], *args: Any) -> tuple[Tensor, Tensor]:
+    results = compute(*args)
+    loss, _ = LaplacianLoss.record(lambda: results, *args)
     return loss, results[1]
 
 

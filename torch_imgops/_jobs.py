@@ -15,6 +15,8 @@ from ._torch_private import allocator_like
 # Writes the outputs from the op's positional arguments. It is kept, so it must hold no tensor.
 Fill = Callable[[Sequence[Tensor], Sequence[Any]], None]
 
+Dim = tuple[int, int]  # the row and column axes, counted from the front
+
 _ALIGNMENT = 16  # no plan asks more of an address, and every new tensor has it
 _CAPACITY = 1024
 

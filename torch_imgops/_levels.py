@@ -1,6 +1,7 @@
 """Whole pyramids as chains of ops, for arguments that have been checked."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -41,15 +42,19 @@ def laplacian_loss(
     """Fused where it can be: the fused op has reverse mode only, and sums over the whole batch."""
     if needs_more_than_backward(input, target) or is_dtensor(input) or is_exporting_to_onnx():
         return unfused_loss(input, target, weights, dim)
-    return fused_loss(input, target, weights, dim)
+    return fused_loss(
+        partial(call, ops._laplacian_loss_forward.default), input, target, weights, dim
+    )
 
 
 def fused_loss(
-    input: Tensor, target: Tensor, weights: Sequence[float], dim: Sequence[int]
+    forward: Callable[..., Sequence[Tensor]],
+    input: Tensor,
+    target: Tensor,
+    weights: Sequence[float],
+    dim: Sequence[int],
 ) -> Tensor:
-    forward = ops._laplacian_loss_forward.default
-    result: Tensor = call(forward, input, target, input.stride(), weights, dim)[0]
-    return result
+    return forward(input, target, input.stride(), weights, dim)[0]
 
 
 def unfused_loss(

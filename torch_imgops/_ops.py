@@ -160,8 +160,14 @@ _library.define(
 )
 _library.impl("_laplacian_loss", _levels.laplacian_loss, "CompositeImplicitAutograd")
 _library.impl("_laplacian_loss", _levels.unfused_loss, "FuncTorchBatched")
-for _kernels in _interception.kernels.values():
-    _kernels[ops._laplacian_loss.default] = _levels.fused_loss
+_run_loss = partial(_jobs.run_remembering, _planning.laplacian_loss)
+for _first, _forward in {
+    "device": _run_loss,
+    "autograd": partial(_autograd.record_loss, _run_loss),
+}.items():
+    _interception.kernels[_first][ops._laplacian_loss.default] = partial(
+        _levels.fused_loss, _forward
+    )
 _interception.onnx_forms[ops._laplacian_loss.default] = _levels.unfused_loss
 # The second result holds the signs of the bands, in the memory order of `strides`. Those are an
 # argument, so that both passes agree on it whatever a compiler does to the input.

@@ -17,18 +17,20 @@ def _reflect(index: tl.tensor, size: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _load_run(source: tl.tensor, view: tl.tuple, first: tl.tensor, STRIP: tl.constexpr) -> tl.tuple:
+def _load_run(
+    source: tl.tensor, view: tl.tuple, row: tl.tensor, first: tl.tensor, STRIP: tl.constexpr
+) -> tl.tuple:
     """The channels of a run of pixels from ``first`` on, and of one more pixel on each side."""
     PIXELS: tl.constexpr = STRIP.out_pixels // 2
     values: tl.tuple = ()
     for pixel in tl.static_range(-1, PIXELS + 1):
         if view[5] is not None or pixel == -1 or pixel == PIXELS:
-            start = source + _reflect(first + pixel, view[1]) * view[4]
+            start = source + _reflect(first + pixel, view[1]) * view[4] + row
             for channel in tl.static_range(STRIP.channels):
                 step = channel if view[5] is None else channel * view[5]
                 values = values + (tl.load(start + step),)
         elif pixel == 0:
-            run = (source + first * STRIP.channels)[:, None] + tl.arange(0, PIXELS)[None, :]
+            run = (source + first * STRIP.channels + row)[:, None] + tl.arange(0, PIXELS)[None, :]
             for vector in tl.static_range(STRIP.channels):
                 values = values + unstack(tl.load(run + vector * PIXELS))
     return values
@@ -38,6 +40,7 @@ def _load_run(source: tl.tensor, view: tl.tuple, first: tl.tensor, STRIP: tl.con
 def _filter_run(
     source: tl.tensor,
     view: tl.tuple,
+    row: tl.tensor,
     run: tl.tensor,
     out_width: tl.tensor,
     TAPS: tl.constexpr,
@@ -45,7 +48,7 @@ def _filter_run(
 ) -> tl.tensor:
     CHANNELS: tl.constexpr = STRIP.channels
     first = run * (STRIP.out_pixels // 2)
-    values = [widen(value) for value in _load_run(source, view, first, STRIP)]
+    values = [widen(value) for value in _load_run(source, view, row, first, STRIP)]
     filtered: tl.tuple = ()
     for i in tl.static_range(STRIP.out_pixels // 2):
         for parity in tl.static_range(2):
@@ -59,6 +62,7 @@ def _filter_run(
 def _filter_vector(
     source: tl.tensor,
     view: tl.tuple,
+    row: tl.tensor,
     column: tl.tensor,
     out_width: tl.tensor,
     TAPS: tl.constexpr,
@@ -67,7 +71,8 @@ def _filter_vector(
     channels, pixel = source[:, None] + tl.arange(0, STRIP.slots)[None, :], column[:, None] >> 1
     taps: tl.tuple = ()
     for shift in tl.static_range(-1, 2):
-        taps = taps + (widen(tl.load(channels + _reflect(pixel + shift, view[1]) * view[4])),)
+        start = channels + _reflect(pixel + shift, view[1]) * view[4]
+        taps = taps + (widen(tl.load(start + row[:, None])),)
     even, odd = TAPS(*taps, pixel, out_width)
     return tl.where((column[:, None] & 1) == 0, even, odd)
 
@@ -85,11 +90,14 @@ def expand(
     source, column, first_row = origin(image, view, lanes), lanes[0][1], lanes[0][2] * STRIP.rows
     filtered: tl.tuple = ()
     for i in tl.static_range(-1, STRIP.rows + 1):
-        start = source + _reflect(first_row + i, view[0]) * view[3]
+        # Added last, so that the rows share their columns' addresses.
+        y = _reflect(first_row + i, view[0]) if i < 0 else tl.minimum(first_row + i, view[0] - 1)
+        row = y * view[3]
         if STRIP.runs:
-            filtered = filtered + (_filter_run(start, view, column, out_view[1], TAPS, STRIP),)
+            tile = _filter_run(source, view, row, column, out_view[1], TAPS, STRIP)
         else:
-            filtered = filtered + (_filter_vector(start, view, column, out_view[1], TAPS, STRIP),)
+            tile = _filter_vector(source, view, row, column, out_view[1], TAPS, STRIP)
+        filtered = filtered + (tile,)
     tiles: tl.tuple = ()
     for i in tl.static_range(STRIP.rows):
         tiles = tiles + TAPS(*filtered[i : i + 3], first_row[:, None] + i, out_view[0])

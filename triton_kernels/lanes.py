@@ -18,10 +18,10 @@ from .indexing import block_indices, offset, unravel
 @triton.jit
 def locate(grid: tl.tuple, STRIP: tl.constexpr) -> tl.tuple:
     """The lanes' position on each axis, and which of their ``[lanes, slots]`` are in the output."""
-    count, sizes, row_length = grid
+    count, row_length = grid[0], grid[2]
     lane = block_indices(STRIP.lanes, STRIP.index)
     # Spare lanes repeat the last one's place, so their loads need no mask.
-    position = unravel(tl.minimum(lane, count - 1), sizes)
+    position = unravel(tl.minimum(lane, count - 1), grid[1])
     inside = (lane < count)[:, None]
     if STRIP.runs:
         RUN: tl.constexpr = STRIP.out_pixels * STRIP.channels
@@ -37,51 +37,41 @@ def origin(image: tl.tensor, view: tl.tuple, lanes: tl.tuple) -> tl.tensor:
 
 
 @triton.jit
-def _slots(image: tl.tensor, view: tl.tuple, lanes: tl.tuple, STRIP: tl.constexpr) -> tl.tensor:
-    """The addresses of each lane's slots in row 0."""
+def slots(
+    image: tl.tensor, view: tl.tuple, lanes: tl.tuple, COUNT: tl.constexpr, STRIP: tl.constexpr
+) -> tl.tensor:
+    """The addresses of each lane's slots in the first of its COUNT rows."""
     slot = tl.arange(0, STRIP.slots)[None, :]
     if view[5] is not None:
         slot = slot.to(STRIP.index)
         slot = slot // STRIP.channels * view[4] + slot % STRIP.channels * view[5]
-    first = (lanes[0][1] * STRIP.out_pixels * view[4])[:, None]
+    first = (lanes[0][2] * COUNT * view[3] + lanes[0][1] * STRIP.out_pixels * view[4])[:, None]
     return origin(image, view, lanes)[:, None] + (first + slot)
 
 
 @triton.jit
 def strip_row(view: tl.tuple, lanes: tl.tuple, i: tl.constexpr, COUNT: tl.constexpr) -> tl.tuple:
     """Row ``i`` of each lane's COUNT, and which of its slots exist."""
-    row = lanes[0][2][:, None] * COUNT + i
-    return row, lanes[1] & (row < view[0])
+    first = lanes[0][2][:, None] * COUNT
+    return first + i, lanes[1] & (i < view[0] - first)
 
 
 @triton.jit
 def load_rows(image: tl.tensor, view: tl.tuple, lanes: tl.tuple, STRIP: tl.constexpr) -> tl.tuple:
     """The tiles that line up with those of `expand`. Slots outside the image hold anything."""
-    slots = _slots(image, view, lanes, STRIP)
+    first = slots(image, view, lanes, 2 * STRIP.rows, STRIP)
     tiles: tl.tuple = ()
     for i in tl.static_range(2 * STRIP.rows):
-        row, exists = strip_row(view, lanes, i, 2 * STRIP.rows)
-        tiles = tiles + (tl.load(slots + row * view[3], exists),)
+        exists = strip_row(view, lanes, i, 2 * STRIP.rows)[1]
+        tiles = tiles + (tl.load(first + i * view[3], exists),)
     return tiles
-
-
-@triton.jit
-def store_row(
-    out: tl.tensor,
-    view: tl.tuple,
-    lanes: tl.tuple,
-    row: tl.tensor,
-    mask: tl.tensor,
-    tile: tl.tensor,
-    STRIP: tl.constexpr,
-) -> None:
-    tl.store(_slots(out, view, lanes, STRIP) + row * view[3], tile.to(out.dtype.element_ty), mask)
 
 
 @triton.jit
 def store_rows(
     out: tl.tensor, view: tl.tuple, lanes: tl.tuple, tiles: tl.tuple, STRIP: tl.constexpr
 ) -> None:
+    first = slots(out, view, lanes, len(tiles), STRIP)
     for i in tl.static_range(len(tiles)):
-        row, exists = strip_row(view, lanes, i, len(tiles))
-        store_row(out, view, lanes, row, exists, tiles[i], STRIP)
+        exists = strip_row(view, lanes, i, len(tiles))[1]
+        tl.store(first + i * view[3], tiles[i].to(out.dtype.element_ty), exists)

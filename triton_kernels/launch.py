@@ -164,3 +164,8 @@ def _type_name(dtype: tl.dtype) -> str:
 
 def triton_dtype(dtype: torch.dtype) -> tl.dtype:
     return tl.int1 if dtype == torch.bool else getattr(tl, str(dtype).removeprefix("torch."))
+
+
+def addresses(*tensors: torch.Tensor) -> list[Any]:
+    """For tensors that many launches share: Triton asks the driver about each one it gets."""
+    return [x if _INTERPRETED else x.data_ptr() for x in tensors]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 import triton.language as tl
 
-from .launch import VECTOR_BYTES
+from .launch import VECTOR_BYTES, Index
 
 # Leaves room for the masked lanes past the end, whose indices must not wrap either.
 _INT32_LIMIT = 2**31 - 2**20
@@ -62,3 +62,11 @@ def index_type(layouts: Sequence[Layout]) -> tl.dtype:
     # A stride can pass the span where its axis has one element.
     largest = max(max((layout.span, layout.start or 0, *layout.strides)) for layout in layouts)
     return tl.int32 if largest < _INT32_LIMIT else tl.int64
+
+
+def divisor(size: int, index: tl.dtype) -> tuple[Index, Index, Index]:
+    """``size``, and the multiplier and shift that divide by it (Granlund and Montgomery, 1994)."""
+    bits, shift = index.primitive_bitwidth, (size - 1).bit_length()
+    multiplier = (((1 << shift) - size) << bits) // size + 1
+    as_signed = multiplier - (multiplier >> (bits - 1) << bits)
+    return Index(size), Index(as_signed), Index(shift)

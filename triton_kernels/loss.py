@@ -13,14 +13,12 @@ import torch
 import triton.language as tl
 from torch import Tensor
 
-from .._jobs import Fill
+from .._jobs import Dim, Fill
 from . import loss_kernels, pyramid_kernels
-from .launch import VECTOR_BYTES, Index, Launch, Pointer, Word, float_bits
+from .launch import VECTOR_BYTES, Index, Launch, Pointer, Word, addresses, float_bits
 from .layout import Layout
 from .strips import Images
 from .tiles import expanding, shrinking
-
-Dim = tuple[int, int]
 
 
 def _layouts(
@@ -68,6 +66,8 @@ def plan_laplacian_loss(
 
     steps, count = [], 0
     for i, weight in enumerate(_weights_per_element(weights, bands)):
+        if 0 < i == top and not weights[i]:
+            break  # its signs count for nothing, and the band before shows any NaN in it
         fine = {"fine": levels[i]} if i else {"fine": operands[0], "target": operands[1]}
         band = expanding(
             loss_kernels.laplacian_loss_band,
@@ -87,13 +87,14 @@ def plan_laplacian_loss(
     total = Launch(loss_kernels.laplacian_loss_total, 1, 16, tl.int64, **arguments, BLOCK=2**14)
 
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        (loss, signs), fine = outputs, args[:2]
-        sums, buffer = loss.new_empty(count), loss.new_empty(length)
+        loss = outputs[0]
+        temporaries = loss.new_empty(count), loss.new_empty(length)
+        signs, sums, buffer, *fine = addresses(outputs[1], *temporaries, *args[:2])
         for down, band in steps:
             if down:
                 down(loss, buffer, *fine)
             band(loss, signs, sums, buffer, *fine)
-            fine = (buffer,)
+            fine = [buffer]
         total(loss, loss, sums)
 
     return fill
@@ -120,10 +121,10 @@ def plan_laplacian_loss_gradient(
     last = gradient(0, Layout.of(out))
 
     def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        grad, signs = args[:2]
-        buffer = grad.new_empty(length)
+        out, temporary = outputs[0], args[0].new_empty(length)
+        grad, signs, buffer = addresses(*args[:2], temporary)
         for launch in upper:
-            launch(grad, buffer, grad, buffer, signs, signs)
-        last(grad, outputs[0], grad, buffer, signs)
+            launch(out, buffer, grad, buffer, signs, signs)
+        last(out, out, grad, buffer, signs)
 
     return fill

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 import triton
+import triton.language as tl
 from torch import Tensor
 
 from .._jobs import Fill
@@ -23,7 +24,7 @@ from .launch import (
     float_bits,
     triton_dtype,
 )
-from .layout import Axis, Layout, index_type, merge_axes
+from .layout import Axis, Layout, divisor, index_type, merge_axes
 from .pointwise_kernels import pointwise_flat, pointwise_rows
 
 # In shorter rows, a segment would be mostly masked.
@@ -109,6 +110,7 @@ class _Job(NamedTuple):
     tensors: list[Layout]  # the outputs, then the inputs that are tensors
     axes: list[Axis]
     vector: int
+    index: tl.dtype
 
     def per_operand(self, per_tensor: Iterable[Any], for_number: Any = None) -> tuple[Any, ...]:
         values = iter(per_tensor)
@@ -131,7 +133,7 @@ class _Job(NamedTuple):
                 None if isinstance(x, Layout) else triton_dtype(x) for x in self.inputs
             ),
             "COMPUTE": triton_dtype(self.compute),
-            **dict.fromkeys(("INDEX", "index"), index_type(self.tensors)),
+            "INDEX": self.index,
         }
 
 
@@ -149,7 +151,7 @@ def _launch(
     strides = zip(*(tensor.broadcast_strides(len(shape)) for tensor in tensors), strict=True)
     axes = merge_axes(map(Axis, shape, strides)) or [Axis(1, (1,) * len(tensors))]
     vector = VECTOR_BYTES // max(tensor.dtype.itemsize for tensor in tensors)
-    job = _Job(name, wrt, inputs, compute, tensors, axes, vector)
+    job = _Job(name, wrt, inputs, compute, tensors, axes, vector, index_type(tensors))
 
     row, *outer = axes
     if not outer and set(row.strides) == {1}:
@@ -172,14 +174,15 @@ def _plan_flat(job: _Job) -> Launch:
     strides = zip(*(axis.strides for axis in job.axes), strict=True)
     tile = flat_tile(job.vector)
     tail_block = tile.warps * THREADS_PER_WARP
-    # Dividing by a constant is a multiplication, and channel counts are few.
-    inner = sizes[0] if len(sizes) > 1 and sizes[0] <= 4 else Index(sizes[0])
+    # Channel counts are few, so the compiler may know them.
+    inner = (sizes[0],) if len(sizes) > 1 and sizes[0] <= 4 else divisor(sizes[0], job.index)
     return Launch(
         pointwise_flat,
         count // tile.length + triton.cdiv(count % tile.length, tail_block),
         tile.warps,
+        job.index,
         count=Index(count),
-        sizes=(inner, *map(Index, sizes[1:])),
+        sizes=(inner, *(divisor(size, job.index) for size in sizes[1:])),
         strides=job.per_operand(None if [*s] == dense else tuple(map(Index, s)) for s in strides),
         BLOCK=tile.length,
         TAIL_BLOCK=tail_block,
@@ -208,8 +211,9 @@ def _plan_rows(job: _Job, in_vectors: list[bool], tile: Tile) -> Launch:
         pointwise_rows,
         triton.cdiv(count, tile.segments),
         tile.warps,
+        job.index,
         count=Index(count),
-        sizes=tuple(Index(axis.size) for axis in axes),
+        sizes=tuple(divisor(axis.size, job.index) for axis in axes),
         strides=job.per_operand(
             tuple(Index(axis.strides[i], n) for axis in axes) for i, n in enumerate(vectors)
         ),

@@ -2,14 +2,12 @@
 
 from torch import Tensor
 
-from .._jobs import Fill
+from .._jobs import Dim, Fill
 from . import pyramid_kernels as kernels
 from .launch import Launch
 from .layout import Layout
 from .strips import Images
 from .tiles import expanding, shrinking
-
-Dim = tuple[int, int]
 
 
 def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> Fill:

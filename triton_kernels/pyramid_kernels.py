@@ -9,7 +9,7 @@ import triton.language as tl
 from . import taps
 from .expanding import expand
 from .formulas import saturate
-from .lanes import load_rows, locate, store_row, store_rows, strip_row
+from .lanes import load_rows, locate, slots, store_rows, strip_row
 from .registers import widen
 from .shrinking import filter_row, load_row, shrink
 
@@ -29,10 +29,11 @@ def pyr_up(
     tiles = [taps.rounded(total, 6, HALF_EVEN) for total in sums]
     store_rows(out, out_view, lanes, tiles, STRIP)
     if STRIP.extra_row:  # it repeats row 2n-2
+        first = slots(out, out_view, lanes, len(tiles), STRIP)
         for i in tl.static_range(0, len(tiles), 2):
             row, exists = strip_row(out_view, lanes, i, len(tiles))
             is_last = exists & (row + 2 == out_view[0])
-            store_row(out, out_view, lanes, row + 2, is_last, tiles[i], STRIP)
+            tl.store(first + (i + 2) * out_view[3], tiles[i].to(out.dtype.element_ty), is_last)
 
 
 @triton.jit

@@ -16,7 +16,7 @@ import triton
 import triton.language as tl
 
 from .launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Launch, Pointer
-from .layout import Axis, Layout, index_type, merge_axes
+from .layout import Axis, Layout, divisor, index_type, merge_axes
 
 # A run holds all the channels of its pixels in registers, which run out beyond this.
 _MAX_RUN_CHANNELS = 4
@@ -194,6 +194,9 @@ class Images(NamedTuple):
         sizes = [triton.cdiv(self.out.width, out_pixels), triton.cdiv(self._low, tile.rows)]
         sizes += self.batch
         count = vectors * math.prod(sizes)
-        axes = (1 if strip.runs else Index(vectors), *map(Index, sizes))
+        axes = (
+            (1,) if strip.runs else divisor(vectors, index),
+            *(divisor(n, index) for n in sizes),
+        )
         arguments |= {"grid": (Index(count), axes, row_length), "STRIP": strip}
         return Launch(kernel, triton.cdiv(count, lanes), tile.warps, index, **arguments)

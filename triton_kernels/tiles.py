@@ -12,26 +12,39 @@ import triton
 from .launch import VECTOR_BYTES, Launch
 from .strips import Images, Tile
 
+_SHORT_ROW = 64  # pixels
+
 
 def _full_run(itemsize: int) -> int:
     """The pixels of the smaller image that are one 16-byte access per channel in the larger."""
     return VECTOR_BYTES // 2 // itemsize
 
 
-def expanding_run_tile(itemsize: int, channels: int, store_length: int) -> Tile:
-    """Narrow types are bound by instructions, so they share more rows."""
+def expanding_run_tile(itemsize: int, channels: int, store_length: int, width: int) -> Tile:
+    """Narrow types are bound by instructions, so they share more rows. ``width`` is the input's."""
     pixels = _full_run(itemsize)
     if store_length * itemsize < VECTOR_BYTES:
-        # Each narrow store needs an address of its own, so long runs spill registers.
-        if itemsize >= 4:
-            return Tile(pixels, 2, 4)
-        if itemsize == channels == 1:
-            return Tile(4, 4, 1) if store_length == 8 else Tile(4, 7, 4)
-        return Tile(4 // channels, 8 if itemsize == 1 or channels == 1 else 4, 4)
+        return _unaligned_run_tile(itemsize, channels, store_length, width)
+    if itemsize == 1 and width <= pixels:
+        # A row ends within a 32-byte sector, so the store that fills it must follow at once.
+        return Tile(pixels, 1, 4 if channels == 1 else 1)
     if itemsize == 1:
         return Tile(4 if channels == 4 else pixels, 2 if channels == 3 else 4, 1)
     # Interleaved lanes swap values before they store, which is cheapest within one warp.
     return Tile(pixels, 2, 2 if channels == 1 else 1)
+
+
+def _unaligned_run_tile(itemsize: int, channels: int, store_length: int, width: int) -> Tile:
+    """Each narrow store needs an address of its own, so long runs would spill registers."""
+    if itemsize >= 4:
+        return Tile(_full_run(itemsize), 2, 4)
+    if channels == 1:
+        # Four bytes to a lane need no swap between lanes, and idle few of them in a short row.
+        swaps_anyway = itemsize == 2 or store_length < 4
+        return Tile(4 if swaps_anyway and width >= _SHORT_ROW else 2 // itemsize, 7, 4)
+    if itemsize == 1 and channels == 3 and store_length >= 4:
+        return Tile(4, 4, 1) if store_length == 8 else Tile(2, 4, 4)
+    return Tile(4 // channels, 8 if itemsize == 1 else 7, 4)
 
 
 def expanding_vector_tile(itemsize: int, vector: int) -> Tile:
@@ -67,7 +80,7 @@ def expanding(kernel: triton.JITFunction, images: Images, **rest: Any) -> Launch
     aligned = stored * images.itemsize == VECTOR_BYTES
     runs = images.suits_pixel_runs and (aligned or channels == 1 or not beside)
     if runs:
-        tile = expanding_run_tile(images.itemsize, channels, stored)
+        tile = expanding_run_tile(images.itemsize, channels, stored, input.width)
     else:
         tile = expanding_vector_tile(images.itemsize, images.channel_vector)
     if beside:  # their rows wait in registers too

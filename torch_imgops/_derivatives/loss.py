@@ -25,12 +25,15 @@ class LaplacianLoss(GraphNode):
         loss, signs = compute[0]()
         tie = loss.new_empty(0)
         ctx.save_for_backward(tie, signs)
+        ctx.set_materialize_grads(False)
         ctx.options, ctx.dtypes = (input.shape, *options), (input.dtype, target.dtype)
         return loss, tie
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor, _: Tensor) -> MaybeTensors:
+    def backward(ctx: Any, grad: Tensor | None, _: Any) -> MaybeTensors:
         tie, signs = ctx.saved_tensors
+        if grad is None:
+            grad = tie.new_zeros(())
         if torch.is_grad_enabled():
             grad = grad + tie.sum()
         backward = partial(call, ops._laplacian_loss_backward.default)

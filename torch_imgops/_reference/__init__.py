@@ -6,14 +6,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._jobs import Fill
+from .._jobs import Dim, Fill
 from .._rules.loss import split_signs
 from .._rules.pyramid import image_size
 from . import formulas, gradients, loss, pyramid
 
 NAME = "plain-torch reference"
 
-Dim = tuple[int, int]
 Operands = Sequence[Tensor | float]
 
 
