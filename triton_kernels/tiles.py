@@ -12,7 +12,7 @@ import triton
 from .launch import VECTOR_BYTES, Launch
 from .strips import Images, Tile
 
-_SHORT_ROW = 64  # pixels
+_SHORT_ROW = 40  # pixels
 
 
 def _full_run(itemsize: int) -> int:
@@ -39,12 +39,15 @@ def _unaligned_run_tile(itemsize: int, channels: int, store_length: int, width: 
     if itemsize >= 4:
         return Tile(_full_run(itemsize), 2, 4)
     if channels == 1:
+        if width >= _SHORT_ROW and (itemsize == 2 or store_length < 4):
+            return Tile(4, 7, 4)
         # Four bytes to a lane need no swap between lanes, and idle few of them in a short row.
-        swaps_anyway = itemsize == 2 or store_length < 4
-        return Tile(4 if swaps_anyway and width >= _SHORT_ROW else 2 // itemsize, 7, 4)
-    if itemsize == 1 and channels == 3 and store_length >= 4:
-        return Tile(4, 4, 1) if store_length == 8 else Tile(2, 4, 4)
-    return Tile(4 // channels, 8 if itemsize == 1 else 7, 4)
+        return Tile(2 // itemsize, 2 if itemsize == 1 and width < 16 else 7, 4)
+    if channels != 3:
+        return Tile(2, 4, 4)
+    if itemsize == 1 and store_length >= 4:
+        return Tile(4, 4, 1) if store_length == 8 else Tile(2, 7, 4)
+    return Tile(1, 8 if itemsize == 1 else 7, 4)
 
 
 def expanding_vector_tile(itemsize: int, vector: int) -> Tile:
