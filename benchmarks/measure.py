@@ -1,5 +1,6 @@
 """Checks and times workloads."""
 
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -62,11 +63,18 @@ def _tensors(result: Any) -> list[Tensor]:
     return [result] if isinstance(result, Tensor) else list(result)
 
 
-def _peak_bytes(call: Callable[[], object]) -> int:
-    torch.cuda.reset_peak_memory_stats()
-    before = torch.cuda.memory_allocated()
-    call()
-    return torch.cuda.max_memory_allocated() - before
+def peak_bytes(call: Callable[[], object], device: torch.device) -> int:
+    """The most that the call's tensors hold at once, its results included."""
+    if device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call()
+        return torch.cuda.max_memory_allocated() - before
+    with torch.autograd.profiler.profile(profile_memory=True, use_kineto=True) as profile:
+        call()
+    assert profile.kineto_results
+    events = sorted(profile.kineto_results.events(), key=lambda event: event.start_ns())
+    return max(itertools.accumulate((event.nbytes() for event in events), initial=0))
 
 
 def _check(workload: Workload, expected: Any, dtype: torch.dtype) -> None:
@@ -110,6 +118,6 @@ def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: flo
         floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
         times_us=times_us,
         peak_memory={
-            name: _peak_bytes(f) / workload.inputs[0].nbytes for name, f in on_gpu.items()
+            name: peak_bytes(f, device) / workload.inputs[0].nbytes for name, f in on_gpu.items()
         },
     )

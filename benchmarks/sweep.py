@@ -75,7 +75,10 @@ def _squares(op: str, layout: str, side: int) -> Inputs:
 def _percent_of_copy(op: str, inputs: tuple[Tensor, ...], copy_speed: float) -> float:
     result = getattr(ti, op)(*inputs)
     last_images = [x[-1] if x.dim() == result.dim() else x for x in inputs]
-    expected = getattr(ti.reference, op)(*last_images)
+    # The reference's pyr_down gives the kernels' float bits when its passes are in their order.
+    expected = getattr(ti.reference, op)(
+        *last_images, **{"dim": (-1, -2)} if op == "pyr_down" else {}
+    )
     if not torch.equal(result[-1].double(), expected.double()):
         raise AssertionError(f"{op} is wrong for {result.dtype} {tuple(inputs[0].shape)}")
     moved = result.nbytes + sum(x.nbytes for x in inputs)

@@ -160,17 +160,16 @@ def test_vmap_makes_one_call(monkeypatch):
     shapes = []
 
     def spy_on(module, name):
-        formula = getattr(module, name)
+        write = getattr(module, name)
 
         def spy(*args):
-            result = formula(*args)
-            shapes.append(result.shape)
-            return result
+            shapes.append(next(x.shape for x in args if isinstance(x, torch.Tensor)))
+            write(*args)
 
         monkeypatch.setattr(module, name, spy)
 
-    spy_on(_reference.pyramid, "upsampled")
-    spy_on(_reference.formulas, "absdiff")
+    spy_on(_reference.pyramid, "upsample")
+    spy_on(_reference.same_dtype, "evaluate")
     vmap(vmap(lambda x: ti.absdiff(ti.pyr_up(x), 1)))(torch.zeros(5, 4, 2, 3))
     assert shapes == [(5, 4, 4, 6)] * 2
 

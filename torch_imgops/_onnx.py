@@ -1,13 +1,13 @@
 """The ops as standard torch arithmetic, which the ONNX exporter knows how to translate."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._reference import formulas, pyramid
+from ._reference import formulas, taps
 from ._rules import dtypes
 from ._rules.pointwise import prepare
 from ._rules.pyramid import image_size, prepare_pyr_down, prepare_pyr_up, prepare_pyr_up_add
@@ -49,18 +49,32 @@ def pointwise_out(name: str, input: Tensor, other: Tensor | float, out: Tensor) 
 
 def pyr_up(input: Tensor, size: Sequence[int] | None = None, **options: Any) -> Tensor:
     out, dim, half_even = prepare_pyr_up(input, size, **options)
-    total = input.to(pyramid.wide_accumulator(input.dtype))
-    for axis, repeated in ((dim[1], pyramid.REPEATED_COLUMN), (dim[0], pyramid.REPEATED_ROW)):
+    total = input.to(taps.wide_accumulator(input.dtype))
+    for axis, repeated in ((dim[1], taps.REPEATED_COLUMN), (dim[0], taps.REPEATED_ROW)):
         total = _upsample_axis(total, axis, out.shape[axis], repeated)
-    return pyramid.rounded(total, 6, half_even).to(input.dtype)
+    return taps.rounded(total, 6, half_even).to(input.dtype)
+
+
+def _filtered(
+    x: Tensor, axis: int, centres: Tensor, filter: taps.Filter, border: Callable[[Tensor], Tensor]
+) -> Tensor:
+    first, *rest = (
+        x.index_select(axis, border(centres + i)) * w for i, w in filter.scaled(x.dtype)
+    )
+    return sum(rest, first)
 
 
 def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
     """By computed indices, where the reference slices and branches: one graph serves all sizes."""
     n = x.shape[axis]
     index = torch.arange(n, device=x.device)
-    before, after = (x.index_select(axis, (index + i).abs().clamp(max=n - 1)) for i in (-1, 1))
-    halves = torch.cat(pyramid.even_and_odd(before, x, after), axis)
+    halves = torch.cat(
+        [
+            _filtered(x, axis, index, half, lambda i: i.abs().clamp(max=n - 1))
+            for half in (taps.UP_EVEN, taps.UP_ODD)
+        ],
+        axis,
+    )
     index = torch.arange(size, device=x.device)
     index = torch.where(index < 2 * n, index, index + repeated)
     return halves.index_select(axis, index // 2 + index % 2 * n)
@@ -68,15 +82,20 @@ def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
 
 def pyr_down(input: Tensor, **options: Any) -> Tensor:
     _, dim, half_even = prepare_pyr_down(input, **options)
-    total = input.to(pyramid.wide_accumulator(input.dtype))
-    for axis in reversed(dim):
-        last = total.shape[axis] - 1
-        centres = torch.arange(last // 2 + 1, device=total.device) * 2
-        taps = ((last - (last - (centres + i).abs()).abs()).clamp(min=0) for i in range(-2, 3))
-        total = pyramid.five_taps([total.index_select(axis, tap) for tap in taps])
-    return pyramid.rounded(total, 8, half_even).to(input.dtype)
+    total = input.to(taps.wide_accumulator(input.dtype))
+    for axis in dim:
+        total = _downsample_axis(total, axis)
+    return taps.rounded(total, 8, half_even).to(input.dtype)
+
+
+def _downsample_axis(x: Tensor, axis: int) -> Tensor:
+    last = x.shape[axis] - 1
+    centres = torch.arange(last // 2 + 1, device=x.device) * 2
+    return _filtered(
+        x, axis, centres, taps.DOWN, lambda i: (last - (last - i.abs()).abs()).clamp(min=0)
+    )
 
 
 def pyr_up_add(input: Tensor, base: Tensor, dim: Sequence[int], subtract: bool) -> Tensor:
     out, axes, _ = prepare_pyr_up_add(input, base, dim, subtract)
-    return pyramid.added(base, pyr_up(input, image_size(base, axes), dim=axes), subtract, out.dtype)
+    return taps.added(base, pyr_up(input, image_size(base, axes), dim=axes), subtract, out.dtype)

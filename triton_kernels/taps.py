@@ -10,9 +10,14 @@ import triton.language as tl
 
 
 @triton.jit
+def _plus(total: tl.tensor, x: tl.tensor, weight: tl.tensor) -> tl.tensor:
+    """The weight is a power of two, so fusing changes no rounding above the subnormals."""
+    return tl.fma(x, tl.full(x.shape, 1, x.dtype) * weight, total)
+
+
+@triton.jit
 def _pair(a: tl.tensor, a_weight: tl.tensor, b: tl.tensor, b_weight: tl.tensor) -> tl.tensor:
-    """The weights are powers of two, so fusing changes no rounding above the subnormals."""
-    return tl.fma(a, tl.full(a.shape, 1, a.dtype) * a_weight, b * b_weight)
+    return _plus(b * b_weight, a, a_weight)
 
 
 @triton.jit
@@ -21,8 +26,8 @@ def up(
 ) -> tl.tuple:
     """Outputs 2i and 2i+1. Integers come back times 8."""
     if centre.dtype.is_floating():
-        even = _pair(before, 0.125, after, 0.125) + centre * 0.75
-        odd = _pair(centre, 0.5, after, 0.5)
+        even = _plus(_plus(centre * 0.75, before, 0.125), after, 0.125)
+        odd = _plus(centre * 0.5, after, 0.5)
     else:
         even, odd = before + after + centre * 6, (centre + after) * 4
     return even, odd
@@ -47,8 +52,8 @@ def down_adjoint(
 def down(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
     """From inputs 2i-2 to 2i+2, mirrored at the borders. Integers come back times 16."""
     if taps[2].dtype.is_floating():
-        outer, inner = _pair(taps[0], 0.0625, taps[4], 0.0625), _pair(taps[1], 0.25, taps[3], 0.25)
-        total = (outer + inner) + taps[2] * 0.375
+        total = _plus(_plus(taps[2] * 0.375, taps[0], 0.0625), taps[4], 0.0625)
+        total = _plus(_plus(total, taps[1], 0.25), taps[3], 0.25)
     else:
         total = (taps[0] + taps[4]) + (taps[1] + taps[3]) * 4 + taps[2] * 6
     return total

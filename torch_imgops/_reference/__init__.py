@@ -1,6 +1,7 @@
-"""The back end in plain torch. It has the planners of ``triton_kernels``, but ignores layouts."""
+"""The back end in plain torch. It has the planners of ``triton_kernels``."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,16 +10,32 @@ from torch import Tensor
 from .._jobs import Dim, Fill
 from .._rules.loss import split_signs
 from .._rules.pyramid import image_size
-from . import formulas, gradients, loss, pyramid
+from . import adjoints, formulas, gradients, loss, pieces, pyramid, same_dtype, taps
 
 NAME = "plain-torch reference"
 
 Operands = Sequence[Tensor | float]
 
 
+def _as_fill(write: Callable[..., None]) -> Fill:
+    """``write`` takes the outputs, and then the op's positional arguments."""
+
+    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
+        with torch.no_grad():
+            write(*outputs, *args)
+
+    return fill
+
+
 def plan_pointwise(name: str, out: Tensor, inputs: Operands, compute: torch.dtype) -> Fill:
-    result = out.dtype
-    return _storing(lambda a, b: getattr(formulas, name)(a, b, compute, result))
+    if all(same_dtype.suits(x, out.dtype) for x in inputs):
+        return _as_fill(partial(same_dtype.evaluate, name))
+
+    def write(out: Tensor, *operands: Any) -> None:
+        for piece, a, b in pieces.elementwise(compute, out, *operands):
+            piece.copy_(getattr(formulas, name)(a, b, compute, out.dtype))
+
+    return _as_fill(write)
 
 
 def plan_pointwise_gradients(
@@ -28,51 +45,41 @@ def plan_pointwise_gradients(
     inputs: Operands,
     compute: torch.dtype,
 ) -> Fill:
-    @torch.no_grad()
-    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        grad, a, b = args
-        for operand, out in zip(wrt, outputs, strict=True):
-            out.copy_(gradients.evaluate(operand, grad, a, b, name, compute))
+    def write(*tensors: Any) -> None:
+        for *outs, grad, a, b in pieces.elementwise(compute, *tensors):
+            for operand, out in zip(wrt, outs, strict=True):
+                out.copy_(gradients.evaluate(operand, grad, a, b, name, compute))
 
-    return fill
-
-
-def _storing(formula: Callable[..., Tensor]) -> Fill:
-    """``formula`` takes the op's positional arguments."""
-
-    @torch.no_grad()
-    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        outputs[0].copy_(formula(*args))
-
-    return fill
+    return _as_fill(write)
 
 
 def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> Fill:
-    size = image_size(out, dim)
-    return _storing(lambda input, *_: pyramid.upsampled(input, size, dim, half_even))
+    return _as_fill(lambda out, input, *_: pyramid.upsample(out, input, dim, half_even))
 
 
 def plan_pyr_down(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> Fill:
-    return _storing(lambda input: pyramid.downsampled(input, dim, half_even))
+    return _as_fill(lambda out, input: pyramid.downsample(out, input, dim, half_even))
 
 
-def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
-    size = image_size(out, dim)
-    return _storing(lambda grad, *_: pyramid.upsampling_adjoint(grad, size, dim))
+def _plan_adjoint(adjoint: Callable[..., Tensor], out: Tensor, grad: Tensor, dim: Dim) -> Fill:
+    def write(out: Tensor, grad: Tensor, *_: Any) -> None:
+        for images in pieces.whole_images(max(out, grad, key=Tensor.numel), dim):
+            out[images] = adjoint(grad[images], image_size(out, dim), dim)
+
+    return _as_fill(write)
 
 
-def plan_pyr_down_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
-    size = image_size(out, dim)
-    return _storing(lambda grad, *_: pyramid.downsampling_adjoint(grad, size, dim))
+plan_pyr_up_adjoint = partial(_plan_adjoint, adjoints.upsampling_adjoint)
+plan_pyr_down_adjoint = partial(_plan_adjoint, adjoints.downsampling_adjoint)
 
 
 def plan_pyr_up_add(out: Tensor, input: Tensor, base: Tensor, dim: Dim, subtract: bool) -> Fill:
-    size, dtype = image_size(out, dim), out.dtype
+    def write(out: Tensor, input: Tensor, base: Tensor, *_: Any) -> None:
+        pyramid.upsample(out, input, dim, False)
+        for up, fine in pieces.elementwise(taps.wide_accumulator(out.dtype), out, base):
+            up.copy_(taps.added(fine, up, subtract, out.dtype))
 
-    def formula(input: Tensor, base: Tensor, *_: Any) -> Tensor:
-        return pyramid.added(base, pyramid.upsampled(input, size, dim, False), subtract, dtype)
-
-    return _storing(formula)
+    return _as_fill(write)
 
 
 def plan_laplacian_loss(
@@ -83,20 +90,20 @@ def plan_laplacian_loss(
     weights: Sequence[float],
     dim: Dim,
 ) -> Fill:
-    @torch.no_grad()
-    def fill(outputs: Sequence[Tensor], args: Sequence[Any]) -> None:
-        input, target, strides, *_ = args
-        signs = split_signs(outputs[1], input.shape, strides, len(weights), dim)
-        loss.loss_and_signs(outputs[0], signs, input, target, weights, dim)
+    def write(
+        total: Tensor, signs: Tensor, input: Tensor, target: Tensor, strides: Any, *_: Any
+    ) -> None:
+        levels = split_signs(signs, input.shape, strides, len(weights), dim)
+        loss.loss_and_signs(total, levels, input, target, weights, dim)
 
-    return fill
+    return _as_fill(write)
 
 
 def plan_laplacian_loss_gradient(
     out: Tensor, grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], dim: Dim
 ) -> Fill:
-    def formula(grad: Tensor, signs: Tensor, shape: Any, strides: Any, *_: Any) -> Tensor:
+    def write(out: Tensor, grad: Tensor, signs: Tensor, shape: Any, strides: Any, *_: Any) -> None:
         levels = split_signs(signs, shape, strides, len(weights), dim)
-        return loss.loss_gradient(grad, levels, weights, dim)
+        loss.loss_gradient(out, grad, levels, weights, dim)
 
-    return _storing(formula)
+    return _as_fill(write)

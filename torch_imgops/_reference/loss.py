@@ -1,11 +1,15 @@
-"""The Laplacian loss and its gradient in torch arithmetic."""
+"""The Laplacian loss and its gradient in torch arithmetic, a few whole images at a time."""
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
-from .._rules.pyramid import image_size
-from .pyramid import downsampled, downsampling_adjoint, upsampled, upsampling_adjoint
+from .._jobs import Dim
+from .._rules.pyramid import image_size, resized
+from .adjoints import downsampling_adjoint, upsampling_adjoint
+from .pieces import whole_images
+from .pyramid import downsample, upsample
 
 
 def loss_and_signs(
@@ -14,30 +18,39 @@ def loss_and_signs(
     input: Tensor,
     target: Tensor,
     weights: Sequence[float],
-    dim: tuple[int, int],
+    dim: Dim,
 ) -> None:
-    level = input.to(loss.dtype) - target.to(loss.dtype)
-    loss.zero_()
-    for i, weight in enumerate(weights):
-        band = level
-        if i + 1 < len(weights):
-            level = downsampled(band, dim, False)
-            band -= upsampled(level, image_size(band, dim), dim, False)
-        signs[i].copy_(band.sign())
-        loss += weight * band.abs_().mean()
+    terms = []
+    for images in whole_images(input, dim):
+        level, term = (
+            input[images].to(loss.dtype) - target[images].to(loss.dtype),
+            torch.zeros_like(loss),
+        )
+        for i, weight in enumerate(weights):
+            band = level
+            if i + 1 < len(weights):
+                level, up = (
+                    resized(band, dim, image_size(signs[i + 1], dim)),
+                    torch.empty_like(band),
+                )
+                downsample(level, band, dim, False)
+                upsample(up, level, dim, False)
+                band -= up
+            signs[i][images] = band.sign()
+            term += weight * band.numel() / signs[i].numel() * band.abs_().mean()
+        terms.append(term)
+    loss.copy_(torch.stack(terms).sum())  # torch's sum loses less than a running one
 
 
 def loss_gradient(
-    grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], dim: tuple[int, int]
-) -> Tensor:
-    """Of ``input - target``, in the dtype of ``grad``."""
-
-    def of_band(i: int) -> Tensor:
-        return signs[i].to(grad.dtype) * (grad * (weights[i] / signs[i].numel()))
-
-    total = of_band(-1)
-    for i in reversed(range(len(signs) - 1)):
-        band = of_band(i)
-        total -= upsampling_adjoint(band, image_size(total, dim), dim)
-        total = band.add_(downsampling_adjoint(total, image_size(band, dim), dim))
-    return total
+    out: Tensor, grad: Tensor, signs: Sequence[Tensor], weights: Sequence[float], dim: Dim
+) -> None:
+    """Of ``input - target``, computed in the dtype of ``grad``."""
+    slopes = [grad * (weight / x.numel()) for weight, x in zip(weights, signs, strict=True)]
+    for images in whole_images(out, dim):
+        total = signs[-1][images].to(grad.dtype).mul_(slopes[-1])
+        for i in reversed(range(len(signs) - 1)):
+            band = signs[i][images].to(grad.dtype).mul_(slopes[i])
+            total -= upsampling_adjoint(band, image_size(total, dim), dim)
+            total = band.add_(downsampling_adjoint(total, image_size(band, dim), dim))
+        out[images] = total

@@ -1,128 +1,168 @@
-"""pyr_up, pyr_down and their adjoints in torch arithmetic."""
+"""Runs the filters of pyr_up and pyr_down over an image, piece by piece.
 
+torch vectorises only along dense memory. So the filters add up shifted rows, and the slow step,
+which interleaves or drops columns, comes while the rows are fewest. Making a view takes as long as
+adding thousands of pixels, so pieces of one shape share their buffers and the views of these.
+"""
+
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from .formulas import saturate
+from .._jobs import Dim
+from .._rules.pyramid import with_size
+from . import pieces, taps
 
-# For size 2n+1, OpenCV repeats the last column, but the row before the last.
-REPEATED_ROW, REPEATED_COLUMN = -2, -1
-
-
-def even_and_odd(before: Tensor, x: Tensor, after: Tensor) -> list[Tensor]:
-    """Integers come back times 8. Floats are scaled first, so that large values stay finite."""
-    if x.is_floating_point():
-        return [(before * 0.125 + after * 0.125) + x * 0.75, x * 0.5 + after * 0.5]
-    return [before + after + x * 6, (x + after) * 4]
+_SHORTEST_SIDE = 16  # of a piece, which filters its neighbours' edges again
+_FEW_CHANNELS = 4  # torch spends longer on starting a loop over these than in it
 
 
-def rounded(total: Tensor, shift: int, half_even: bool) -> Tensor:
-    """Divide an integer sum by ``2**shift``."""
-    if total.is_floating_point():
+def upsample(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> None:
+    _run(_Doubler, out, input, dim, half_even)
+    for axis, repeated in ((dim[1], taps.REPEATED_COLUMN), (dim[0], taps.REPEATED_ROW)):
+        if out.shape[axis] > 2 * input.shape[axis]:
+            out.select(axis, -1).copy_(out.select(axis, repeated - 1))
+
+
+def downsample(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> None:
+    _run(_Halver, out, input, dim, half_even)
+
+
+def _run(kind: type["_Workspace"], out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> None:
+    order, dtype = pieces.slowest_first(out), taps.accumulator(input.dtype)
+    smaller = input if kind is _Doubler else out
+    limit = pieces.piece_bytes(out.device) // (2 * dtype.itemsize)  # as between the two passes
+    workspace: _Workspace | None = None
+    for region in pieces.regions(smaller.shape, order, limit, dict.fromkeys(dim, _SHORTEST_SIDE)):
+        shape = [cut.stop - cut.start for cut in region]
+        if not workspace or workspace.shape != shape:
+            workspace = kind(shape, dim, order, dtype, out.device)
+        workspace.load(input, region)
+        workspace.store(out, region, half_even)
+
+
+class _Pass:
+    """A filter along one axis of a padded buffer."""
+
+    def __init__(self, padded: Tensor, axis: int, filter: taps.Filter, margin: int) -> None:
+        stop = padded.shape[axis] - margin
+        self.terms = [
+            (_sliced(padded, axis, margin + offset, stop + offset, filter.step), weight)
+            for offset, weight in filter.scaled(padded.dtype)
+        ]
+
+    def into(self, total: Tensor) -> Tensor:
+        torch.mul(*self.terms[0], out=total)
+        for term, weight in self.terms[1:]:
+            total.add_(term, alpha=weight)
         return total
-    half = 1 << (shift - 1)
-    return (total + (half - 1 + ((total >> shift) & 1) if half_even else half)) >> shift
 
 
-def upsampled(
-    input: Tensor, size: tuple[int, int], dim: tuple[int, int], half_even: bool
-) -> Tensor:
-    total = _upsample_axis(input.to(accumulator(input.dtype)), dim[1], size[1], REPEATED_COLUMN)
-    total = _upsample_axis(total, dim[0], size[0], REPEATED_ROW)
-    return rounded(total, 6, half_even).to(input.dtype)
+class _Workspace(ABC):
+    """The buffers for pieces whose part of the smaller image has one shape."""
+
+    widest: taps.Filter
+
+    def __init__(
+        self, shape: list[int], dim: Dim, order: list[int], dtype: torch.dtype, device: torch.device
+    ) -> None:
+        self.shape, self.dim, self.order = shape, dim, order
+        self.margin = max(self.widest.weights)
+        sides = [(shape[axis] - 1) * self.widest.step + 1 + 2 * self.margin for axis in dim]
+        padded = with_size(shape, dim, sides)
+        self.padded = torch.empty_permuted(padded, order, dtype=dtype, device=device)
+        self.prepare(shape[dim[0]], shape[dim[1]])
+
+    @abstractmethod
+    def prepare(self, height: int, width: int) -> None:
+        """Make the other buffers, and the views."""
+
+    @abstractmethod
+    def store(self, out: Tensor, region: pieces.Region, half_even: bool) -> None:
+        """Filter what was loaded."""
+
+    def load(self, input: Tensor, region: pieces.Region) -> None:
+        """Copy all that the region reads into `padded`, with the borders that it lacks."""
+        source, target, borders = list(region), [slice(None)] * len(region), []
+        for axis in self.dim:
+            first, n = region[axis].start * self.widest.step - self.margin, input.shape[axis]
+            stop = first + self.padded.shape[axis]
+            source[axis], target[axis] = (
+                slice(max(first, 0), stop),
+                slice(max(-first, 0), n - first),
+            )
+            for i in (*range(first, 0), *range(n, stop)):
+                borders.append((axis, i - first, self.widest.border(i, n) - first))
+        self.padded[tuple(target)].copy_(input[tuple(source)])
+        for axis, outside, inside in borders:
+            self.padded.select(axis, outside).copy_(self.padded.select(axis, inside))
+
+    def buffer(self, *sides: int) -> Tensor:
+        shape, like = with_size(self.shape, self.dim, sides), self.padded
+        return torch.empty_permuted(shape, self.order, dtype=like.dtype, device=like.device)
+
+    def channels(self, x: Tensor) -> Sequence[Tensor]:
+        """Copied one by one, a few channels give loops as long as a row."""
+        fastest = self.order[-1]
+        few = fastest not in self.dim and x.shape[fastest] <= _FEW_CHANNELS
+        return x.unbind(fastest) if few else [x]
 
 
-def added(base: Tensor, up: Tensor, subtract: bool, result: torch.dtype) -> Tensor:
-    base, up = (x.to(wide_accumulator(result)) for x in (base, up))
-    return saturate(base - up if subtract else base + up, result)
+class _Doubler(_Workspace):
+    widest = taps.UP_EVEN
+
+    def prepare(self, height: int, width: int) -> None:
+        rows, columns = self.dim
+        self.half, wide = self.buffer(height + 2, width), self.buffer(height + 2, 2 * width)
+        self.total = self.buffer(height, 2 * width)
+        self.across = [_Pass(self.padded, columns, f, 1) for f in (taps.UP_EVEN, taps.UP_ODD)]
+        self.down = [_Pass(wide, rows, f, 1) for f in (taps.UP_EVEN, taps.UP_ODD)]
+        self.sources = self.channels(self.half)
+        self.targets = [self.channels(_sliced(wide, columns, i, None, 2)) for i in (0, 1)]
+
+    def store(self, out: Tensor, region: pieces.Region, half_even: bool) -> None:
+        for across, targets in zip(self.across, self.targets, strict=True):
+            across.into(self.half)
+            for target, source in zip(targets, self.sources, strict=True):
+                target.copy_(source)
+        cuts, (rows, columns), total = list(region), self.dim, self.total
+        cuts[columns] = slice(2 * region[columns].start, 2 * region[columns].stop)
+        for parity, down in enumerate(self.down):
+            cuts[rows] = slice(2 * region[rows].start + parity, 2 * region[rows].stop, 2)
+            lines = out[tuple(cuts)]
+            if lines.is_floating_point() and (lines.dtype, lines.shape) == (
+                total.dtype,
+                total.shape,
+            ):
+                down.into(lines)
+            else:
+                result = taps.rounded(down.into(total), 6, half_even)
+                lines.copy_(result[tuple(map(slice, lines.shape))])
 
 
-def upsampling_adjoint(grad: Tensor, input_size: tuple[int, int], dim: tuple[int, int]) -> Tensor:
-    total = grad.to(accumulator(grad.dtype))
-    total = _adjoint_axis(total, dim[0], input_size[0], REPEATED_ROW)
-    return _adjoint_axis(total, dim[1], input_size[1], REPEATED_COLUMN).to(grad.dtype)
+class _Halver(_Workspace):
+    widest = taps.DOWN
+
+    def prepare(self, height: int, width: int) -> None:
+        rows, columns = self.dim
+        self.down, self.half = (
+            _Pass(self.padded, rows, taps.DOWN, 2),
+            self.buffer(height, 2 * width + 3),
+        )
+        # With few channels, filtering the odd columns too is quicker than stepping over them.
+        dense = self.half.stride(columns) <= _FEW_CHANNELS
+        self.across = _Pass(self.half, columns, taps.DOWN._replace(step=1 if dense else 2), 2)
+        self.total = self.buffer(height, 2 * width - 1 if dense else width)
+        self.sources = self.channels(_sliced(self.total, columns, 0, None, 2 if dense else 1))
+
+    def store(self, out: Tensor, region: pieces.Region, half_even: bool) -> None:
+        self.down.into(self.half)
+        taps.rounded(self.across.into(self.total), 8, half_even)
+        for target, source in zip(self.channels(out[region]), self.sources, strict=True):
+            target.copy_(source)
 
 
-def accumulator(dtype: torch.dtype) -> torch.dtype:
-    if dtype.is_floating_point:
-        return torch.promote_types(dtype, torch.float32)
-    return {1: torch.int16, 2: torch.int32, 4: torch.int64}[dtype.itemsize]
-
-
-def wide_accumulator(dtype: torch.dtype) -> torch.dtype:
-    """Never int16, which pyr_down's sum can pass, and in which ONNX Runtime cannot clamp."""
-    return torch.promote_types(accumulator(dtype), torch.int32)
-
-
-def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
-    n = x.shape[axis]
-    padded = torch.cat([x.narrow(axis, min(1, n - 1), 1), x, x.narrow(axis, n - 1, 1)], axis)
-    halves = even_and_odd(padded.narrow(axis, 0, n), x, padded.narrow(axis, 2, n))
-    doubled = torch.stack(halves, axis + 1).flatten(axis, axis + 1)
-    if size > 2 * n:
-        return torch.cat([doubled, doubled.narrow(axis, repeated, 1)], axis)
-    return doubled.narrow(axis, 0, size)
-
-
-def _adjoint_axis(grad: Tensor, axis: int, n: int, repeated: int) -> Tensor:
-    """The steps of `_upsample_axis` backwards: what it copied is summed."""
-    grad = grad.movedim(axis, 0)
-    doubled = grad
-    if len(grad) < 2 * n:
-        doubled = torch.cat([grad, torch.zeros_like(grad[:1])])
-    elif len(grad) > 2 * n:
-        doubled = grad[:-1].clone()
-        doubled[repeated] += grad[-1]
-    even, half_odd = doubled[0::2], doubled[1::2] * 0.5
-    to_before = even * 0.125
-    to_after = to_before + half_odd
-    total = even * 0.75 + half_odd
-    total[:-1] += to_before[1:]
-    total[min(1, n - 1)] += to_before[0]
-    total[1:] += to_after[:-1]
-    total[-1] += to_after[-1]
-    return total.movedim(0, axis)
-
-
-def five_taps(taps: Sequence[Tensor]) -> Tensor:
-    """Integers come back times 16."""
-    if taps[2].is_floating_point():
-        outer, inner = taps[0] * 0.0625 + taps[4] * 0.0625, taps[1] * 0.25 + taps[3] * 0.25
-        return (outer + inner) + taps[2] * 0.375
-    return (taps[0] + taps[4]) + (taps[1] + taps[3]) * 4 + taps[2] * 6
-
-
-def downsampled(input: Tensor, dim: tuple[int, int], half_even: bool) -> Tensor:
-    total = input.to(wide_accumulator(input.dtype))
-    total = _downsample_axis(_downsample_axis(total, dim[1]), dim[0])
-    return rounded(total, 8, half_even).to(input.dtype)
-
-
-def downsampling_adjoint(grad: Tensor, input_size: tuple[int, int], dim: tuple[int, int]) -> Tensor:
-    total = _spread_axis(grad.to(accumulator(grad.dtype)), dim[0], input_size[0])
-    return _spread_axis(total, dim[1], input_size[1]).to(grad.dtype)
-
-
-def _padding(n: int) -> dict[int, int]:
-    """For the two positions beyond each end, the sample that is mirrored there."""
-    return {i: max(n - 1 - abs(n - 1 - abs(i)), 0) for i in (-2, -1, n, n + 1)}
-
-
-def _downsample_axis(x: Tensor, axis: int) -> Tensor:
-    n = x.shape[axis]
-    edges = [x.narrow(axis, i, 1) for i in _padding(n).values()]
-    padded = torch.cat([*edges[:2], x, *edges[2:]], axis).movedim(axis, 0)
-    return five_taps([padded[i : i + n : 2] for i in range(5)]).movedim(0, axis)
-
-
-def _spread_axis(grad: Tensor, axis: int, n: int) -> Tensor:
-    """The steps of `_downsample_axis` backwards."""
-    grad = grad.movedim(axis, 0)
-    padded = grad.new_zeros(n + 4, *grad.shape[1:])
-    for i, weight in enumerate((1, 4, 6, 4, 1)):
-        padded[i : i + n : 2] += grad * (weight / 16)
-    for outside, mirrored in _padding(n).items():
-        padded[mirrored + 2] += padded[outside + 2]
-    return padded[2:-2].movedim(0, axis)
+def _sliced(x: Tensor, axis: int, start: int, stop: int | None, step: int) -> Tensor:
+    return x[(*[slice(None)] * axis, slice(start, stop, step))]

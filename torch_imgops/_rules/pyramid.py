@@ -69,10 +69,13 @@ def _check_filter(
     op: str, input: Tensor, dim: Sequence[int], rounding: str
 ) -> tuple[tuple[int, int], bool]:
     dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
-    axes = image_axes(op, input, dim)
+    return image_axes(op, input, dim), is_half_even(op, rounding)
+
+
+def is_half_even(op: str, rounding: str) -> bool:
     if rounding not in ("half_up", "half_even"):
         raise ValueError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
-    return axes, rounding == "half_even"
+    return rounding == "half_even"
 
 
 def check_next_level(

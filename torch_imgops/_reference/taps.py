@@ -1,0 +1,68 @@
+"""The formulas of pyr_up and pyr_down, along one axis."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from .formulas import saturate
+
+
+class Filter(NamedTuple):
+    """Output ``i`` is the sum of ``weight * x[border(step * i + offset, len(x))]``, in this order.
+
+    All weights but the first are powers of two, so a fused multiply-add changes no rounding.
+    """
+
+    weights: dict[int, int]  # by offset
+    step: int
+    border: Callable[[int, int], int]
+
+    def scaled(self, dtype: torch.dtype) -> list[tuple[int, float]]:
+        """Floats are divided first, so that large values stay finite; integers in `rounded`."""
+        total = sum(self.weights.values())
+        return [(i, w / total if dtype.is_floating_point else w) for i, w in self.weights.items()]
+
+
+def _mirrored_then_repeated(i: int, n: int) -> int:
+    return min(abs(i), n - 1)
+
+
+def _mirrored(i: int, n: int) -> int:
+    return max(n - 1 - abs(n - 1 - abs(i)), 0)
+
+
+UP_EVEN = Filter({0: 6, -1: 1, 1: 1}, 1, _mirrored_then_repeated)
+UP_ODD = Filter({0: 4, 1: 4}, 1, _mirrored_then_repeated)
+DOWN = Filter({0: 6, -2: 1, 2: 1, -1: 4, 1: 4}, 2, _mirrored)
+
+# For size 2n+1, OpenCV repeats the last column, but the row before the last.
+REPEATED_ROW, REPEATED_COLUMN = -2, -1
+
+
+def accumulator(dtype: torch.dtype) -> torch.dtype:
+    """The narrowest that is exact. pyr_down's sum of uint8 wraps in int16, but loses no bit."""
+    if dtype.is_floating_point:
+        return torch.promote_types(dtype, torch.float32)
+    return {1: torch.int16, 2: torch.int32, 4: torch.int64}[dtype.itemsize]
+
+
+def wide_accumulator(dtype: torch.dtype) -> torch.dtype:
+    """Never int16, in which ONNX Runtime cannot clamp."""
+    return torch.promote_types(accumulator(dtype), torch.int32)
+
+
+def rounded(total: Tensor, shift: int, half_even: bool) -> Tensor:
+    """Divide an integer sum by ``2**shift``, in place."""
+    if total.is_floating_point():
+        return total
+    half = 1 << (shift - 1)
+    total += ((total >> shift) & 1) + (half - 1) if half_even else half
+    total >>= shift
+    return total
+
+
+def added(base: Tensor, up: Tensor, subtract: bool, result: torch.dtype) -> Tensor:
+    base, up = (x.to(wide_accumulator(result)) for x in (base, up))
+    return saturate(base - up if subtract else base + up, result)
