@@ -2,13 +2,21 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench sweep sanitize
+OLDEST := torch==2.9.0
+
+.PHONY: demo test test-versions lint bench sweep sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.demo $(IMAGES)
 
 test: $(VENV)/installed
 	$(BIN)/python -m pytest -n auto --maxprocesses 8
+
+# Each torch brings its own Triton. The newest is looked up afresh every time.
+test-versions:
+	$(MAKE) test VENV=build/oldest TORCH="$(OLDEST)"
+	rm -f build/newest/installed
+	$(MAKE) test VENV=build/newest TORCH="--upgrade torch torchvision"
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -30,5 +38,5 @@ sanitize: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev]" $(TORCH)
 	touch $@

@@ -2,12 +2,15 @@ import re
 
 import cv2
 import numpy as np
+import pytest
 import skimage.data
 import torch
+from torchvision import tv_tensors
 
+from examples import motion
 from examples.blend import blend
 
-from .support import assert_same, run_python
+from .support import assert_same, run_python, short
 
 
 def test_blend_writes_a_picture_with_no_seam(tmp_path):
@@ -29,3 +32,30 @@ def test_training_lowers_the_loss():
     printed = run_python("-m", "examples.train", "--steps", 100)
     before, after = map(float, re.findall(r"\d\.\d+", printed))
     assert after < 0.6 * before
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16], ids=short)
+def test_motion_equals_numpy_and_stays_an_image(real_device, dtype):
+    scale = torch.iinfo(dtype).max // 255
+    clips = (motion.read_clips(motion.SAMPLE).int() * scale).to(dtype)
+    expected = np.abs(np.diff(clips.long().numpy(), axis=1)).max(1)
+    change = motion.largest_change(clips.to(real_device))
+    assert_same(change.as_subclass(torch.Tensor), torch.from_numpy(expected).to(dtype))
+    moved = expected.max(1) > 25.5 * scale
+    assert moved.any()
+    assert not moved.all()
+    sample = motion.sample_of(clips.to(real_device))
+    assert type(sample["change"]) is tv_tensors.Image
+    assert sample["change"].shape == sample["frame"].shape == (4, 3, 50, 28)
+    assert np.array_equal(sample["mask"].cpu()[..., ::2, ::2], moved)
+
+
+def test_motion_runs_in_workers_and_as_a_batch(tmp_path):
+    printed = run_python("-m", "examples.motion", "--output", tmp_path / "motion.png")
+    assert printed.count("agree") == 2
+    assert cv2.imread(str(tmp_path / "motion.png")).std() > 20
+
+
+def test_motion_refuses_what_is_no_video(tmp_path):
+    with pytest.raises(ValueError, match="cannot read 24 frames"):
+        motion.read_clips(tmp_path / "missing.mp4")

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import torch_imgops as ti
+import torch_imgops.transforms
 
 from .support import FILTERS, POINTWISE, leaf, random, short
 
@@ -72,7 +73,14 @@ def test_reference_records_no_graph():
 
 @pytest.mark.parametrize(
     "name",
-    [*sorted({*ti.__all__} - {"nn", "reference"}), *(f"nn.{name}" for name in ti.nn.__all__)],
+    [
+        *sorted({*ti.__all__} - {"nn", "reference"}),
+        *(
+            f"{module}.{name}"
+            for module in ("nn", "transforms")
+            for name in getattr(ti, module).__all__
+        ),
+    ],
 )
 def test_docstring_examples(name):
     (example,) = doctest.DocTestFinder().find(operator.attrgetter(name)(ti))

@@ -1,0 +1,132 @@
+"""pyr_up and pyr_down as torchvision v2 transforms. Pickles store these classes by name.
+
+This module needs the ``torchvision`` extra, so ``import torch_imgops`` does not load it.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+import PIL.Image
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+from . import _pyramid
+from ._rules import pyramid as _rules
+
+__all__ = ["PyrDown", "PyrUp"]
+
+# Their values are indices or bits, which cannot be averaged.
+_LABEL_MODES = ("1", "P", "PA")
+
+
+class _Resampling(v2.Transform, ABC):  # type: ignore[misc]
+    """Pixel i of the smaller image is pixel 2i of the larger, at odd sizes too."""
+
+    @abstractmethod
+    def _pixels(self, image: Tensor) -> Tensor: ...
+
+    @staticmethod
+    @abstractmethod
+    def _labels(mask: Tensor) -> Tensor: ...
+
+    @staticmethod
+    @abstractmethod
+    def _coordinates(values: Tensor) -> Tensor: ...
+
+    @staticmethod
+    @abstractmethod
+    def _side(n: int) -> int: ...
+
+    def __init__(self, *, rounding: str = "half_up") -> None:
+        super().__init__()
+        _rules.is_half_even(type(self).__name__, rounding)
+        self.rounding = rounding
+
+    def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
+        if isinstance(inpt, PIL.Image.Image):
+            return self._transform_pil(inpt)
+        if not isinstance(inpt, tv_tensors.TVTensor):
+            return self._pixels(inpt)
+        plain = inpt.as_subclass(Tensor)
+        if isinstance(inpt, (tv_tensors.Image, tv_tensors.Video)):
+            return tv_tensors.wrap(self._pixels(plain), like=inpt)
+        if isinstance(inpt, tv_tensors.Mask):
+            return tv_tensors.wrap(self._labels(plain), like=inpt)
+        if isinstance(inpt, (tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)):
+            scaled = self._coordinates(plain)
+            if plain.shape[-1] == 5:  # a rotated box, whose last value is its angle
+                scaled[..., -1] = plain[..., -1]
+            canvas_size = tuple(map(self._side, inpt.canvas_size))
+            return tv_tensors.wrap(scaled, like=inpt, canvas_size=canvas_size)
+        return inpt
+
+    def _transform_pil(self, image: PIL.Image.Image) -> PIL.Image.Image:
+        planes = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
+        planes = self._labels(planes) if image.mode in _LABEL_MODES else self._pixels(planes)
+        # This gives an image of the new size with the same mode, palette and info.
+        result = image.resize((planes.shape[2], planes.shape[1]), PIL.Image.Resampling.NEAREST)
+        raw_mode = "1;8" if image.mode == "1" else image.mode
+        result.frombytes(planes.permute(1, 2, 0).numpy().tobytes(), "raw", raw_mode)
+        return result
+
+
+class PyrUp(_Resampling):
+    """Double a sample's height and width with `torch_imgops.pyr_up`.
+
+    Masks repeat each pixel, and the coordinates of boxes and keypoints double.
+
+    Example:
+        >>> from torchvision import tv_tensors
+        >>> image, mask = PyrUp()(tv_tensors.Image([[0, 64]]).byte(), tv_tensors.Mask([[3, 7]]))
+        >>> image[0, 0].tolist(), mask[0].tolist()
+        ([16, 32, 56, 64], [3, 3, 7, 7])
+    """
+
+    def _pixels(self, image: Tensor) -> Tensor:
+        return _pyramid.pyr_up(image, rounding=self.rounding)
+
+    @staticmethod
+    def _labels(mask: Tensor) -> Tensor:
+        *batch, height, width = mask.shape
+        repeated = mask[..., None, :, None].expand(*batch, height, 2, width, 2).contiguous()
+        return repeated.view(*batch, 2 * height, 2 * width)
+
+    @staticmethod
+    def _coordinates(values: Tensor) -> Tensor:
+        return values * 2
+
+    @staticmethod
+    def _side(n: int) -> int:
+        return 2 * n
+
+
+class PyrDown(_Resampling):
+    """Halve a sample's height and width, rounding up, with `torch_imgops.pyr_down`.
+
+    Masks keep their even pixels. The coordinates of boxes and keypoints are halved, and integer
+    ones rounded down.
+
+    Example:
+        >>> from torchvision import tv_tensors
+        >>> points = PyrDown()(tv_tensors.KeyPoints([[5.0, 2.0]], canvas_size=(3, 7)))
+        >>> points.tolist(), points.canvas_size
+        ([[2.5, 1.0]], (2, 4))
+    """
+
+    def _pixels(self, image: Tensor) -> Tensor:
+        return _pyramid.pyr_down(image, rounding=self.rounding)
+
+    @staticmethod
+    def _labels(mask: Tensor) -> Tensor:
+        return mask[..., ::2, ::2].clone()
+
+    @staticmethod
+    def _coordinates(values: Tensor) -> Tensor:
+        return values / 2 if values.is_floating_point() else values // 2
+
+    @staticmethod
+    def _side(n: int) -> int:
+        return (n + 1) // 2
