@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 OLDEST := torch==2.9.0
 
-.PHONY: demo test test-versions lint bench sweep sanitize
+.PHONY: demo test test-versions lint bench bench-cpu sweep sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.demo $(IMAGES)
@@ -25,6 +25,9 @@ lint: $(VENV)/installed
 
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-cpu: $(VENV)/installed
+	$(BIN)/python -m benchmarks.cpu $(ARGS)
 
 sweep: $(VENV)/installed
 	$(BIN)/python -m benchmarks.sweep

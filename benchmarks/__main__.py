@@ -2,8 +2,6 @@
 
 import argparse
 import json
-import platform
-import sys
 from pathlib import Path
 
 import cv2
@@ -13,12 +11,6 @@ from tqdm import tqdm
 from . import report
 from .cases import CASES, dtypes_of
 from .measure import copy_bytes_per_us, measure
-
-
-def _versions() -> dict[str, str]:
-    loaded = [name for name in ("torch", "triton", "kornia", "cv2") if name in sys.modules]
-    versions: dict[str, str] = {name: str(sys.modules[name].__version__) for name in loaded}
-    return {"python": platform.python_version(), **versions}
 
 
 def main() -> None:
@@ -48,7 +40,7 @@ def main() -> None:
     rows = [measure(case, dtype, device, copy_speed) for case, dtype in tqdm(jobs, unit="case")]
 
     stem = options.output / report.file_stem(machine)
-    data = {"machine": machine, "versions": _versions(), "copy_gb_per_s": copy_speed / 1e3}
+    data = {"machine": machine, "versions": report.versions(), "copy_gb_per_s": copy_speed / 1e3}
     stem.with_suffix(".json").write_text(json.dumps({**data, "rows": rows}, indent=1) + "\n")
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
     report.chart(rows, title, stem.with_suffix(".png"))

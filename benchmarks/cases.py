@@ -172,12 +172,17 @@ def _absdiff_and_backward(shape: tuple[int, ...], random: Random) -> Workload:
     return Workload(inputs, contenders, {}, moved_again=a.nbytes + b.nbytes)
 
 
+def _changed(cases: Cases, **fields: Any) -> Cases:
+    def changed(build: Callable[[Random], Workload], random: Random) -> Workload:
+        return replace(build(random), **fields)
+
+    return {case: partial(changed, build) for case, build in cases.items()}
+
+
 def _both_ways(case: str, build: Callable[..., Workload], *args: Any) -> Cases:
     """With and without autograd's device thread, waking which can outlast the kernels."""
-    return {
-        case: partial(build, *args),
-        f"{case}, one thread": lambda random: replace(build(*args, random), autograd_threads=False),
-    }
+    one_thread = _changed({f"{case}, one thread": partial(build, *args)}, autograd_threads=False)
+    return {case: partial(build, *args), **one_thread}
 
 
 GRADIENT_CASES: Cases = {
@@ -197,11 +202,14 @@ POINTWISE_LAYOUTS: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] 
 }
 # So small that the host's time is all there is to measure.
 _SMALL = (1, 3, 32, 32)
-SMALL_CASES: Cases = {
-    "small pyr_up": partial(_pyr_up, _SMALL, Tensor.contiguous),
-    "small maximum": partial(_pointwise, "maximum", lambda a, b: (a, b), shape=_SMALL),
-    **_both_ways("small absdiff, forward + backward", _absdiff_and_backward, _SMALL),
-}
+SMALL_CASES: Cases = _changed(
+    {
+        "small pyr_up": partial(_pyr_up, _SMALL, Tensor.contiguous),
+        "small maximum": partial(_pointwise, "maximum", POINTWISE_LAYOUTS["dense"], shape=_SMALL),
+        **_both_ways("small absdiff, forward + backward", _absdiff_and_backward, _SMALL),
+    },
+    calls_in_a_row=200,
+)
 CASES: Cases = {
     "pyr_up, planar": partial(_pyr_up, _BATCH, Tensor.contiguous),
     "pyr_up, channels_last": partial(_pyr_up, _BATCH, _channels_last),

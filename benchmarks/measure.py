@@ -3,14 +3,14 @@
 import itertools
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypedDict
 
 import torch
 from torch import Tensor
 
-from .cases import CASES, OURS, SMALL_CASES, Workload
+from .cases import CASES, OURS
 
 
 class Row(TypedDict):
@@ -20,6 +20,10 @@ class Row(TypedDict):
     floor_us: float  # the least bytes the op must move, at the speed of a copy
     times_us: dict[str, float]
     peak_memory: dict[str, float]  # on a GPU: beyond the inputs, in multiples of the first
+
+
+def name_of(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def wall_us(call: Callable[[], object], device: torch.device, calls: int) -> float:
@@ -51,8 +55,6 @@ def copy_bytes_per_us(device: torch.device) -> float:
 
 
 def random(dtype: torch.dtype, device: torch.device, shape: tuple[int, ...]) -> Tensor:
-    if device.type == "cpu":
-        shape = (1, *shape[1:])
     if dtype.is_floating_point:
         return torch.rand(shape, dtype=dtype, device=device)
     bytes_shape = (*shape[:-1], shape[-1] * dtype.itemsize)
@@ -77,16 +79,22 @@ def peak_bytes(call: Callable[[], object], device: torch.device) -> int:
     return max(itertools.accumulate((event.nbytes() for event in events), initial=0))
 
 
-def _check(workload: Workload, expected: Any, dtype: torch.dtype) -> None:
-    for name, contender in workload.contenders.items():
+def check(
+    contenders: dict[str, Callable[..., Any]],
+    inputs: Sequence[Tensor],
+    expected: Any,
+    relative_error: float | None = None,
+) -> None:
+    dtype = inputs[0].dtype
+    for name, contender in contenders.items():
         bound = 0.0
         if dtype.is_floating_point:
             # Values are about 1 at most. Peers may sum in float16 or TF32.
             bound = 4 * torch.finfo(dtype if name == OURS else torch.float16).eps
-        result = contender(*workload.inputs)
-        if workload.relative_error:
+        result = contender(*inputs)
+        if relative_error:
             for actual, wanted in zip(_tensors(result), _tensors(expected), strict=True):
-                if not (actual - wanted).norm() <= workload.relative_error * wanted.norm():
+                if not (actual - wanted).norm() <= relative_error * wanted.norm():
                     raise AssertionError(f"{name} is wrong")
             continue
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
@@ -94,26 +102,26 @@ def _check(workload: Workload, expected: Any, dtype: torch.dtype) -> None:
 
 def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: float) -> Row:
     torch.compiler.reset()  # or later cases would pass the limit on recompiles
-    workload = CASES[case](partial(random, dtype, device))
+    batch = 1 if device.type == "cpu" else None
+    workload = CASES[case](lambda shape: random(dtype, device, (batch or shape[0], *shape[1:])))
     expected = workload.contenders["eager"](*workload.inputs)
-    _check(workload, expected, dtype)
+    check(workload.contenders, workload.inputs, expected, workload.relative_error)
     moved = (*workload.inputs, *_tensors(expected))
-    in_a_row = 200 if case in SMALL_CASES else workload.calls_in_a_row
     calls = {
         name: partial(contender, *workload.inputs)
         for name, contender in (workload.contenders | workload.other_filters).items()
     }
     with torch.autograd.set_multithreading_enabled(workload.autograd_threads):
         times_us = {
-            name: wall_us(call, device, in_a_row)
-            if in_a_row and (device.type == "cuda" or case in SMALL_CASES)
+            name: wall_us(call, device, workload.calls_in_a_row)
+            if workload.calls_in_a_row and device.type == "cuda"
             else median_us(call, device)
             for name, call in calls.items()
         }
     on_gpu = calls if device.type == "cuda" else {}
     return Row(
         case=case,
-        dtype=str(dtype).removeprefix("torch."),
+        dtype=name_of(dtype),
         shape=list(workload.inputs[0].shape),
         floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
         times_us=times_us,

@@ -138,3 +138,18 @@ def absdiff(a: Tensor, b: Tensor) -> Tensor:
 
 def maximum(a: Tensor, b: Tensor) -> Tensor:
     return torch.maximum(a, b)
+
+
+def inference_absdiff(a: Tensor, b: Tensor) -> Tensor:
+    """The quickest exact form for each dtype, where no gradient is needed."""
+    if a.is_floating_point():
+        return (a - b).abs_()
+    if a.dtype == torch.uint8:
+        return absdiff(a, b)
+    return a.int().sub_(b.int()).abs_().clamp_(max=torch.iinfo(a.dtype).max).to(a.dtype)
+
+
+def inference_maximum(a: Tensor, b: Tensor) -> Tensor:
+    if a.dtype == torch.uint16:
+        return a.int().clamp_(min=b.int()).to(a.dtype)
+    return maximum(a, b)

@@ -1,6 +1,8 @@
 """Shows measured rows as a table and as a chart."""
 
+import platform
 import re
+import sys
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -30,6 +32,12 @@ def memory_table(rows: list[Row]) -> str:
     peaks = {row["case"]: row["peak_memory"] for row in rows if row["case"] in LOSS_CASES}
     lines = [[case, *(f"{x:.2f}x" for x in cells.values())] for case, cells in peaks.items()]
     return markdown([["peak memory", *next(iter(peaks.values()))], *lines]) if lines else ""
+
+
+def versions() -> dict[str, str]:
+    loaded = [name for name in ("torch", "triton", "kornia", "cv2") if name in sys.modules]
+    packages: dict[str, str] = {name: str(sys.modules[name].__version__) for name in loaded}
+    return {"python": platform.python_version(), **packages}
 
 
 def file_stem(name: str) -> str:

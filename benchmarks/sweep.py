@@ -15,7 +15,7 @@ from tqdm import tqdm
 import torch_imgops as ti
 
 from .cases import POINTWISE_LAYOUTS
-from .measure import copy_bytes_per_us, median_us, random
+from .measure import copy_bytes_per_us, median_us, name_of, random
 from .report import file_stem, markdown
 
 DTYPES = (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32)
@@ -86,10 +86,6 @@ def _percent_of_copy(op: str, inputs: tuple[Tensor, ...], copy_speed: float) -> 
     return round(100 * int(moved) / copy_speed / time_us, 1)
 
 
-def _name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
 def chart(sizes: dict[str, dict[str, list[float]]], title: str, path: Path) -> None:
     figure = Figure(figsize=(11, 6), layout="constrained")
     panels = figure.subplots(2, 2, sharex=True, sharey=True).flat
@@ -117,13 +113,13 @@ def main() -> None:
     copy_speed = copy_bytes_per_us(GPU)
 
     layouts = {
-        name: {_name(dtype): _percent_of_copy(op, inputs(dtype), copy_speed) for dtype in DTYPES}
+        name: {name_of(dtype): _percent_of_copy(op, inputs(dtype), copy_speed) for dtype in DTYPES}
         for name, (op, inputs) in tqdm(_layouts().items(), unit="layout")
     }
     panels = [(op, layout) for op in ("pyr_up", "pyr_down") for layout in _FORMATS]
     sizes = {
         f"{op}, {layout}": {
-            _name(dtype): [
+            name_of(dtype): [
                 _percent_of_copy(op, _squares(op, layout, side)(dtype), copy_speed)
                 for side in _SIDES
             ]
@@ -139,7 +135,7 @@ def main() -> None:
     stem.with_suffix(".json").write_text(json.dumps(data, indent=1) + "\n")
     chart(sizes, f"{machine}: batches of square three-channel images", stem.with_suffix(".png"))
     rows = [[name, *(f"{x:.0f}" for x in cells.values())] for name, cells in layouts.items()]
-    print(markdown([["% of copy", *map(_name, DTYPES)], *rows]))
+    print(markdown([["% of copy", *map(name_of, DTYPES)], *rows]))
     print(f"\nSaved {stem}.json and {stem}.png")
 
 

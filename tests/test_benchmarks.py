@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from benchmarks import cases, measure, opencv, peers
+from benchmarks import cases, cpu, measure, opencv, peers
 
 from .oracles import assert_is_pyr_down, assert_is_pyr_up, dense_laplacian_loss
 from .support import random, run_python, short
@@ -53,3 +53,14 @@ def test_command_saves_data_and_chart(tmp_path):
     assert data["versions"]["torch"] == torch.__version__
     assert "| absdiff, dense | uint8" in printed
     assert (tmp_path / "cpu-one-thread.png").exists()
+
+
+def test_cpu_command_saves_times_and_memory(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cpu, "_FRAME", (1, 3, 20, 30))
+    monkeypatch.setattr(cpu, "_TEN_TIMES", {"10 frames": (10, 3, 20, 30)})
+    monkeypatch.setattr("sys.argv", ["cpu", "--seconds=0", f"--output={tmp_path}"])
+    cpu.main()
+    data = json.loads((tmp_path / "cpu.json").read_text())
+    assert {tuple(row["times_ms"]) for row in data["rows"]} == {("torch_imgops", "cv2", "torch")}
+    assert all(0 <= size < 1 for row in data["growth"] for size in row["beyond_mb"].values())
+    assert "| pyr_up, HWC, 512x512" in capsys.readouterr().out

@@ -115,18 +115,3 @@ def test_down_and_loss_modules_equal_their_functions():
     ties = torch.tensor([0, 1], dtype=torch.uint8).view(1, 2, 1)
     assert down(ties).tolist() == [[[0]]]
     assert_same(loss(image, other), ti.laplacian_loss(image, other, 2, weights=(1, 3), dim=(0, 1)))
-
-
-@pytest.mark.parametrize(
-    ("name", "attributes"),
-    [
-        ("PyrUp", {"size", "dim", "rounding"}),
-        ("PyrDown", {"dim", "rounding"}),
-        ("LaplacianLoss", {"levels", "weights", "dim"}),
-    ],
-)
-def test_modules_store_what_released_pickles_hold(name, attributes):
-    module = getattr(ti.nn, name)()
-    assert (type(module).__module__, type(module).__name__) == ("torch_imgops.nn", name)
-    assert vars(module).keys() - vars(torch.nn.Module()).keys() == attributes
-    assert not module.state_dict()

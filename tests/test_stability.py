@@ -1,0 +1,103 @@
+"""What users' programs and saved files depend on. Add to these tables; never change an entry."""
+
+import inspect
+import operator
+import pkgutil
+
+import pytest
+import torch
+
+import torch_imgops as ti
+import torch_imgops.transforms
+
+EXTREMES = ["maximum", "minimum", "fmax", "fmin"]
+FILTER_OPTIONS = "*, dim=(-2, -1), rounding='half_up'"
+OPS = {
+    "absdiff": "(input, other, *, out_dtype=None, out=None)",
+    **dict.fromkeys(EXTREMES, "(input, other, *, out=None)"),
+    "pyr_up": f"(input, size=None, {FILTER_OPTIONS})",
+    "pyr_down": f"(input, {FILTER_OPTIONS})",
+}
+SIGNATURES = {
+    **OPS,
+    "gaussian_pyramid": "(input, levels, *, dim=(-2, -1))",
+    "laplacian_pyramid": "(input, levels, *, dim=(-2, -1))",
+    "collapse_pyramid": "(pyramid, *, dim=(-2, -1))",
+    "laplacian_loss": "(input, target, levels=5, *, weights=None, dim=(-2, -1))",
+    **{f"reference.{name}": signature for name, signature in OPS.items()},
+    "nn.PyrUp": f"(size=None, {FILTER_OPTIONS})",
+    "nn.PyrUp.forward": "(self, input, size=None)",
+    "nn.PyrDown": f"({FILTER_OPTIONS})",
+    "nn.PyrDown.forward": "(self, input)",
+    "nn.LaplacianLoss": "(levels=5, *, weights=None, dim=(-2, -1))",
+    "nn.LaplacianLoss.forward": "(self, input, target)",
+    "transforms.PyrUp": "(*, rounding='half_up')",
+    "transforms.PyrDown": "(*, rounding='half_up')",
+}
+PICKLED_ATTRIBUTES = {
+    "nn.PyrUp": {"size", "dim", "rounding"},
+    "nn.PyrDown": {"dim", "rounding"},
+    "nn.LaplacianLoss": {"levels", "weights", "dim"},
+    "transforms.PyrUp": {"rounding"},
+    "transforms.PyrDown": {"rounding"},
+}
+
+POINTWISE_SCHEMAS = [
+    "absdiff{overload}(Tensor input, {other}, *, ScalarType? out_dtype=None) -> Tensor",
+    *(name + "{overload}(Tensor input, {other}) -> Tensor" for name in EXTREMES),
+    *(
+        f"_{name}_out" + "{overload}(Tensor input, {other}, Tensor(a!) out) -> ()"
+        for name in ["absdiff", *EXTREMES]
+    ),
+    "_pointwise_backward{overload}(Tensor grad, Tensor input, {other}, str formula, "
+    "ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> (Tensor, Tensor)",
+]
+SCHEMAS = {
+    *(schema.format(overload="", other="Tensor other") for schema in POINTWISE_SCHEMAS),
+    *(schema.format(overload=".Scalar", other="Scalar other") for schema in POINTWISE_SCHEMAS),
+    'pyr_up(Tensor input, SymInt[]? size=None, *, int[] dim=[-2, -1], str rounding="half_up")'
+    " -> Tensor",
+    'pyr_down(Tensor input, *, int[] dim=[-2, -1], str rounding="half_up") -> Tensor',
+    "_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    "_pyr_down_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    "_pyr_up_add(Tensor input, Tensor base, int[] dim, bool subtract) -> Tensor",
+    "_laplacian_loss(Tensor input, Tensor target, float[] weights, int[] dim) -> Tensor",
+    "_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, float[] weights, "
+    "int[] dim) -> (Tensor, Tensor)",
+    "_laplacian_loss_backward(Tensor grad, Tensor signs, SymInt[] shape, SymInt[] strides, "
+    "float[] weights, int[] dim, ScalarType dtype) -> Tensor",
+}
+
+
+def find(name):
+    return operator.attrgetter(name)(ti)
+
+
+def test_public_names():
+    modules = {m.name for m in pkgutil.iter_modules(ti.__path__) if not m.name.startswith("_")}
+    assert modules - {"triton_kernels"} == {"nn", "reference", "transforms"}
+    names = {*ti.__all__} - modules
+    for module in ("nn", "reference", "transforms"):
+        names |= {f"{module}.{name}" for name in find(module).__all__}
+    assert names == {name for name in SIGNATURES if not name.endswith(".forward")}
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_signatures(name):
+    parameters = inspect.signature(find(name)).parameters.values()
+    bare = inspect.Signature([p.replace(annotation=p.empty) for p in parameters])
+    assert str(bare) == SIGNATURES[name]
+
+
+def test_schemas():
+    everything = torch._C._jit_get_all_schemas()
+    ours = {str(schema) for schema in everything if schema.name.startswith("torch_imgops::")}
+    assert ours == {f"torch_imgops::{schema}" for schema in SCHEMAS}
+
+
+@pytest.mark.parametrize("name", PICKLED_ATTRIBUTES)
+def test_what_pickles_hold(name):
+    kind = find(name)
+    assert f"{kind.__module__}.{kind.__qualname__}" == f"torch_imgops.{name}"
+    assert vars(kind()).keys() - vars(torch.nn.Module()).keys() == PICKLED_ATTRIBUTES[name]
+    assert not kind().state_dict()
