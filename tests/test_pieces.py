@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import torch_imgops as ti
 from benchmarks.measure import peak_bytes
-from torch_imgops._reference import pieces, pyramid
+from torch_imgops._reference import pieces
 
 from .oracles import TWINS, assert_is_filtered, cv2_filter, exact_pointwise
 from .support import (
@@ -16,6 +16,7 @@ from .support import (
     INTEGERS,
     POINTWISE,
     PYRAMID_INTEGERS,
+    assert_all_same,
     assert_same,
     channels_last,
     layouts,
@@ -30,7 +31,7 @@ from .support import (
 @pytest.fixture(params=[8, 200])
 def _tiny_pieces(request, monkeypatch):
     monkeypatch.setattr(pieces, "_CPU_BYTES", request.param)
-    monkeypatch.setattr(pyramid, "_SHORTEST_SIDE", 1 if request.param == 8 else 2)
+    monkeypatch.setattr(pieces, "_SHORTEST_SIDE", 1 if request.param == 8 else 2)
 
 
 tiny_pieces = pytest.mark.usefixtures("_tiny_pieces")
@@ -66,10 +67,25 @@ def test_large_images_equal_cv2(name, shape):
 @pytest.mark.parametrize("name", FILTERS)
 def test_float_bits_depend_on_neither_the_seams_nor_the_layout(monkeypatch, name):
     images = torch.randn(2, 3, 67, 45)
-    whole = getattr(ti, name)(images)
+
+    def with_gradient(x):
+        result = getattr(ti, name)(x := leaf(x))
+        return result, *torch.autograd.grad(result, x, result)
+
+    whole = with_gradient(images)
     monkeypatch.setattr(pieces, "_CPU_BYTES", 1000)
     for view in (images, channels_last(images), images.mT.contiguous().mT):
-        assert_same(getattr(ti, name)(view), whole)
+        assert_all_same(with_gradient(view), whole)
+
+
+@tiny_pieces
+@pytest.mark.parametrize("size", [None, (17, 21), (18, 23), (19, 22)], ids=str)
+@pytest.mark.parametrize("shape", [(9, 11), (2, 9, 11)], ids=str)
+def test_adjoints(size, shape):
+    x = torch.randn(shape, dtype=torch.float64, requires_grad=True)
+    results = [ops.pyr_up(x, size) if size else ops.pyr_down(x) for ops in (ti, TWINS)]
+    upstream = torch.randn_like(results[0])
+    torch.testing.assert_close(*(torch.autograd.grad(y, x, upstream) for y in results))
 
 
 @tiny_pieces
@@ -120,9 +136,14 @@ CALLS = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_temporaries_do_not_grow_with_the_batch(monkeypatch, name):
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [(name, (128, 32, 32)) for name in CALLS]
+    + [(name, (256, 512)) for name in CALLS if name != "loss gradient"],  # it holds whole planes
+    ids=str,
+)
+def test_temporaries_grow_with_neither_the_batch_nor_the_image(monkeypatch, name, shape):
     monkeypatch.setattr(pieces, "_CPU_BYTES", 2**14)
-    (call, results), images = CALLS[name], torch.rand(128, 32, 32)
+    (call, results), images = CALLS[name], torch.rand(shape)
     temporaries = peak_bytes(lambda: call(images), images.device) - results * images.nbytes
     assert -1000 < temporaries < 8 * pieces._CPU_BYTES

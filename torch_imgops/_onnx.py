@@ -52,14 +52,22 @@ def pyr_up(input: Tensor, size: Sequence[int] | None = None, **options: Any) -> 
     total = input.to(taps.wide_accumulator(input.dtype))
     for axis, repeated in ((dim[1], taps.REPEATED_COLUMN), (dim[0], taps.REPEATED_ROW)):
         total = _upsample_axis(total, axis, out.shape[axis], repeated)
-    return taps.rounded(total, 6, half_even).to(input.dtype)
+    return _rounded(total, 6, half_even).to(input.dtype)
+
+
+def _rounded(total: Tensor, shift: int, half_even: bool) -> Tensor:
+    if total.is_floating_point():
+        return total
+    return taps.rounded(total + (1 << shift) // 2, shift, half_even)
 
 
 def _filtered(
     x: Tensor, axis: int, centres: Tensor, filter: taps.Filter, border: Callable[[Tensor], Tensor]
 ) -> Tensor:
+    divisor = sum(filter.weights.values())
     first, *rest = (
-        x.index_select(axis, border(centres + i)) * w for i, w in filter.scaled(x.dtype)
+        x.index_select(axis, border(centres + i)) * (w / divisor if x.is_floating_point() else w)
+        for i, w in filter.weights.items()
     )
     return sum(rest, first)
 
@@ -85,7 +93,7 @@ def pyr_down(input: Tensor, **options: Any) -> Tensor:
     total = input.to(taps.wide_accumulator(input.dtype))
     for axis in dim:
         total = _downsample_axis(total, axis)
-    return taps.rounded(total, 8, half_even).to(input.dtype)
+    return _rounded(total, 8, half_even).to(input.dtype)
 
 
 def _downsample_axis(x: Tensor, axis: int) -> Tensor:

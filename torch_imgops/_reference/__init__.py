@@ -9,7 +9,6 @@ from torch import Tensor
 
 from .._jobs import Dim, Fill
 from .._rules.loss import split_signs
-from .._rules.pyramid import image_size
 from . import adjoints, formulas, gradients, loss, pieces, pyramid, same_dtype, taps
 
 NAME = "plain-torch reference"
@@ -61,16 +60,12 @@ def plan_pyr_down(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> Fill
     return _as_fill(lambda out, input: pyramid.downsample(out, input, dim, half_even))
 
 
-def _plan_adjoint(adjoint: Callable[..., Tensor], out: Tensor, grad: Tensor, dim: Dim) -> Fill:
-    def write(out: Tensor, grad: Tensor, *_: Any) -> None:
-        for images in pieces.whole_images(max(out, grad, key=Tensor.numel), dim):
-            out[images] = adjoint(grad[images], image_size(out, dim), dim)
-
-    return _as_fill(write)
+def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
+    return _as_fill(lambda out, grad, *_: adjoints.upsampling_adjoint(out, grad, dim))
 
 
-plan_pyr_up_adjoint = partial(_plan_adjoint, adjoints.upsampling_adjoint)
-plan_pyr_down_adjoint = partial(_plan_adjoint, adjoints.downsampling_adjoint)
+def plan_pyr_down_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
+    return _as_fill(lambda out, grad, *_: adjoints.downsampling_adjoint(out, grad, dim))
 
 
 def plan_pyr_up_add(out: Tensor, input: Tensor, base: Tensor, dim: Dim, subtract: bool) -> Fill:

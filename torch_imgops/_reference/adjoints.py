@@ -1,16 +1,44 @@
 """The adjoints of pyr_up and pyr_down in torch arithmetic: what a filter copied, they sum."""
 
+from collections.abc import Callable
+from functools import partial
+
 import torch
 from torch import Tensor
 
 from .._jobs import Dim
+from .._rules.pyramid import image_size
+from . import pieces
 from .taps import DOWN, REPEATED_COLUMN, REPEATED_ROW, accumulator
 
+_MARGIN = 2  # pixels of the smaller image, beyond which a border changes nothing
 
-def upsampling_adjoint(grad: Tensor, input_size: tuple[int, int], dim: Dim) -> Tensor:
-    total = grad.to(accumulator(grad.dtype))
-    total = _gather_axis(total, dim[0], input_size[0], REPEATED_ROW)
-    return _gather_axis(total, dim[1], input_size[1], REPEATED_COLUMN).to(grad.dtype)
+
+def _by_tiles(
+    adjoint: Callable[[Tensor, tuple[int, int], Dim], Tensor], out: Tensor, grad: Tensor, dim: Dim
+) -> None:
+    """Each tile, with a margin, counts as an image of its own. The margin is then dropped."""
+    smaller, dtype = min(out, grad, key=Tensor.numel), accumulator(grad.dtype)
+
+    def part(x: Tensor, tile: pieces.Region, margin: int) -> pieces.Region:
+        cuts, scale = list(tile), 1 if x is smaller else 2
+        for axis in dim:
+            start, stop = max(tile[axis].start - margin, 0), tile[axis].stop + margin
+            cuts[axis] = slice(scale * start, scale * stop if stop < smaller.shape[axis] else None)
+        return tuple(cuts)
+
+    for tile in pieces.tiles(smaller, dim, pieces.slowest_first(out), dtype):
+        inner, outer = part(out, tile, 0), part(out, tile, _MARGIN)
+        total = adjoint(grad[part(grad, tile, _MARGIN)].to(dtype), image_size(out[outer], dim), dim)
+        target = out[inner]
+        for axis in dim:
+            total = total.narrow(axis, inner[axis].start - outer[axis].start, target.shape[axis])
+        target.copy_(total)
+
+
+def _gather(grad: Tensor, size: tuple[int, int], dim: Dim) -> Tensor:
+    total = _gather_axis(grad, dim[0], size[0], REPEATED_ROW)
+    return _gather_axis(total, dim[1], size[1], REPEATED_COLUMN)
 
 
 def _gather_axis(grad: Tensor, axis: int, n: int, repeated: int) -> Tensor:
@@ -32,9 +60,8 @@ def _gather_axis(grad: Tensor, axis: int, n: int, repeated: int) -> Tensor:
     return total.movedim(0, axis)
 
 
-def downsampling_adjoint(grad: Tensor, input_size: tuple[int, int], dim: Dim) -> Tensor:
-    total = _spread_axis(grad.to(accumulator(grad.dtype)), dim[0], input_size[0])
-    return _spread_axis(total, dim[1], input_size[1]).to(grad.dtype)
+def _spread(grad: Tensor, size: tuple[int, int], dim: Dim) -> Tensor:
+    return _spread_axis(_spread_axis(grad, dim[0], size[0]), dim[1], size[1])
 
 
 def _spread_axis(grad: Tensor, axis: int, n: int) -> Tensor:
@@ -45,3 +72,7 @@ def _spread_axis(grad: Tensor, axis: int, n: int) -> Tensor:
     for outside in (-2, -1, n, n + 1):
         padded[DOWN.border(outside, n) + 2] += padded[outside + 2]
     return padded[2:-2].movedim(0, axis)
+
+
+upsampling_adjoint = partial(_by_tiles, _gather)
+downsampling_adjoint = partial(_by_tiles, _spread)

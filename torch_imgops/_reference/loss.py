@@ -22,19 +22,14 @@ def loss_and_signs(
 ) -> None:
     terms = []
     for images in whole_images(input, dim):
-        level, term = (
-            input[images].to(loss.dtype) - target[images].to(loss.dtype),
-            torch.zeros_like(loss),
-        )
+        level = input[images].to(loss.dtype) - target[images]
+        term = torch.zeros_like(loss)
         for i, weight in enumerate(weights):
             band = level
             if i + 1 < len(weights):
-                level, up = (
-                    resized(band, dim, image_size(signs[i + 1], dim)),
-                    torch.empty_like(band),
-                )
+                level = resized(band, dim, image_size(signs[i + 1], dim))
                 downsample(level, band, dim, False)
-                upsample(up, level, dim, False)
+                upsample(up := torch.empty_like(band), level, dim, False)
                 band -= up
             signs[i][images] = band.sign()
             term += weight * band.numel() / signs[i].numel() * band.abs_().mean()
@@ -51,6 +46,7 @@ def loss_gradient(
         total = signs[-1][images].to(grad.dtype).mul_(slopes[-1])
         for i in reversed(range(len(signs) - 1)):
             band = signs[i][images].to(grad.dtype).mul_(slopes[i])
-            total -= upsampling_adjoint(band, image_size(total, dim), dim)
-            total = band.add_(downsampling_adjoint(total, image_size(band, dim), dim))
+            upsampling_adjoint(gathered := torch.empty_like(total), band, dim)
+            downsampling_adjoint(spread := torch.empty_like(band), total.sub_(gathered), dim)
+            total = band.add_(spread)
         out[images] = total

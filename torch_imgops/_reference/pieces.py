@@ -10,9 +10,10 @@ from torch import Tensor
 
 from .._rules.memory_order import memory_order
 
-# Smaller pieces spend their time in Python, and larger ones leave the last-level cache.
-_CPU_BYTES = 2**21
+# Smaller pieces spend their time in Python, and larger ones leave the core's own cache.
+_CPU_BYTES = 2**19
 _ACCELERATOR_BYTES = 2**26
+_SHORTEST_SIDE = 16  # of a tile, which filters its neighbours' edges again
 
 Region = tuple[slice, ...]
 
@@ -56,6 +57,14 @@ def _broadcasting_part(operand: Any, region: Region) -> Any:
         return operand
     cuts = zip(operand.shape, region[-operand.dim() :], strict=True)
     return operand[tuple(slice(None) if size == 1 else cut for size, cut in cuts)]
+
+
+def tiles(
+    smaller: Tensor, dim: Sequence[int], order: Sequence[int], dtype: torch.dtype
+) -> Iterator[Region]:
+    """Parts of a filter's smaller image, for work in ``dtype``."""
+    limit = piece_bytes(smaller.device) // (2 * dtype.itemsize)  # as between the two passes
+    return regions(smaller.shape, order, limit, dict.fromkeys(dim, _SHORTEST_SIDE))
 
 
 def whole_images(images: Tensor, dim: Sequence[int]) -> Iterator[Region]:

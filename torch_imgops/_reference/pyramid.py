@@ -2,7 +2,7 @@
 
 torch vectorises only along dense memory. So the filters add up shifted rows, and the slow step,
 which interleaves or drops columns, comes while the rows are fewest. Making a view takes as long as
-adding thousands of pixels, so pieces of one shape share their buffers and the views of these.
+adding thousands of pixels, so all pieces have one shape, and share their buffers and views.
 """
 
 from abc import ABC, abstractmethod
@@ -15,7 +15,6 @@ from .._jobs import Dim
 from .._rules.pyramid import with_size
 from . import pieces, taps
 
-_SHORTEST_SIDE = 16  # of a piece, which filters its neighbours' edges again
 _FEW_CHANNELS = 4  # torch spends longer on starting a loop over these than in it
 
 
@@ -32,32 +31,43 @@ def downsample(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> None:
 
 def _run(kind: type["_Workspace"], out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> None:
     order, dtype = pieces.slowest_first(out), taps.accumulator(input.dtype)
-    smaller = input if kind is _Doubler else out
-    limit = pieces.piece_bytes(out.device) // (2 * dtype.itemsize)  # as between the two passes
-    workspace: _Workspace | None = None
-    for region in pieces.regions(smaller.shape, order, limit, dict.fromkeys(dim, _SHORTEST_SIDE)):
-        shape = [cut.stop - cut.start for cut in region]
-        if not workspace or workspace.shape != shape:
-            workspace = kind(shape, dim, order, dtype, out.device)
-        workspace.load(input, region)
-        workspace.store(out, region, half_even)
+    regions = list(pieces.tiles(input if kind is _Doubler else out, dim, order, dtype))
+    shape = [cut.stop for cut in regions[0]]
+    workspace = kind(shape, dim, order, dtype, out.device)
+    for region in regions:
+        # The last piece on an axis reaches back into the one before.
+        whole = tuple(slice(cut.stop - n, cut.stop) for cut, n in zip(region, shape, strict=True))
+        workspace.load(input, whole)
+        workspace.store(out, whole, half_even)
 
 
 class _Pass:
-    """A filter along one axis of a padded buffer."""
+    """A filter along one axis of a padded buffer: ``start``, plus its sum over ``divisor``."""
 
-    def __init__(self, padded: Tensor, axis: int, filter: taps.Filter, margin: int) -> None:
+    def __init__(
+        self, padded: Tensor, axis: int, filter: taps.Filter, divisor: int, start: int = 0
+    ) -> None:
+        margin = filter.reach
         stop = padded.shape[axis] - margin
-        self.terms = [
-            (_sliced(padded, axis, margin + offset, stop + offset, filter.step), weight)
-            for offset, weight in filter.scaled(padded.dtype)
+        self.terms: list[tuple[Tensor, float]] = [
+            (
+                _sliced(padded, axis, margin + offset, stop + offset, filter.step),
+                weight / divisor if padded.is_floating_point() else weight // divisor,
+            )
+            for offset, weight in filter.weights.items()
         ]
+        if start:
+            self.terms.insert(0, (padded.new_full((), start), 1))
+        elif not padded.is_floating_point():
+            self.terms.sort(key=lambda term: term[1])
+        elif self.terms[0][1] != 1:
+            self.terms.insert(0, (padded.new_full((), -0.0), 1))
 
-    def into(self, total: Tensor) -> Tensor:
-        torch.mul(*self.terms[0], out=total)
-        for term, weight in self.terms[1:]:
-            total.add_(term, alpha=weight)
-        return total
+    def into(self, total: Tensor) -> None:
+        """The first term has weight 1. Where that is a tap, the filter takes one step less."""
+        (partial, _), *rest = self.terms
+        for term, weight in rest:
+            partial = torch.add(partial, term, alpha=weight, out=total)
 
 
 class _Workspace(ABC):
@@ -69,7 +79,7 @@ class _Workspace(ABC):
         self, shape: list[int], dim: Dim, order: list[int], dtype: torch.dtype, device: torch.device
     ) -> None:
         self.shape, self.dim, self.order = shape, dim, order
-        self.margin = max(self.widest.weights)
+        self.margin = self.widest.reach
         sides = [(shape[axis] - 1) * self.widest.step + 1 + 2 * self.margin for axis in dim]
         padded = with_size(shape, dim, sides)
         self.padded = torch.empty_permuted(padded, order, dtype=dtype, device=device)
@@ -117,8 +127,13 @@ class _Doubler(_Workspace):
         rows, columns = self.dim
         self.half, wide = self.buffer(height + 2, width), self.buffer(height + 2, 2 * width)
         self.total = self.buffer(height, 2 * width)
-        self.across = [_Pass(self.padded, columns, f, 1) for f in (taps.UP_EVEN, taps.UP_ODD)]
-        self.down = [_Pass(wide, rows, f, 1) for f in (taps.UP_EVEN, taps.UP_ODD)]
+        filters = taps.UP_EVEN, taps.UP_ODD
+        if self.padded.is_floating_point():
+            self.across = [_Pass(self.padded, columns, f, 16) for f in filters]
+            self.down = [_Pass(wide, rows, f, 4) for f in filters]
+        else:  # the second pass makes the start 32, which rounds
+            self.across = [_Pass(self.padded, columns, f, 1, start=4) for f in filters]
+            self.down = [_Pass(wide, rows, taps.UP_EVEN, 1), _Pass(wide, rows, taps.UP_ODD, 4)]
         self.sources = self.channels(self.half)
         self.targets = [self.channels(_sliced(wide, columns, i, None, 2)) for i in (0, 1)]
 
@@ -132,14 +147,14 @@ class _Doubler(_Workspace):
         for parity, down in enumerate(self.down):
             cuts[rows] = slice(2 * region[rows].start + parity, 2 * region[rows].stop, 2)
             lines = out[tuple(cuts)]
-            if lines.is_floating_point() and (lines.dtype, lines.shape) == (
-                total.dtype,
-                total.shape,
-            ):
+            fits = lines.shape == total.shape  # or else size 2n-1 drops a row or a column
+            if fits and lines.dtype == total.dtype:
                 down.into(lines)
-            else:
-                result = taps.rounded(down.into(total), 6, half_even)
-                lines.copy_(result[tuple(map(slice, lines.shape))])
+                continue
+            down.into(total)
+            if not total.is_floating_point():
+                taps.rounded(total, 4 if parity else 6, half_even)
+            lines.copy_(total if fits else total[tuple(map(slice, lines.shape))])
 
 
 class _Halver(_Workspace):
@@ -147,19 +162,21 @@ class _Halver(_Workspace):
 
     def prepare(self, height: int, width: int) -> None:
         rows, columns = self.dim
-        self.down, self.half = (
-            _Pass(self.padded, rows, taps.DOWN, 2),
-            self.buffer(height, 2 * width + 3),
-        )
+        # For integers, the second pass makes the start 128, which rounds.
+        divisor, start = (16, 0) if self.padded.is_floating_point() else (1, 8)
+        self.down = _Pass(self.padded, rows, taps.DOWN, divisor, start)
+        self.half = self.buffer(height, 2 * width + 3)
         # With few channels, filtering the odd columns too is quicker than stepping over them.
         dense = self.half.stride(columns) <= _FEW_CHANNELS
-        self.across = _Pass(self.half, columns, taps.DOWN._replace(step=1 if dense else 2), 2)
+        self.across = _Pass(self.half, columns, taps.DOWN._replace(step=1 if dense else 2), divisor)
         self.total = self.buffer(height, 2 * width - 1 if dense else width)
         self.sources = self.channels(_sliced(self.total, columns, 0, None, 2 if dense else 1))
 
     def store(self, out: Tensor, region: pieces.Region, half_even: bool) -> None:
         self.down.into(self.half)
-        taps.rounded(self.across.into(self.total), 8, half_even)
+        self.across.into(self.total)
+        if not out.is_floating_point():
+            taps.rounded(self.total, 8, half_even)
         for target, source in zip(self.channels(out[region]), self.sources, strict=True):
             target.copy_(source)
 

@@ -13,16 +13,16 @@ class Filter(NamedTuple):
     """Output ``i`` is the sum of ``weight * x[border(step * i + offset, len(x))]``, in this order.
 
     All weights but the first are powers of two, so a fused multiply-add changes no rounding.
+    Floats have their weights divided, so that large values stay finite; integers, their sum.
     """
 
     weights: dict[int, int]  # by offset
     step: int
     border: Callable[[int, int], int]
 
-    def scaled(self, dtype: torch.dtype) -> list[tuple[int, float]]:
-        """Floats are divided first, so that large values stay finite; integers in `rounded`."""
-        total = sum(self.weights.values())
-        return [(i, w / total if dtype.is_floating_point else w) for i, w in self.weights.items()]
+    @property
+    def reach(self) -> int:
+        return max(self.weights)
 
 
 def _mirrored_then_repeated(i: int, n: int) -> int:
@@ -54,11 +54,9 @@ def wide_accumulator(dtype: torch.dtype) -> torch.dtype:
 
 
 def rounded(total: Tensor, shift: int, half_even: bool) -> Tensor:
-    """Divide an integer sum by ``2**shift``, in place."""
-    if total.is_floating_point():
-        return total
-    half = 1 << (shift - 1)
-    total += ((total >> shift) & 1) + (half - 1) if half_even else half
+    """Divide an integer sum by ``2**shift``, in place. Half of that was added to it before."""
+    if half_even:
+        total -= (total >> shift) & 1
     total >>= shift
     return total
 
