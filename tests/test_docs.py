@@ -17,9 +17,10 @@ ONE_PROCESS = {
 }
 
 
-@pytest.mark.parametrize(
-    "page", ["README.md", "docs/ops.md", "docs/pyramids.md", "docs/models.md", "docs/migration.md"]
-)
+PAGES = ["ops", "pyramids", "models", "pipelines", "migration"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *(f"docs/{page}.md" for page in PAGES)])
 def test_examples(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert blocks

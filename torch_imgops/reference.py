@@ -1,7 +1,7 @@
 """The ops in plain torch arithmetic, on any device, for comparing and debugging.
 
-Each function takes the arguments of its namesake in ``torch_imgops`` and gives the same result.
-None of them records a graph.
+Each function takes the arguments of its namesake in ``torch_imgops`` and gives the same result,
+but for the last bits of a float filter. None of them records a graph.
 """
 
 from collections.abc import Sequence
