@@ -86,6 +86,7 @@ def test_a_number_may_change_between_calls(numbers):
         assert_same(compiled(x, number), ti.absdiff(x, number))
 
 
+@torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_a_batch_whose_length_depends_on_data():
     def keep_bright(x):
         kept = x[x.mean((1, 2, 3)) > 0]

@@ -12,7 +12,8 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from ._derivatives import LaplacianLoss
-from ._torch_private import is_below_autograd, is_in_torch_func, unpack_dual
+from ._interception import is_dtensor
+from ._torch_private import is_below_autograd, is_in_forward_mode, is_in_torch_func, unpack_dual
 
 _LEVEL = 0  # torch has one level of forward mode; torch.func nests by wrapping tensors
 
@@ -91,6 +92,8 @@ def _needs_graph(tensors: list[Tensor]) -> bool:
 
 
 def _has_tangent(x: Tensor) -> bool:
+    if type(x) is not Tensor and is_dtensor(x) and not is_in_forward_mode():
+        return False  # asking makes an alias, which torch 2.9 cannot shard
     # Always asked: a compiled graph enters forward mode without telling `forward_ad`.
     return (
         x.is_floating_point()

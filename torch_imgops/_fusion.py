@@ -31,6 +31,13 @@ def _suits(operand: Any, compute: torch.dtype) -> bool:
     return operand.dtype in _FUSIBLE
 
 
+def _rounded(other: Any, result: Tensor, compute: torch.dtype) -> Any:
+    """Eager torch on a CPU rounds a number to 16 bits first, but Inductor in 2.9 does not."""
+    if result.is_cpu and compute in (torch.float16, torch.bfloat16):
+        return formulas.as_tensor(other).to(compute)
+    return other
+
+
 def pointwise(
     name: str, input: Tensor, other: Tensor | float, out_dtype: torch.dtype | None = None
 ) -> Tensor | None:
@@ -44,15 +51,17 @@ def pointwise(
     if compute == torch.int16:
         compute = torch.int32  # Inductor's C++ does not compile a clamp of an int16 difference
     formula: Callable[..., Tensor] = getattr(formulas, name)
-    return out.copy_(formula(input, other, compute, out.dtype))
+    return out.copy_(formula(input, _rounded(other, out, compute), compute, out.dtype))
 
 
 def pointwise_backward(*args: Any) -> tuple[Tensor, ...] | None:
     """Takes the arguments of `prepare_backward`."""
     results = prepare_backward(*args)
-    if not _is_fusible(results[0], args[4], *args[:3]):
+    grad, input, other, formula, compute, *wanted = args
+    if not _is_fusible(results[0], compute, grad, input, other):
         return None
-    for wrt, dtype in enumerate(args[5:]):
+    other = _rounded(other, results[0], compute)
+    for wrt, dtype in enumerate(wanted):
         if dtype:
-            results[wrt].copy_(gradients.evaluate(wrt, *args[:5]))
+            results[wrt].copy_(gradients.evaluate(wrt, grad, input, other, formula, compute))
     return results

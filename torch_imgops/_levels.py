@@ -62,5 +62,6 @@ def unfused_loss(
 ) -> Tensor:
     axes, dtype = loss.check(input, target, dim)
     bands = laplacian(input.to(dtype) - target.to(dtype), len(weights), axes, dtype)
-    first, *rest = (w * band.abs().mean() for w, band in zip(weights, bands, strict=True))
+    # Not `mean`, which torch 2.9 gets wrong for a DTensor of uneven shards.
+    first, *rest = (w * x.abs().sum() / x.numel() for w, x in zip(weights, bands, strict=True))
     return sum(rest, first)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.distributed.tensor import Placement, Replicate, Shard
+from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
 from ._rules.pointwise import POINTWISE_OPS
@@ -71,3 +71,13 @@ _register(_pointwise_backward, _ops._pointwise_backward.default, _ops._pointwise
 _register(_images, _ops.pyr_up.default, _ops._pyr_up_backward.default)
 _register(_images, _ops.pyr_down.default, _ops._pyr_down_backward.default)
 _register(_pyr_up_add, _ops._pyr_up_add.default)
+
+
+def _with_hashable_dim(kind: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:
+    options = {name: tuple(x) if name == "dim" else x for name, x in options.items()}
+    return kind.__torch_dispatch__(op, types, args, options)
+
+
+if torch.__version__ < "2.10":  # its cache of placements cannot hash a list
+    for _op in (_ops.pyr_up.default, _ops.pyr_down.default):
+        torch.library.register_torch_dispatch(_op, DTensor, _with_hashable_dim)

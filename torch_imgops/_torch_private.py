@@ -18,6 +18,10 @@ unpack_dual = torch._unpack_dual  # as `forward_ad.unpack_dual`, in half the tim
 is_in_torch_func = torch._C._are_functorch_transforms_active
 
 
+def is_in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
 def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
     with torch._C._AutoDispatchBelowAutograd():
         return op(*args, **options)
@@ -116,15 +120,22 @@ class GraphNode(_SingleLevelFunction):
         return result
 
 
+def _is_tracing_to_compile() -> bool:
+    context = torch._guards.TracingContext.try_get()
+    if not context or not torch._guards.CompileContext.try_get() or torch.compiler.is_exporting():
+        return False
+    # In torch 2.9, DTensor works out shapes inside the trace, under a fake mode of its own.
+    return torch._guards.active_fake_mode() is context.fake_mode
+
+
 def decompose_when_compiled(
     op: Operator, decomposition: Callable[..., Any], library: torch.library.Library
 ) -> None:
     """In torch.compile's last trace, run ``decomposition`` for ``op``, unless it returns None."""
 
     def rule(mode: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:
-        compiling = torch._guards.CompileContext.try_get() and not torch.compiler.is_exporting()
         # A subclass, such as DTensor, comes back here with its inner tensors.
-        if compiling and all(kind is FunctionalTensor for kind in types):
+        if _is_tracing_to_compile() and all(kind is FunctionalTensor for kind in types):
             with mode:
                 if (result := decomposition(*args, **options)) is not None:
                     return result

@@ -62,8 +62,9 @@ def _load_aligned_run(
     VECTOR: tl.constexpr = 2 * STRIP.out_pixels
     RUN: tl.constexpr = VECTOR * STRIP.channels
     PIXEL: tl.constexpr = 4 if STRIP.channels == 3 else STRIP.channels
-    BEFORE: tl.constexpr = min(2 * PIXEL, VECTOR)
-    AFTER: tl.constexpr = min(PIXEL, VECTOR)
+    # Not `min`, of which Triton 3.5 makes a tensor.
+    BEFORE: tl.constexpr = 2 * PIXEL if 2 * PIXEL < VECTOR else VECTOR
+    AFTER: tl.constexpr = PIXEL if PIXEL < VECTOR else VECTOR
     pieces: tl.tuple = ()
     for i in tl.static_range(-((2 * STRIP.channels + BEFORE - 1) // BEFORE), 0):
         pieces = pieces + (_load_piece(start + i * BEFORE, exists & has_before, BEFORE, OUT),)

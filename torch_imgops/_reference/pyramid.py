@@ -148,7 +148,7 @@ class _Doubler(_Workspace):
             cuts[rows] = slice(2 * region[rows].start + parity, 2 * region[rows].stop, 2)
             lines = out[tuple(cuts)]
             fits = lines.shape == total.shape  # or else size 2n-1 drops a row or a column
-            if fits and lines.dtype == total.dtype:
+            if fits and lines.dtype == total.dtype and total.is_floating_point():
                 down.into(lines)
                 continue
             down.into(total)
