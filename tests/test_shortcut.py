@@ -73,5 +73,6 @@ def test_no_graph_is_recorded_below_autograd(x):
 
 
 @pytest.mark.filterwarnings("ignore")
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
 def test_the_jit_tracer_sees_the_op(x):
     assert_same(torch.jit.trace(ti.pyr_down, x)(-x), ti.pyr_down(-x))
