@@ -3,9 +3,11 @@
 import numpy as np
 import torch
 import triton.language as tl
+from torch.utils._pytree import tree_leaves
 from triton.runtime import interpreter
 
 from torch_imgops import triton_kernels
+from torch_imgops.triton_kernels.launch import Launch
 
 
 def _convert_float(data, source, target, rounding):
@@ -25,7 +27,39 @@ def _call(function, *args, **options):
     return _call_after_patching(function, *args, **options)
 
 
+def _check_addresses(monkeypatch):
+    """Fail on a load or store outside the storages of the launch, even if no pixel shows it."""
+    builder, storages = interpreter.InterpreterBuilder, []
+    launch, load, store = Launch.__call__, builder.create_masked_load, builder.create_masked_store
+
+    def noting_launch(self, beside, *data):
+        storages[:] = [x.untyped_storage() for x in tree_leaves(data) if torch.is_tensor(x)]
+        launch(self, beside, *data)
+
+    def check(pointers, mask):
+        used = pointers.data[mask.data.astype(bool)]
+        if used.size:
+            size = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
+            first, stop = int(used.min()), int(used.max()) + size
+            assert any(
+                s.data_ptr() <= first and stop <= s.data_ptr() + s.nbytes() for s in storages
+            ), "stray access"
+
+    def checked_load(self, pointers, mask, *rest):
+        check(pointers, mask)
+        return load(self, pointers, mask, *rest)
+
+    def checked_store(self, pointers, value, mask, *rest):
+        check(pointers, mask)
+        return store(self, pointers, value, mask, *rest)
+
+    monkeypatch.setattr(Launch, "__call__", noting_launch)
+    monkeypatch.setattr(builder, "create_masked_load", checked_load)
+    monkeypatch.setattr(builder, "create_masked_store", checked_store)
+
+
 def use_interpreter(monkeypatch, backend_module):
+    _check_addresses(monkeypatch)
     monkeypatch.setattr(backend_module, "for_device", lambda device: triton_kernels)
     monkeypatch.setattr(interpreter, "_convert_float", _convert_float)
     monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", _call)
