@@ -104,6 +104,22 @@ def test_integers_broadcast_and_in_place(name, dtype):
 
 
 @tiny_pieces
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.uint16], ids=short)
+@pytest.mark.parametrize("name", POINTWISE)
+@pytest.mark.parametrize(
+    "layout",
+    [torch.Tensor.contiguous, channels_last, lambda x: x[..., 1:]],
+    ids=["contiguous", "channels_last", "cropped"],
+)
+def test_operands_of_one_layout(name, dtype, layout):
+    a, b = (layout(random((2, 3, 7, 6), dtype)) for _ in range(2))
+    expected = exact_pointwise(name, a, b, dtype)
+    assert_same(getattr(ti, name)(a, b), expected)
+    assert_same(getattr(ti, name)(a, b.contiguous()), expected)
+    assert_same(getattr(ti, name)(a, b, out=b), expected)
+
+
+@tiny_pieces
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
 def test_gradients_pyramids_and_the_loss(layout):
     def results(ops, x, y):

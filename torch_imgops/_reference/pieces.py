@@ -48,8 +48,18 @@ def elementwise(dtype: torch.dtype, out: Tensor, *others: Any) -> Iterator[Seque
     if out.numel() <= limit:
         yield out, *others
         return
-    for region in regions(out.shape, slowest_first(out), limit, {}):
+    order = slowest_first(out)
+    if out.permute(order).is_contiguous() and all(_is_laid_out_as(out, x) for x in others):
+        # Splitting makes all the views in one call, which costs far less than indexing for each.
+        runs = (x.permute(order).view(-1).split(limit) for x in (out, *others))
+        yield from zip(*runs, strict=True)
+        return
+    for region in regions(out.shape, order, limit, {}):
         yield out[region], *(_broadcasting_part(x, region) for x in others)
+
+
+def _is_laid_out_as(out: Tensor, other: Any) -> bool:
+    return isinstance(other, Tensor) and (other.shape, other.stride()) == (out.shape, out.stride())
 
 
 def _broadcasting_part(operand: Any, region: Region) -> Any:

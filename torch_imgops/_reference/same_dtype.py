@@ -34,7 +34,10 @@ def evaluate(name: str, out: Tensor, a: Tensor, b: Tensor | float) -> None:
     b = b if isinstance(b, Tensor) else saturate(as_tensor(b), out.dtype)
     formula: Callable[..., None]
     if out.dtype in _SIGNED_TWINS:
-        formula = partial(_through_signed_twins, name)
+        twin = _SIGNED_TWINS[out.dtype]
+        out, a, b = out.view(twin), a.view(twin).expand_as(out), b.view(twin)
+        top_bit = torch.tensor(INTEGER_RANGES[twin][0], dtype=twin, device="cpu")
+        formula = partial(_with_top_bit_flipped, name, top_bit)
     elif name == "absdiff":
         formula = _saturated_distance if out.dtype.is_signed else _distance
     else:
@@ -56,12 +59,10 @@ def _saturated_distance(out: Tensor, a: Tensor, b: Tensor) -> None:
     high.sub_(low.clamp_(min=lowest_in_reach))
 
 
-def _through_signed_twins(name: str, out: Tensor, a: Tensor, b: Tensor) -> None:
-    twin = _SIGNED_TWINS[out.dtype]
-    top_bit = INTEGER_RANGES[twin][0]
-    b = b.view(twin) ^ top_bit
-    bits = torch.bitwise_xor(a.view(twin).expand_as(out), top_bit, out=out.view(twin))
+def _with_top_bit_flipped(name: str, top_bit: Tensor, out: Tensor, a: Tensor, b: Tensor) -> None:
+    b = b ^ top_bit
+    torch.bitwise_xor(a, top_bit, out=out)
     if name == "absdiff":
-        _distance(bits, bits, b)  # it wraps to the unsigned result's bits
+        _distance(out, out, b)  # it wraps to the unsigned result's bits
     else:
-        getattr(torch, name)(bits, b, out=bits).bitwise_xor_(top_bit)
+        getattr(torch, name)(out, b, out=out).bitwise_xor_(top_bit)
