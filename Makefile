@@ -39,7 +39,10 @@ sanitize: $(VENV)/installed
 		--kernel-name 'regex=^(pyr|laplacian|pointwise)_' \
 		$(BIN)/python -m pytest -m "ragged and gpu"
 
+# PyPI's Triton goes in only where torch brought none, so that it replaces no vendor's.
 $(VENV)/installed: pyproject.toml setup.py
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --editable ".[dev]" $(TORCH)
+	$(BIN)/python -c "import triton" 2>/dev/null || \
+		$(BIN)/python -m pip install --quiet --editable ".[triton]"
 	touch $@

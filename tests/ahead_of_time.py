@@ -66,6 +66,7 @@ def sample_calls():
     for dtype in [torch.int8, torch.uint16, torch.int32, torch.bfloat16, torch.float64]:
         yield f"odd {short(dtype)}", ti.pyr_up, image(dtype, 1, 5), (33, 9)
     yield "five channels", lambda x: ti.pyr_up(x, rounding="half_even"), image(torch.int16, 5)
+    yield "integer beside bfloat16", ti.absdiff, image(torch.int32), image(torch.bfloat16)
     yield "65 bits", lambda x: ti.absdiff(x, 2**63, out_dtype=torch.half), image(torch.int64)
     far = torch.empty_strided((2, 4, 128), (2**31, 128, 1), dtype=torch.uint8)
     yield "64-bit pyr_up", ti.pyr_up, far
@@ -84,6 +85,7 @@ def describe(compiled):
         "loads": access_widths(ptx, "ld"),
         "stores": access_widths(ptx, "st"),
         "flushes subnormals": ".ftz" in ptx,
+        "skips float32": bool(re.search(r"cvt\.rn\.b?f16\.[su](32|64)", ptx)),
         "atomics": bool(re.search(r"\b(atom|red)\.", ptx)),
     }
 

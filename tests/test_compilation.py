@@ -19,6 +19,7 @@ def test_compiles_ahead_of_time(target):
     if target.startswith("sm_"):
         assert not [name for name, kernel in report.items() if kernel["flushes subnormals"]]
         assert not [name for name, kernel in report.items() if kernel["atomics"]]
+        assert not [name for name, kernel in report.items() if kernel["skips float32"]]
         dense = {name: kernel for name, kernel in report.items() if name.startswith("dense")}
         assert dense
         for name, kernel in dense.items():

@@ -1,10 +1,12 @@
+from collections import UserList, deque
+
 import numpy as np
 import pytest
 import torch
 
 import torch_imgops as ti
 
-from .support import FILTERS, POINTWISE, assert_same
+from .support import FILTERS, POINTWISE, assert_all_same, assert_same
 
 OPS = torch.ops.torch_imgops
 every_entry = pytest.mark.parametrize(
@@ -110,7 +112,7 @@ def test_int32_has_no_laplacian_pyramid():
         ([IMAGE, IMAGE.numpy()], TypeError, r"pyramid\[1\] .*torch.from_numpy"),
         ([IMAGE.long()], TypeError, r"dtype of pyramid\[0\]"),
         ([IMAGE[0]], ValueError, r"pyramid\[0\] must have at least 2 axes"),
-        ([IMAGE, HALF.half()], TypeError, r"pyramid\[1\] must be float32; got torch.float16"),
+        ([IMAGE, HALF.long()], TypeError, r"dtype of pyramid\[1\] .*got torch.int64"),
         ([HALF, IMAGE], ValueError, r"pyramid\[1\] must have shape \(1, 2\), .*got \(3, 5\)"),
         ([IMAGE, HALF, HALF], ValueError, r"pyramid\[2\] must have shape"),
         ([IMAGE, HALF[None]], ValueError, "must have shape"),
@@ -174,7 +176,8 @@ def test_pointwise_refuses(namespace, name, a, b, error, message):
         (IMAGE, IMAGE.numpy(), {}, TypeError, "other .*torch.from_numpy"),
         (IMAGE, IMAGE, {"out": IMAGE.numpy()}, TypeError, "out .*torch.from_numpy"),
         (1, IMAGE, {}, TypeError, "input must be a Tensor, got int"),
-        (IMAGE, (1, 2, 3), {}, TypeError, "other must be a Tensor or a real number, got tuple"),
+        (IMAGE, (1, 2, 3), {}, TypeError, "other .* got tuple; for a colour, .*image's dtype"),
+        (IMAGE, np.True_, {}, TypeError, r"other .* got a NumPy bool; convert it with bool\(\)"),
         (IMAGE, 2**64, {}, ValueError, "other must be from"),
         (IMAGE, 1, {"out_dtype": "uint8"}, TypeError, "out_dtype must be a torch.dtype"),
     ],
@@ -204,3 +207,70 @@ def test_numpy_scalars_count_as_numbers():
     assert_same(ti.absdiff(image, np.uint8(250)), torch.tensor([[240]], dtype=torch.uint8))
     assert_same(ti.absdiff(image, np.float32(0.5)), torch.tensor([[9.5]]))
     assert ti.pyr_up(image, (np.int64(1), np.int32(3))).shape == (1, 3)
+
+
+@pytest.mark.parametrize("kind", [UserList, deque])
+def test_any_sequence_serves_as_a_list(kind):
+    def results(kind):
+        dim = kind([0, 1])
+        return [
+            ti.pyr_up(image, kind([5, 11]), dim=dim),
+            ti.nn.PyrUp(kind([5, 11]), dim=dim)(image),
+            ti.collapse_pyramid(kind(ti.laplacian_pyramid(image, 3, dim=dim)), dim=dim),
+            ti.nn.LaplacianLoss(2, weights=kind([1, 0.5]), dim=dim)(image, image.flip(0)),
+        ]
+
+    image = torch.randn(3, 5, 2)
+    assert_all_same(results(kind), results(list))
+
+
+@pytest.mark.parametrize("out_dtype", ["uint8", torch.bool, torch.complex64])
+def test_collapse_refuses_out_dtype(out_dtype):
+    with pytest.raises(TypeError, match="collapse_pyramid: out_dtype must be"):
+        ti.collapse_pyramid([IMAGE], out_dtype=out_dtype)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "error", "message"),
+    [
+        ("PyrUp", {"size": "reflect"}, TypeError, "size must .*no border mode"),
+        ("PyrUp", {"size": 2}, TypeError, "size must be a tuple"),
+        ("PyrUp", {"size": (0, 4)}, ValueError, "size must be a positive"),
+        ("PyrUp", {"size": (4,)}, ValueError, "size must"),
+        ("PyrUp", {"rounding": None}, ValueError, "rounding must"),
+        ("PyrDown", {"rounding": "up"}, ValueError, "rounding must"),
+        ("PyrDown", {"dim": (1, 1)}, ValueError, "dim must name two different axes"),
+        ("LaplacianLoss", {"weights": (1, 2)}, ValueError, "each of the 5 levels"),
+        ("LaplacianLoss", {"levels": 0}, ValueError, "levels must"),
+        ("LaplacianLoss", {"dim": 1}, TypeError, "dim must"),
+    ],
+)
+def test_modules_refuse_when_they_are_built(name, options, error, message):
+    with pytest.raises(error, match=f"{name}: .*{message}"):
+        getattr(ti.nn, name)(**options)
+
+
+ONE_IMAGE_CALLS = {
+    "absdiff": lambda x: ti.absdiff(x, x),
+    "maximum": lambda x: ti.maximum(IMAGE, x),
+    "minimum": lambda x: ti.minimum(IMAGE, 1, out=x),
+    "pyr_up": ti.pyr_up,
+    "pyr_down": ti.reference.pyr_down,
+    "gaussian_pyramid": lambda x: ti.gaussian_pyramid(x, 1),
+    "collapse_pyramid": lambda x: ti.collapse_pyramid([x]),
+    "laplacian_loss": lambda x: ti.laplacian_loss(x, x),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", ONE_IMAGE_CALLS)
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.inference_mode])
+def test_nested_and_sparse_tensors_are_told_the_cure(name, mode):
+    with mode():
+        for image, cure in [
+            (torch.nested.nested_tensor([IMAGE, HALF]), "unbind"),
+            (torch.nested.nested_tensor([IMAGE, IMAGE[1:]], layout=torch.jagged), "unbind"),
+            (IMAGE.to_sparse_csr(), "to_dense"),
+        ]:
+            with pytest.raises(TypeError, match=f"{name}: .*must be a strided tensor.*{cure}"):
+                ONE_IMAGE_CALLS[name](image)

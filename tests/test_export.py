@@ -1,4 +1,6 @@
 import contextlib
+import warnings
+from functools import partial
 
 import onnxruntime
 import pytest
@@ -124,6 +126,7 @@ def test_onnx_gives_the_same_bits_for_every_op(dtype):
             ti.pyr_down(x),
             ti.pyr_down(x.permute(0, 2, 3, 1), dim=(1, 2), rounding="half_even"),
             ti.collapse_pyramid([x, ti.pyr_down(x)]),
+            ti.collapse_pyramid([x.float() * 99, ti.pyr_down(x)], out_dtype=torch.uint8),
             *(() if dtype == torch.int32 else ti.laplacian_pyramid(x, 2)),
             ti.pyr_up(x, (2 * height + 1, 2 * width + 1), rounding="half_even"),
             ti.pyr_up(x.permute(0, 2, 3, 1), (2 * height - 1, 2 * width), dim=(1, 2)),
@@ -175,3 +178,39 @@ def test_onnx_takes_an_exported_program(kind, bound):
 def test_fx_symbolic_trace(kind):
     model, x = kind(), torch.randn(2, 3, 9, 12)
     assert_same(torch.fx.symbolic_trace(model)(x), model(x))
+
+
+def test_fx_traces_collapse_with_promotion_and_out_dtype():
+    def edit(x):
+        band, low = ti.laplacian_pyramid(x, 2)
+        return ti.collapse_pyramid([1.5 * band, low], out_dtype=torch.uint8)
+
+    x = random((5, 8), torch.uint8)
+    assert_same(torch.fx.symbolic_trace(edit)(x), edit(x))
+
+
+JIT_CALLS = {
+    "pyr_up": lambda ops, x: ops.pyr_up(x[::2, ::2], x.shape[-2:]),
+    "pyr_up with one traced side": lambda ops, x: ops.pyr_up(x[::2, :2], (x.shape[0], 5)),
+    "pyr_down": lambda ops, x: ops.pyr_down(x, dim=(1, 0), rounding="half_even"),
+    "pointwise": lambda ops, x: [getattr(ops, n)(x, y) for n in POINTWISE for y in (x[0], 0.5)],
+    "out": lambda ops, x: ops.absdiff(x, 1, out=torch.empty_like(x, dtype=torch.float64)),
+    "gaussian": lambda _, x: ti.gaussian_pyramid(x, 3),
+    "collapse": lambda _, x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 3), out_dtype=torch.int8),
+    "loss": lambda _, x: ti.laplacian_loss(x, x.flip(0)),
+}
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("ops", [ti, ti.reference], ids=["function", "reference"])
+@pytest.mark.parametrize("call", JIT_CALLS)
+def test_a_jit_trace_serves_other_sizes(real_device, ops, call):
+    function = partial(JIT_CALLS[call], ops)
+    with warnings.catch_warnings():
+        if ops is ti:
+            warnings.simplefilter("error", torch.jit.TracerWarning)
+        example = torch.randn(5, 7, device=real_device)
+        trace = torch.jit.trace(lambda x: function(x), example, strict=False)
+    x = 50 * torch.randn(10, 12, device=real_device)
+    torch.testing.assert_close(trace(x), function(x))

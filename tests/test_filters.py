@@ -12,7 +12,14 @@ from hypothesis import strategies as st
 
 import torch_imgops as ti
 
-from .oracles import assert_is_filtered, assert_is_pyr_down, cv2_filter, filter_sum
+from .oracles import (
+    assert_is_filtered,
+    assert_is_pyr_down,
+    assert_is_pyr_up,
+    cv2_filter,
+    dense_pyr_up,
+    filter_sum,
+)
 from .support import (
     FILTERS,
     FLOATS,
@@ -242,3 +249,26 @@ def test_public_reference_gives_the_same_bits(backend, device, name, dtype):
     if name == "pyr_down" and backend != "reference":
         options = {"dim": (-1, -2)}  # the kernels take the two passes in the other order
     assert_same(getattr(ti.reference, name)(image, **options), result)
+
+
+@pytest.mark.ragged
+@pytest.mark.parametrize("shape", [(1, 2, 1), (2, 3, 2), (7, 5, 1), (4, 9, 3)], ids=str)
+@pytest.mark.parametrize("surplus", [(1, 0), (-1, 1), (1, 1)], ids=str)
+def test_a_transposed_image_keeps_the_rules_of_size_2n_plus_1(device, shape, surplus):
+    image = random(shape, torch.float32, device).transpose(0, 1).requires_grad_()
+    size = [2 * n + extra for n, extra in zip(image.shape, surplus, strict=False)]
+    result = ti.pyr_up(image, size, dim=(0, 1))
+    assert_is_pyr_up(result, image, size, dim=(0, 1))
+    upstream = torch.randn_like(result)
+    expected = torch.autograd.grad(dense_pyr_up(image, size, (0, 1)), image, upstream)
+    torch.testing.assert_close(torch.autograd.grad(result, image, upstream), expected)
+
+
+def test_lanes_run_along_memory_at_size_2n_plus_1_too():
+    """Lanes that ran across it made the same pixels, dozens of times more slowly."""
+    pytest.importorskip("triton")
+    from torch_imgops.triton_kernels.layout import Layout
+    from torch_imgops.triton_kernels.strips import Images
+
+    out, input = (Layout.of(torch.empty(n, n).T) for n in (9, 4))
+    assert Images.of((0, 1), out=out, input=input).out.pixel_stride == 1

@@ -7,7 +7,7 @@ import torch_imgops as ti
 
 from .models import Bands, Restorer, value_and_gradients
 from .oracles import assert_is_pyr_up
-from .support import assert_all_same, assert_same, leaf, random, run_python
+from .support import assert_all_same, assert_same, leaf, random
 
 pytestmark = pytest.mark.gpu
 
@@ -149,26 +149,3 @@ def test_runs_on_the_device_of_the_tensor(images):
 def test_mixed_devices_raise(images):
     with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
         ti.absdiff(images, images.cpu())
-
-
-def test_a_failing_kernel_raises(images, monkeypatch):
-    def fail(*args):
-        raise RuntimeError("no kernel")
-
-    monkeypatch.setattr("torch_imgops.triton_kernels.launch.Launch._load", fail)
-    with pytest.raises(RuntimeError, match="no kernel"):
-        ti.pyr_up(images)
-
-
-def test_without_triton_the_reference_runs_with_one_warning():
-    code = """
-import sys, warnings
-sys.modules["triton"] = None
-import torch, torch_imgops as ti
-x = torch.tensor([[7]], dtype=torch.uint16, device="cuda")
-with warnings.catch_warnings(record=True) as caught:
-    warnings.simplefilter("always")
-    print(ti.pyr_up(x).tolist(), ti.maximum(x, 9).tolist(), ti.absdiff(x, 9).tolist())
-print([str(w.message).startswith("torch_imgops cannot import Triton") for w in caught])
-"""
-    assert run_python("-c", code).splitlines() == ["[[7, 7], [7, 7]] [[9]] [[2]]", "[True]"]

@@ -20,6 +20,7 @@ from .support import (
     leaf,
     pyr_up_calls,
     random,
+    run_python,
     short,
     whole_storage,
 )
@@ -285,3 +286,15 @@ def test_changing_a_saved_operand_is_noticed():
     b.add_(1)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         result.sum().backward()
+
+
+def test_fmax_ties_follow_torch_and_not_its_version_number():
+    program = """
+import torch
+torch.__version__ = type(torch.__version__)("2.14.0a0" if torch.__version__ >= "2.14" else "2.14.1")
+import torch_imgops as ti
+for fmax in (ti.fmax, torch.fmax):
+    print(torch.func.grad(fmax)(torch.ones(()), torch.ones(())).item())
+"""
+    ours, torchs = run_python("-c", program).split()
+    assert ours == torchs

@@ -1,9 +1,4 @@
-import sys
-
 import pytest
-import torch
-
-from torch_imgops import _backend, _reference
 
 from .support import ROOT, run_python
 
@@ -29,15 +24,6 @@ import torch, torch_imgops as ti
 print(ti.pyr_up(torch.tensor([[7]], dtype=torch.uint8)).tolist())
 """
     assert run_python("-W", "error:torch_imgops", "-c", code).strip() == "[[7, 7], [7, 7]]"
-
-
-def test_a_gpu_without_triton_gets_the_reference_and_one_warning(monkeypatch, request):
-    monkeypatch.setitem(sys.modules, "triton", None)
-    _backend._for_gpu.cache_clear()
-    request.addfinalizer(_backend._for_gpu.cache_clear)
-    with pytest.warns(UserWarning, match="cannot import Triton") as caught:
-        chosen = [_backend.for_device(torch.device("cuda")) for _ in range(3)]
-    assert (chosen, len(caught)) == ([_reference] * 3, 1)
 
 
 WORKERS = """

@@ -46,6 +46,29 @@ def test_huge_strides_within_32_bit_offsets(device, shape, strides):
     assert_same(ti.maximum(dense, far), torch.maximum(dense, values))
 
 
+@pytest.mark.parametrize("shape", [(1, 2**31 + 10), (2**31 + 10, 1)], ids=str)
+def test_a_side_past_2_to_the_31_gets_64_bit_indices(monkeypatch, shape):
+    pytest.importorskip("triton")
+    from torch_imgops import triton_kernels
+
+    types = []
+    monkeypatch.setattr("torch_imgops._backend.for_device", lambda device: triton_kernels)
+    monkeypatch.setattr(
+        triton_kernels.launch.Launch, "__call__", lambda self, *_: types.append(self.variant.types)
+    )
+    ti.pyr_down(torch.ones(1, 1, dtype=torch.uint8).expand(shape))
+    assert "i64" in str(types)
+    assert "i32" not in str(types)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(1, 2**31 + 10), (2**31 + 10, 1)], ids=str)
+def test_a_side_past_2_to_the_31_with_a_small_span(shape):
+    result = ti.pyr_down(torch.full((1, 1), 7, dtype=torch.uint8, device="cuda").expand(shape))
+    assert result.numel() == 2**30 + 5
+    assert (result == 7).all()
+
+
 @pytest.mark.parametrize("channels", [1, 8])
 def test_more_than_65535_images(real_device, channels):
     images = random((70_001, 2, 3, channels), torch.uint8, real_device)

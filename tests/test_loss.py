@@ -183,6 +183,17 @@ def test_backward_may_be_mapped_or_given_a_tangent(real_device):
         assert_same(torch.stack(torch.autograd.forward_ad.unpack_dual(result)), expected)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32, torch.float64], ids=short)
+def test_a_tangent_has_the_dtype_of_the_loss(real_device, dtype):
+    input, target, tangent = random((3, 5, 6), dtype, real_device)
+    loss = partial(ti.laplacian_loss, target=target, levels=3)
+    value, slope = torch.func.jvp(loss, (input,), (tangent,))
+    assert value.dtype == slope.dtype == torch.promote_types(dtype, torch.float32)
+    with torch.autograd.forward_ad.dual_level():
+        dual = loss(torch.autograd.forward_ad.make_dual(input, tangent))
+        assert_same(torch.autograd.forward_ad.unpack_dual(dual).tangent, slope)
+
+
 def test_saves_one_byte_for_each_element_of_each_band(real_device):
     saved = []
     input, target = torch.randn(2, 8, 16, device=real_device)

@@ -4,12 +4,13 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.utils._pytree import tree_map_only
 
 import torch_imgops as ti
 from torch_imgops._rules.overlap import check_overlap
 
 from .oracles import TORCH_TWINS
-from .support import POINTWISE, assert_same, random
+from .support import POINTWISE, assert_same, random, short
 
 
 @pytest.mark.parametrize("name", POINTWISE)
@@ -50,6 +51,52 @@ def test_autograd_notices_an_overwritten_tensor(device):
     ti.maximum(saved, 2, out=saved)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         loss.backward()
+
+
+class Wrapped(torch.Tensor):
+    """A wrapper subclass, which has a version counter apart from that of the tensor inside."""
+
+    def __new__(cls, inner):
+        self = cls._make_wrapper_subclass(cls, inner.shape, dtype=inner.dtype, device=inner.device)
+        self.inner = inner
+        return self
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, args, options=None):
+        result = op(*tree_map_only(cls, lambda x: x.inner, args), **(options or {}))
+        return tree_map_only(torch.Tensor, cls, result)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_autograd_notices_an_overwritten_wrapper(real_device, mode):
+    weight, saved = (Wrapped(torch.ones(3, device=real_device)) for _ in range(2))
+    loss = (weight.requires_grad_() * saved).sum()
+    with mode():
+        assert ti.maximum(saved, 2, out=saved).inner.tolist() == [2, 2, 2]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.float32], ids=short)
+@pytest.mark.parametrize("name", ["absdiff", "maximum"])
+def test_out_may_be_an_input_under_another_shape(device, name, dtype):
+    op, other = getattr(ti, name), random((1, 1, 5), dtype, device)
+    for view in (lambda x: x[0, 0], lambda x: x[:1].transpose(0, 1)):
+        for arrange in (lambda x: (x, other), lambda x: (other, x)):
+            total = random((2, 1, 5), dtype, device)
+            operands = arrange(view(total))
+            expected = op(*operands)
+            assert_same(op(*operands, out=total[:1]), expected)
+
+
+@pytest.mark.parametrize("name", POINTWISE)
+def test_out_and_inputs_may_be_lazily_negated(real_device, name):
+    a, b = torch.randn(2, 5, device=real_device)
+    op, twin, number = getattr(ti, name), TORCH_TWINS[name], torch.complex(a, a)
+    negated = number.conj().imag
+    assert_same(op(negated, b, out=torch.empty_like(a)), twin(-a, b))
+    assert_same(op(negated, b, out=negated), twin(-a, b))
+    assert_same(number, torch.complex(a, -twin(-a, b)))
 
 
 REFUSED = {

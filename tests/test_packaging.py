@@ -1,5 +1,6 @@
 """Each way to install gives one top-level package that runs away from the checkout."""
 
+import re
 import shutil
 import subprocess
 
@@ -36,6 +37,10 @@ def check_install(requirement, tmp_path):
     assert [p.name for p in site.iterdir() if p.suffix != ".dist-info"] == ["torch_imgops"]
     assert (site / "torch_imgops" / "py.typed").exists()
     assert (site / "torch_imgops" / "triton_kernels" / "pyramid.py").exists()
+    (metadata,) = site.glob("*.dist-info/METADATA")
+    required = re.findall(r"^Requires-Dist: (.*)", metadata.read_text("utf-8"), re.MULTILINE)
+    # Above all no Triton, which would replace that of a ROCm or XPU torch.
+    assert [line for line in required if "extra ==" not in line] == ["torch>=2.9"]
     environment = {"PYTHONPATH": str(site), "TRITON_INTERPRET": "0" if HAS_GPU else "1"}
     printed = run_python("-c", CHECK, cwd=tmp_path, **environment)
     assert printed.splitlines() == [str(site / "torch_imgops" / "__init__.py"), "[[7, 7], [7, 7]]"]
@@ -45,6 +50,8 @@ def test_wheel_built_from_the_sdist(source, tmp_path):
     run_python("-m", "build", "--no-isolation", "--outdir", tmp_path / "dist", cwd=source)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     check_install(wheel, tmp_path)
+    alone = {"PYTHONPATH": str(tmp_path / "site"), "TORCH_IMGOPS_BACKEND": "reference"}
+    assert "All checks passed" in run_python("-m", "torch_imgops", cwd=tmp_path, **alone)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -159,6 +159,21 @@ def test_floats_equal_torch(device, name, first):
         assert_same(getattr(ti, name)(a, b), TORCH_TWINS[name](a.to(dtype), b.to(dtype)))
 
 
+@pytest.mark.parametrize("dtype", [torch.int32, torch.uint32, torch.int64, torch.uint64], ids=short)
+def test_integers_reach_bfloat16_through_float32(device, dtype):
+    """As in torch. This value lies just under a tie, onto which float32 rounds it."""
+    value, expected = 1858076646, torch.tensor([1862270976], dtype=torch.bfloat16)
+    a, zero = (
+        torch.tensor([value], dtype=dtype, device=device),
+        torch.zeros_like(expected).to(device),
+    )
+    assert_same(ti.absdiff(a, zero), expected)
+    assert_same(ti.maximum(zero, a), expected)
+    assert_same(ti.absdiff(a, 0, out_dtype=torch.bfloat16), expected)
+    tie = expected.to(device).requires_grad_()
+    assert torch.autograd.grad(ti.maximum(tie, value), tie)[0].item() == 0.5
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=short)
 def test_float_absdiff_has_no_negative_zero(device, dtype):
     result = ti.absdiff(*all_pairs(dtype, dtype, device))

@@ -1,5 +1,6 @@
 """gaussian_pyramid, laplacian_pyramid and collapse_pyramid."""
 
+import math
 from functools import partial
 
 import pytest
@@ -11,9 +12,10 @@ from torch.autograd import gradcheck, gradgradcheck
 
 import torch_imgops as ti
 
-from .oracles import bands_by, cv2_filter
+from .oracles import bands_by, cv2_filter, dense_collapse_pyramid
 from .support import (
     FLOATS,
+    INTEGERS,
     assert_all_same,
     assert_is_dense_in_the_order_of,
     assert_same,
@@ -87,6 +89,65 @@ def test_collapse_saturates_and_reads_levels_in_any_layouts(device, dtype, call,
     result = ti.collapse_pyramid((band, coarse), dim=dim)
     assert_same(result, (band.cpu().long() + up.long()).clamp(*limits(dtype)).to(dtype))
     assert_is_dense_in_the_order_of(result, band)
+
+
+@pytest.mark.parametrize(
+    ("dtypes", "promoted"),
+    [
+        ((torch.bfloat16, torch.float32, torch.float32), torch.float32),
+        ((torch.float16, torch.float16, torch.bfloat16), torch.float32),
+        ((torch.int32, torch.float16, torch.uint16), torch.float16),
+        ((torch.uint8, torch.int8, torch.uint8), torch.int16),
+        ((torch.int16, torch.uint16, torch.uint8), torch.int32),
+        ((torch.uint8, torch.uint8, torch.uint16), torch.uint16),
+    ],
+    ids=str,
+)
+def test_collapse_promotes_its_levels(real_device, dtypes, promoted):
+    # Flat levels are upsampled exactly, and their sum is too large for int8 and uint8.
+    pairs = zip([(5, 8), (3, 4), (2, 2)], dtypes, strict=True)
+    levels = [torch.full(shape, 100, dtype=dtype, device=real_device) for shape, dtype in pairs]
+    assert_same(ti.collapse_pyramid(levels), torch.full((5, 8), 300, dtype=promoted))
+
+
+def test_a_band_may_be_convolved_under_autocast(real_device):
+    convolve = torch.nn.Conv2d(3, 3, 1).to(real_device)
+    band, *rest = ti.laplacian_pyramid(torch.randn(1, 3, 9, 12, device=real_device), 3)
+    with torch.autocast(real_device.type, torch.bfloat16):
+        band = convolve(band)
+        image = ti.collapse_pyramid([band, *rest])
+    torch.testing.assert_close(image, dense_collapse_pyramid([band.float(), *rest]))
+    assert_same(torch.autograd.grad(image.sum(), band)[0], torch.ones_like(band))
+
+
+@pytest.mark.parametrize("dtype", [torch.int16, torch.int32, *FLOATS], ids=short)
+def test_collapse_rounds_and_saturates_into_every_integer_dtype(real_device, dtype):
+    def exact(value, low, high):
+        return 0 if math.isnan(value) else round(min(max(value, low), high))
+
+    edges = [2.0**bits + step for bits in (7, 8, 15, 16, 31, 32, 63, 64) for step in (-1, -0.5, 0)]
+    values = [0.5, 1.5, 2.5, 0.75, 1e30, math.inf, math.nan, *edges]
+    values = torch.tensor([values, [-x for x in values]], dtype=torch.float64)
+    if not dtype.is_floating_point:
+        values = values.nan_to_num().clamp(*limits(dtype))
+    level = values.to(real_device, dtype)
+    for out_dtype in INTEGERS:
+        result = ti.collapse_pyramid([level], out_dtype=out_dtype)
+        assert result.dtype == out_dtype
+        assert result.tolist() == [
+            [exact(x, *limits(out_dtype)) for x in r] for r in level.tolist()
+        ]
+
+
+def test_collapse_keeps_order_and_gradients_with_out_dtype(real_device):
+    image = random((5, 8, 3), torch.uint8, real_device).permute(2, 0, 1)
+    levels = [leaf(level) for level in ti.laplacian_pyramid(image.float(), 3)]
+    result = ti.collapse_pyramid(levels, out_dtype=torch.uint8)
+    assert_same(result, image)
+    assert_is_dense_in_the_order_of(result, image)
+    result = ti.collapse_pyramid(levels, out_dtype=torch.float64)
+    assert result.dtype == torch.float64
+    assert_same(torch.autograd.grad(result.sum(), levels[0])[0], torch.ones_like(levels[0]))
 
 
 def test_sides_stay_at_one(real_device):

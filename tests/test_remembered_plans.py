@@ -3,6 +3,7 @@
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 import torch
 
@@ -20,6 +21,16 @@ def test_new_data_and_new_floats_reuse_one_plan(device, monkeypatch):
     results = [ti.absdiff(x, number) for x, number in inputs]
     for result, (x, number) in zip(results, inputs, strict=True):
         assert_same(result, (x - number).abs())
+
+
+def test_a_subclass_of_float_is_planned_as_a_float(device, monkeypatch, request):
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    x = torch.tensor([10], dtype=torch.uint8, device=device)
+    for default in (torch.float32, torch.float64):
+        torch.set_default_dtype(default)
+        assert_same(ti.absdiff(x, np.float64(1.5)), torch.tensor([8.5]))
+    monkeypatch.setattr(_backend, "for_device", lambda device: pytest.fail("planned again"))
+    assert ti.absdiff(x, np.float64(2.5)).item() == 7.5
 
 
 def test_numbers_that_compare_equal_keep_their_own_dtypes(device, request):

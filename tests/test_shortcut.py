@@ -70,9 +70,3 @@ def test_lazy_negation_and_zeros_are_resolved(x):
 def test_no_graph_is_recorded_below_autograd(x):
     with torch._C._AutoDispatchBelowAutograd():
         assert not ti.pyr_down(leaf(x)).requires_grad
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
-def test_the_jit_tracer_sees_the_op(x):
-    assert_same(torch.jit.trace(ti.pyr_down, x)(-x), ti.pyr_down(-x))

@@ -1,4 +1,4 @@
-"""What users' programs and saved files depend on. Add to these tables; never change an entry."""
+"""What users' programs and saved files depend on. Add to these tables; never take away."""
 
 import inspect
 import operator
@@ -22,7 +22,7 @@ SIGNATURES = {
     **OPS,
     "gaussian_pyramid": "(input, levels, *, dim=(-2, -1))",
     "laplacian_pyramid": "(input, levels, *, dim=(-2, -1))",
-    "collapse_pyramid": "(pyramid, *, dim=(-2, -1))",
+    "collapse_pyramid": "(pyramid, *, dim=(-2, -1), out_dtype=None)",
     "laplacian_loss": "(input, target, levels=5, *, weights=None, dim=(-2, -1))",
     **{f"reference.{name}": signature for name, signature in OPS.items()},
     "nn.PyrUp": f"(size=None, {FILTER_OPTIONS})",

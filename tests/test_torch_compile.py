@@ -1,5 +1,6 @@
 import math
 import re
+import shutil
 
 import pytest
 import torch
@@ -14,11 +15,13 @@ from .support import (
     FLOATS,
     POINTWISE,
     PYRAMID_INTEGERS,
+    ROOT,
     assert_all_same,
     assert_same,
     leaf,
     limits,
     random,
+    run_python,
     short,
 )
 
@@ -170,6 +173,39 @@ def test_operands_are_still_rounded_to_16_bits(real_device, dtype):
     assert_all_same(actual, with_gradients(function))
 
 
+def test_wide_integers_still_reach_bfloat16_through_float32(real_device):
+    compiled = torch.compile(ti.absdiff, fullgraph=True)
+    a = torch.tensor([1858076646, 0], dtype=torch.int32, device=real_device)
+    assert compiled(a, a.flip(0), out_dtype=torch.bfloat16).tolist() == [1862270976] * 2
+
+
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+def test_compiled_autograd_of_an_eager_forward_pass(real_device, kind):
+    model, counter = kind().to(real_device), CompileCounterWithBackend("inductor")
+    x = leaf(torch.randn(2, 3, 9, 12, device=real_device))
+    loss = model(x).square().sum()
+    with torch._dynamo.compiled_autograd._enable(torch.compile(backend=counter, fullgraph=True)):
+        loss.backward()
+    assert counter.frame_count == 1
+    expected = value_and_gradients(kind(TWINS).to(real_device), x)[1:]
+    torch.testing.assert_close([x.grad, *(p.grad for p in model.parameters())], list(expected))
+
+
+def test_the_disk_cache_serves_the_same_code_but_not_an_upgrade(tmp_path):
+    program = """
+import torch, torch_imgops
+compiled = torch.compile(lambda x: torch.ops.torch_imgops.absdiff(x, x + 3), fullgraph=True)
+print(compiled(torch.ones(1)).item(), torch._dynamo.utils.counters["inductor"]["fxgraph_cache_hit"])
+"""
+    shutil.copytree(ROOT / "torch_imgops", tmp_path / "torch_imgops")
+    cache = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")}
+    printed = [run_python("-c", program, cwd=tmp_path, **cache).split() for _ in range(2)]
+    formulas = tmp_path / "torch_imgops" / "_reference" / "formulas.py"
+    formulas.write_text(formulas.read_text().replace(").abs(), result)", ").square(), result)"))
+    printed.append(run_python("-c", program, cwd=tmp_path, **cache).split())
+    assert printed == [["3.0", "0"], ["3.0", "1"], ["9.0", "0"]]
+
+
 def test_the_number_of_levels_may_change_between_calls():
     compiled = torch.compile(ti.laplacian_pyramid, fullgraph=True, backend="aot_eager")
     x = torch.randn(9, 7)
@@ -213,8 +249,10 @@ def test_the_loss_stays_fused(real_device):
 
 def test_integer_pyramids(real_device):
     def round_trip(x):
-        return ti.collapse_pyramid(ti.laplacian_pyramid(x, 5)), ti.gaussian_pyramid(x, 2)[1]
+        band, *rest = ti.laplacian_pyramid(x, 5)
+        narrow = ti.collapse_pyramid([band.float(), *rest], out_dtype=torch.uint8)
+        return ti.collapse_pyramid([band, *rest]), ti.gaussian_pyramid(x, 2)[1], narrow
 
     image = random((3, 5, 8), torch.uint8, real_device)
-    whole, half = torch.compile(round_trip, fullgraph=True)(image)
-    assert_all_same([whole, half], [image.short(), ti.pyr_down(image)])
+    results = torch.compile(round_trip, fullgraph=True)(image)
+    assert_all_same(results, (image.short(), ti.pyr_down(image), round_trip(image)[2]))

@@ -116,23 +116,32 @@ def test_other_entries_pass_through(name, transform):
 
 
 def pil_photo(mode):
-    photo = PIL.Image.fromarray(skimage.data.astronaut()[100:113, 200:218])
-    if mode in ("I;16", "I", "F"):
-        grey = np.array(
-            photo.convert("L"), {"I;16": np.uint16, "I": np.int32, "F": np.float32}[mode]
-        )
-        return PIL.Image.fromarray(grey * 250)
-    return photo.convert(mode)
+    return PIL.Image.fromarray(skimage.data.astronaut()[100:113, 200:218]).convert(mode)
 
 
-@pytest.mark.parametrize("mode", ["L", "LA", "RGB", "RGBA", "CMYK", "YCbCr", "I;16", "I", "F"])
-def test_pil_images_are_filtered(name, transform, mode):
-    image = pil_photo(mode)
-    before = torch.from_numpy(np.array(image))
+def pixels_of(image):
+    """As Pillow shows them to users, whatever bytes it keeps."""
+    rows = [[image.getpixel((x, y)) for x in range(image.width)] for y in range(image.height)]
+    return torch.tensor(rows, dtype=torch.float32 if image.mode == "F" else torch.int32)
+
+
+@pytest.mark.parametrize("mode", sorted({*PIL.Image.MODES} - {"1", "P", "PA"}))
+def test_every_other_pil_mode_is_filtered(name, transform, mode):
+    image = PIL.Image.new(mode, SIZE[::-1])
+    values = torch.randint(65536 if mode[0] in "IF" else 256, (*SIZE, len(image.getbands())))
+    for y, x in np.ndindex(SIZE):
+        image.putpixel((x, y), tuple(values[y, x].tolist()))
+    before = pixels_of(image)
     result = transform(image)
     assert (result.mode, result.size) == (mode, NEW_SIZES[name][::-1])
-    assert_is_filtered(name, torch.from_numpy(np.array(result)), before, dim=(0, 1))
-    assert_same(torch.from_numpy(np.array(image)), before)
+    assert_is_filtered(name, pixels_of(result), before, dim=(0, 1))
+    assert_same(pixels_of(image), before)
+
+
+def test_lab_colours_either_side_of_grey_average_to_grey():
+    image = PIL.Image.new("LAB", (2, 1), (128, 130, 128))
+    image.putpixel((1, 0), (128, 126, 128))
+    assert PyrDown()(image).getpixel((0, 0)) == (128, 128, 128)
 
 
 @pytest.mark.parametrize("mode", ["1", "P", "PA"])

@@ -98,5 +98,6 @@ def _has_tangent(x: Tensor) -> bool:
     return (
         x.is_floating_point()
         and x.layout == torch.strided
+        and not x.is_nested
         and unpack_dual(x, _LEVEL)[1] is not None
     )

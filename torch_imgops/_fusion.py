@@ -18,6 +18,8 @@ _FUSIBLE = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, *dt
 
 
 def _is_fusible(result: Tensor, compute: torch.dtype, *operands: Any) -> bool:
+    if result.dtype == torch.bfloat16 and compute in (torch.int32, torch.int64):
+        return False  # Triton would round the integer once, where torch goes through float32
     on_device = all(x.device == result.device for x in operands if isinstance(x, Tensor))
     return on_device and result.dtype in _FUSIBLE and all(_suits(x, compute) for x in operands)
 

@@ -19,12 +19,13 @@ _DTENSOR = "torch.distributed.tensor"
 
 def register_sharding_if_needed() -> None:
     """DTensor takes a second to import, so the rules wait until the program has done that."""
-    if _DTENSOR in sys.modules and f"{__package__}._sharding" not in sys.modules:
+    if _DTENSOR in sys.modules:
+        # This also waits for a thread that has begun the import but not yet registered the rules.
         importlib.import_module("._sharding", __package__)
 
 
 def is_dtensor(x: Tensor) -> bool:
-    return _DTENSOR in sys.modules and isinstance(x, sys.modules[_DTENSOR].DTensor)
+    return _DTENSOR in sys.modules and isinstance(x, importlib.import_module(_DTENSOR).DTensor)
 
 
 def is_exporting_to_onnx() -> bool:

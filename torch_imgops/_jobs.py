@@ -28,6 +28,10 @@ class Job(NamedTuple):
     fill: Fill
 
 
+class BackendChangedError(Exception):
+    """A fill's back end proved unusable and was replaced. The call's arguments are as they were."""
+
+
 _remembered: dict[tuple[Any, ...], tuple[list[Callable[[], Tensor]], Fill]] = {}
 
 
@@ -40,18 +44,22 @@ def run_remembering(plan: Callable[..., Job], *args: Any, **options: Any) -> Any
     key = (plan, *map(_signature, args))
     if options:
         key += (*options, *map(_signature, options.values()))
-    if known := _remembered.get(key):
-        allocators, fill = known
-        if len(allocators) != 1:
-            return _finish([allocate() for allocate in allocators], fill, args)
-        result = allocators[0]()
-        fill((result,), args)
-        return result
-    job = plan(*args, **options)
-    if len(_remembered) >= _CAPACITY:
-        _remembered.clear()  # one step, so threads need no lock
-    _remembered[key] = list(map(allocator_like, job.results)), job.fill
-    return _finish(*job, args)
+    try:
+        if known := _remembered.get(key):
+            allocators, fill = known
+            if len(allocators) != 1:
+                return _finish([allocate() for allocate in allocators], fill, args)
+            result = allocators[0]()
+            fill((result,), args)
+            return result
+        job = plan(*args, **options)
+        if len(_remembered) >= _CAPACITY:
+            _remembered.clear()  # one step, so threads need no lock
+        _remembered[key] = list(map(allocator_like, job.results)), job.fill
+        return _finish(*job, args)
+    except BackendChangedError:
+        _remembered.clear()
+    return run(plan, *args, **options)
 
 
 def _signature(value: Any) -> Any:

@@ -63,5 +63,7 @@ def unfused_loss(
     axes, dtype = loss.check(input, target, dim)
     bands = laplacian(input.to(dtype) - target.to(dtype), len(weights), axes, dtype)
     # Not `mean`, which torch 2.9 gets wrong for a DTensor of uneven shards.
-    first, *rest = (w * x.abs().sum() / x.numel() for w, x in zip(weights, bands, strict=True))
-    return sum(rest, first)
+    # Not 0-d either, or its product with a Python number would get a float64 tangent.
+    pairs = zip(weights, bands, strict=True)
+    first, *rest = (w * x.abs().sum()[None] / x.numel() for w, x in pairs)
+    return sum(rest, first).sum()

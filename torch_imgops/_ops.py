@@ -16,8 +16,10 @@ from . import (
     _jobs,
     _levels,
     _onnx,
+    _out,
     _planning,
 )
+from ._compile_cache import keyed_by_source
 from ._rules import loss, pointwise, pyramid
 from ._torch_private import call_below_autograd, decompose_when_compiled, only_the_device_is_left
 
@@ -51,8 +53,10 @@ def _register(
     _library.impl(name, autograd_kernel, "Autograd", with_keyset=True)
     _library.impl(name, run, "CPU")
     _library.impl(name, run, "CUDA")
-    _library.impl(name, partial(_jobs.run, plan), "CompositeExplicitAutograd")
-    torch.library.register_fake(op, fake, lib=_library)
+    # Nested tensors get a kernel only so that the rules can refuse them in plain words.
+    for key in ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorCUDA"):
+        _library.impl(name, partial(_jobs.run, plan), key)
+    torch.library.register_fake(op, keyed_by_source(fake), lib=_library)
     _interception.kernels["autograd"][op] = partial(autograd, run)
     _interception.kernels["device"][op] = run
     if vmap:
@@ -92,6 +96,9 @@ def _register_pointwise(name: str) -> None:
             autograd=partial(_autograd.write_out, name),
             onnx=partial(_onnx.pointwise_out, name),
         )
+        writing = getattr(getattr(ops, f"_{name}_out"), overload[1:] or "default")
+        _library.impl(writing, partial(_out.count_version, writing), "ADInplaceOrView")
+        _library.impl(writing, partial(_out.resolve_negation, writing), "Negative")
 
 
 for _name in pointwise.POINTWISE_OPS:

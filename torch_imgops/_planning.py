@@ -40,9 +40,15 @@ def pointwise_out(
 
     def claim_and_fill(_: Sequence[Tensor], args: Sequence[Any]) -> None:
         _claim(name, *args)
-        fill(args[2:], args[:2])
+        fill(args[2:], [_or_out(x, args[2]) for x in args[:2]])
 
     return Job((), claim_and_fill)
+
+
+def _or_out(operand: Any, out: Tensor) -> Any:
+    """``out``, if the operand is ``out`` under another shape, which torch takes for an overlap."""
+    is_alike = isinstance(operand, Tensor) and operand is not out and operand.dtype == out.dtype
+    return out if is_alike and operand.data_ptr() == out.data_ptr() else operand
 
 
 def _claim(name: str, input: Tensor, other: Tensor | float, out: Tensor) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from . import _levels
+from . import _jit_trace, _levels
 from ._interception import call
 from ._ops import ops
+from ._reference.formulas import convert
 from ._rules import arguments, dtypes
 from ._rules.pyramid import check_next_level, image_axes
 
@@ -38,6 +39,9 @@ def pyr_up(
         tensor([[ 16,  32,  64,  96, 120, 128],
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
+    if size is not None and _jit_trace.has_traced_side(size):
+        _, dim = arguments.pyramid("pyr_up", input, None, dim, rounding)
+        return _jit_trace.pyr_up(input, size, dim, rounding)
     size, dim = arguments.pyramid("pyr_up", input, size, dim, rounding)
     result: Tensor = call(ops.pyr_up.default, input, size, dim=dim, rounding=rounding)
     return result
@@ -64,22 +68,33 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
     return result
 
 
-# These checks read shapes and dtypes, so torch.fx must record them as calls.
+# These read shapes and dtypes, so torch.fx must record them as calls, and a pickled trace holds
+# them by name. torch.jit.trace would warn at each look at a shape; the ops check shapes anyway.
 @torch.fx.wrap
 def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
     """Return the dtype of the levels that ``op`` makes."""
     dtype = dtypes.laplacian(input.dtype) if op == "laplacian_pyramid" else input.dtype
     dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
-    image_axes(op, input, dim)
+    if not _jit_trace.is_tracing():
+        image_axes(op, input, dim)
     return dtype
 
 
 @torch.fx.wrap
-def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> None:
-    dtypes.check_tensor(op, "pyramid[0]", pyramid[0], dtypes.PYRAMID)
-    axes = image_axes(op, pyramid[0], dim, "pyramid[0]")
-    for i in range(1, len(pyramid)):
-        check_next_level(op, f"pyramid[{i}]", pyramid[i], pyramid[i - 1], axes)
+def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> torch.dtype:
+    """Return the dtype that the levels promote to."""
+    for i, level in enumerate(pyramid):
+        dtypes.check_tensor(op, f"pyramid[{i}]", level, dtypes.PYRAMID)
+    if not _jit_trace.is_tracing():
+        axes = image_axes(op, pyramid[0], dim, "pyramid[0]")
+        for i in range(1, len(pyramid)):
+            check_next_level(op, f"pyramid[{i}]", pyramid[i], pyramid[i - 1], axes)
+    return dtypes.of_sum([level.dtype for level in pyramid])
+
+
+@torch.fx.wrap
+def _converted(image: Tensor, out_dtype: torch.dtype | None) -> Tensor:
+    return image if out_dtype is None else convert(image, out_dtype)
 
 
 def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
@@ -122,25 +137,38 @@ def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -
     return _levels.laplacian(input, levels, dim, _check_image(op, input, dim))
 
 
-def collapse_pyramid(pyramid: Sequence[Tensor], *, dim: Sequence[int] = (-2, -1)) -> Tensor:
+def collapse_pyramid(
+    pyramid: Sequence[Tensor],
+    *,
+    dim: Sequence[int] = (-2, -1),
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
     """The inverse of `laplacian_pyramid`: from the last level on, upsample and add the band.
 
-    The result has the levels' dtype. Integer sums saturate at each level.
+    The levels are promoted to one dtype, as in a sum of them, and the work is done in that dtype.
+    Integer sums saturate at each level.
 
     Args:
-        pyramid: levels of one dtype, finest first, each the shape of `pyr_down` of the one before.
+        pyramid: the levels, finest first, each the shape of `pyr_down` of the one before.
         dim: the row and column axes.
+        out_dtype: an integer or float dtype to convert the result to. For an integer one, values
+            are rounded to nearest, ties to even, and saturated, and NaN gives 0.
 
     Example:
-        >>> image = torch.tensor([[0, 255, 0]], dtype=torch.uint8)
-        >>> collapse_pyramid(laplacian_pyramid(image, 3))
-        tensor([[  0, 255,   0]], dtype=torch.int16)
+        >>> band, low = laplacian_pyramid(torch.tensor([[0, 200, 0]], dtype=torch.uint8), 2)
+        >>> collapse_pyramid([band, low])
+        tensor([[  0, 200,   0]], dtype=torch.int16)
+        >>> collapse_pyramid([1.75 * band, low], out_dtype=torch.uint8)
+        tensor([[  0, 255,   0]], dtype=torch.uint8)
     """
     op = "collapse_pyramid"
-    arguments.list_of_levels(op, pyramid)
-    dim = arguments.integers(op, "dim", dim)
-    _check_levels(op, pyramid, dim)
-    return _levels.collapse(pyramid, dim)
+    pyramid, dim = arguments.list_of_levels(op, pyramid), arguments.integers(op, "dim", dim)
+    arguments.optional_dtype(op, out_dtype)
+    if isinstance(out_dtype, torch.dtype):
+        dtypes.check(op, "out_dtype", out_dtype, dtypes.NUMBERS)
+    dtype = _check_levels(op, pyramid, dim)
+    image = _levels.collapse([level.to(dtype) for level in pyramid], dim)
+    return image if out_dtype is None else _converted(image, out_dtype)
 
 
 def laplacian_loss(

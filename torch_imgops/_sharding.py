@@ -12,7 +12,7 @@ from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
 from ._rules.pointwise import POINTWISE_OPS
-from ._torch_private import Operator, key_sharding_by_every_argument
+from ._torch_private import Operator, dtensor_dispatches_in_python, key_sharding_by_every_argument
 
 Choices = list[tuple[list[Placement], list[Placement]]]
 
@@ -78,6 +78,6 @@ def _with_hashable_dim(kind: Any, op: Operator, types: Any, args: Any, options: 
     return kind.__torch_dispatch__(op, types, args, options)
 
 
-if torch.__version__ < "2.10":  # its cache of placements cannot hash a list
+if dtensor_dispatches_in_python():  # where its cache of placements cannot hash a list
     for _op in (_ops.pyr_up.default, _ops.pyr_down.default):
         torch.library.register_torch_dispatch(_op, DTensor, _with_hashable_dim)

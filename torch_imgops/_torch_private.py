@@ -1,5 +1,6 @@
 """Every private torch name that the package relies on. tests/test_torch_private.py pins them."""
 
+import sys
 from collections.abc import Callable
 from functools import partial, reduce
 from operator import or_
@@ -25,6 +26,11 @@ def is_in_forward_mode() -> bool:
 def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
     with torch._C._AutoDispatchBelowAutograd():
         return op(*args, **options)
+
+
+def call_below_version_counting(op: Operator, *args: Any) -> Any:
+    with torch._C._AutoDispatchBelowADInplaceOrView():
+        return op(*args)
 
 
 _PLAIN_KEYS = {
@@ -97,6 +103,8 @@ class GraphNode(_SingleLevelFunction):
     """
 
     save: Callable[..., None]
+    # Compiled autograd asks every node for this, and torch gives it to public Functions only.
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @classmethod
     def record(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
@@ -142,6 +150,20 @@ def decompose_when_compiled(
         return mode.__torch_dispatch__(op, types, args, options)
 
     torch.library.register_torch_dispatch(op, FunctionalTensorMode, rule, lib=library)
+
+
+def add_to_compile_cache_key(name: str, key: str) -> None:
+    """Inductor's settings are part of every key, and this one is meant for a library's own."""
+    config: Any = sys.modules.get("torch._inductor.config")
+    if config and (keys := config.unsafe_marked_cacheable_functions).get(name) != key:
+        config.unsafe_marked_cacheable_functions = {**keys, name: key}
+
+
+def dtensor_dispatches_in_python() -> bool:
+    """As in torch 2.9. A pre-release's version number does not tell."""
+    from torch.distributed.tensor import DTensor
+
+    return hasattr(DTensor._op_dispatcher, "dispatch")
 
 
 def key_sharding_by_every_argument(op: Operator) -> None:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _pyramid
+from ._rules import arguments as _arguments
 
 __all__ = ["LaplacianLoss", "PyrDown", "PyrUp"]
 
@@ -31,6 +32,7 @@ class PyrUp(torch.nn.Module):
         rounding: str = "half_up",
     ) -> None:
         super().__init__()
+        _arguments.module_options("PyrUp", size, dim, rounding)
         self.size = size
         self.dim = dim
         self.rounding = rounding
@@ -53,6 +55,7 @@ class PyrDown(torch.nn.Module):
 
     def __init__(self, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> None:
         super().__init__()
+        _arguments.module_options("PyrDown", None, dim, rounding)
         self.dim = dim
         self.rounding = rounding
 
@@ -82,6 +85,8 @@ class LaplacianLoss(torch.nn.Module):
         dim: Sequence[int] = (-2, -1),
     ) -> None:
         super().__init__()
+        _arguments.weights("LaplacianLoss", weights, _arguments.levels("LaplacianLoss", levels))
+        _arguments.module_options("LaplacianLoss", None, dim)
         self.levels = levels
         self.weights = weights
         self.dim = dim

@@ -22,6 +22,11 @@ __all__ = ["PyrDown", "PyrUp"]
 _LABEL_MODES = ("1", "P", "PA")
 
 
+def _offset_chroma(values: Any, image: PIL.Image.Image) -> Any:
+    """LAB's a and b are signed bytes. Flipping their top bit puts them in order, and back."""
+    return values ^ np.array([0, 128, 128], np.uint8) if image.mode == "LAB" else values
+
+
 class _Resampling(v2.Transform, ABC):  # type: ignore[misc]
     """Pixel i of the smaller image is pixel 2i of the larger, at odd sizes too."""
 
@@ -64,12 +69,15 @@ class _Resampling(v2.Transform, ABC):  # type: ignore[misc]
         return inpt
 
     def _transform_pil(self, image: PIL.Image.Image) -> PIL.Image.Image:
-        planes = torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
+        stored = np.atleast_3d(np.array(image))
+        values = _offset_chroma(stored.astype(stored.dtype.newbyteorder("="), copy=False), image)
+        planes = torch.from_numpy(values).permute(2, 0, 1)
         planes = self._labels(planes) if image.mode in _LABEL_MODES else self._pixels(planes)
+        values = _offset_chroma(planes.permute(1, 2, 0).numpy(), image)
         # This gives an image of the new size with the same mode, palette and info.
         result = image.resize((planes.shape[2], planes.shape[1]), PIL.Image.Resampling.NEAREST)
         raw_mode = "1;8" if image.mode == "1" else image.mode
-        result.frombytes(planes.permute(1, 2, 0).numpy().tobytes(), "raw", raw_mode)
+        result.frombytes(values.astype(stored.dtype, copy=False).tobytes(), "raw", raw_mode)
         return result
 
 

@@ -13,6 +13,10 @@ def _to_float32(value: tl.tensor) -> tl.tensor:
     # where it overflows.
     if value.dtype.is_bf16():
         value = (value.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
+    elif value.dtype.is_int():
+        # torch rounds an integer to float32 and then to 16 bits. The addition keeps MLIR from
+        # merging those two roundings into one, and LLVM drops it afterwards.
+        value = value.to(tl.float32) + 0.0
     return value.to(tl.float32)
 
 
@@ -40,7 +44,7 @@ def promote(value: tl.tensor, COMPUTE: tl.constexpr, IS_NUMBER: tl.constexpr) ->
 def saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
     """Clamp to an integer OUT's range, or round to a float OUT as torch does: through float32."""
     if OUT.is_floating():
-        value = value.to(tl.float64 if OUT.is_fp64() else tl.float32)
+        value = value.to(tl.float64) if OUT.is_fp64() else _to_float32(value)
     else:
         if value.dtype.get_int_max_value() > OUT.get_int_max_value():
             value = tl.minimum(value, tl.full((1,), OUT.get_int_max_value(), value.dtype))

@@ -5,8 +5,8 @@ crops would keep compiling. Here a plan states which facts the compiler may use,
 alone tell one compiled variant from another.
 """
 
-import functools
 import struct
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,6 +18,9 @@ from triton import knobs
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
 from triton.runtime import driver
+
+from .._backend import give_up_on_triton
+from .._jobs import BackendChangedError
 
 VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
@@ -69,6 +72,11 @@ class Variant(NamedTuple):
         # With no multiply-add fused unasked, every kernel rounds as the reference does.
         options = {"num_warps": self.warps, "enable_fp_fusion": False}
         return triton.compile(source, target, options)
+
+    def load(self) -> _Loaded:
+        """Build for the current device, and load the binary into it."""
+        kernel = self.compile()
+        return kernel, kernel.run, driver.active.get_current_stream
 
 
 class Launch:
@@ -136,15 +144,38 @@ class Launch:
             run(self.programs, 1, 1, *header, None, None, None, *data, *rest)
 
     def _load(self, device: int) -> _Loaded:
-        kernel = _compiled(self.variant, device)
-        self._loaded[device] = kernel, kernel.run, driver.active.get_current_stream
+        # Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
+        with _loading:
+            if (self.variant, device) not in _kernels:
+                _kernels[self.variant, device] = _build(self.variant)
+        self._loaded[device] = _kernels[self.variant, device]
         return self._loaded[device]
 
 
-@functools.cache
-def _compiled(variant: Variant, device: int) -> CompiledKernel:
-    """``device`` is the current one: a kernel is loaded into one device only."""
-    return variant.compile()
+_kernels: dict[tuple[Variant, int], _Loaded] = {}  # a kernel is loaded into one device only
+_loading = threading.Lock()
+
+
+@triton.jit
+def _nothing() -> None:
+    pass
+
+
+def _build(variant: Variant) -> _Loaded:
+    """A failure is the kernel's own, and raises, unless Triton cannot load an empty kernel either.
+
+    Asking beforehand would slow every first call, and a disk cache that is partly warm can hide a
+    missing C compiler until any later kernel.
+    """
+    try:
+        return variant.load()
+    except Exception:
+        try:
+            Variant(_nothing, (), (), (), warps=1).load()
+        except Exception as error:
+            give_up_on_triton(error)
+            raise BackendChangedError from error
+        raise
 
 
 def _values(argument: Any) -> Any:

@@ -59,8 +59,8 @@ def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
 
 def index_type(layouts: Sequence[Layout]) -> tl.dtype:
     """32-bit indices where they suffice, since 64-bit arithmetic costs several times as much."""
-    # A stride can pass the span where its axis has one element.
-    largest = max(max((layout.span, layout.start or 0, *layout.strides)) for layout in layouts)
+    # A stride can pass the span where its axis has one element, and a size where its stride is 0.
+    largest = max(max((x.span, x.start or 0, *x.strides, *x.shape)) for x in layouts)
     return tl.int32 if largest < _INT32_LIMIT else tl.int64
 
 

@@ -66,6 +66,7 @@ class Images(NamedTuple):
     named: dict[str, Image]
     channels: int  # what lies inside a pixel of the output
     batch: tuple[int, ...]
+    transposed: bool
 
     @classmethod
     def of(cls, dim: tuple[int, int], **layouts: Layout) -> "Images":
@@ -77,9 +78,9 @@ class Images(NamedTuple):
         )
         interleaved = batch and batch[0].strides[0] == 1
         channels = batch.pop(0) if interleaved else Axis(1, (1,) * len(every))
-        # Rows and columns are filtered alike but for size 2n+1, so a transposed image swaps them.
-        sides = [[x.shape[axis] for x in (out, layouts["input"])] for axis in dim]
-        if out.strides[dim[0]] < out.strides[dim[1]] and all(max(n) <= 2 * min(n) for n in sides):
+        # Lanes must run along memory, so a transposed image swaps its rows and columns.
+        transposed = out.strides[dim[0]] < out.strides[dim[1]]
+        if transposed:
             dim = dim[::-1]
         named = {
             name: Image(
@@ -90,7 +91,7 @@ class Images(NamedTuple):
             )
             for i, (name, x) in enumerate(layouts.items())
         }
-        return cls(named, channels.size, tuple(axis.size for axis in batch))
+        return cls(named, channels.size, tuple(axis.size for axis in batch), transposed)
 
     @property
     def out(self) -> Image:

@@ -1,6 +1,8 @@
 """Of the pointwise ops."""
 
+import functools
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -46,18 +48,34 @@ def _weighted_sum(
     return total
 
 
+@functools.cache
+def _torch_splits_fmax_ties() -> bool:
+    """It has since some time before 2.14, so a pre-release's version number does not tell."""
+
+    def ask_torch() -> bool:
+        one = torch.ones((), device="cpu", requires_grad=True)
+        # The node is called directly: starting autograd's engine would break later forks.
+        node: Any = torch.fmax(one, one).grad_fn
+        return bool(node(one.detach())[1])
+
+    # A new thread is free of the caller's modes, transforms and tracers.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(ask_torch).result()
+
+
 class Pointwise(GraphNode):
     """Each op has a subclass, whose name users see in ``grad_fn`` and in profiles."""
 
     op: str
-    formula: str
 
     @classmethod
     def of(cls, op: str) -> type:
-        # We follow the installed torch, whose fmax and fmin split a tie only from 2.14 on.
-        ties_to_a = op in ("fmax", "fmin") and torch.__version__ < "2.14"
-        formula = f"{op}_ties_to_a" if ties_to_a else op
-        return type(op.capitalize(), (cls,), {"op": op, "formula": formula})
+        return type(op.capitalize(), (cls,), {"op": op})
+
+    @classmethod
+    def _formula(cls) -> str:
+        ties_to_a = cls.op in ("fmax", "fmin") and not _torch_splits_fmax_ties()
+        return f"{cls.op}_ties_to_a" if ties_to_a else cls.op
 
     @classmethod
     def _dtypes(
@@ -70,7 +88,7 @@ class Pointwise(GraphNode):
     @classmethod
     def save(cls, ctx: Any, input: Tensor, other: Tensor | float, **options: Any) -> None:
         _save_operands(ctx, input, other)
-        ctx.formula, (ctx.compute, _) = cls.formula, cls._dtypes(input, other, **options)
+        ctx.formula, (ctx.compute, _) = cls._formula(), cls._dtypes(input, other, **options)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> MaybeTensors:
@@ -88,7 +106,7 @@ class Pointwise(GraphNode):
     @classmethod
     def tangent(cls, tangents: MaybeTensors, input: Tensor, other: Tensor, **options: Any) -> Any:
         compute, result = cls._dtypes(input, other, **options)
-        total = _weighted_sum(tangents, input, other, cls.formula, compute)
+        total = _weighted_sum(tangents, input, other, cls._formula(), compute)
         return None if total is None else total.to(result)
 
 

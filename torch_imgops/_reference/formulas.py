@@ -77,6 +77,21 @@ def saturate(value: Tensor, dtype: torch.dtype) -> Tensor:
     return _clamped(wide, max(low, own_low), min(high, own_high)).to(dtype)
 
 
+def convert(value: Tensor, dtype: torch.dtype) -> Tensor:
+    """As `saturate`, but from a float to an integer too: to nearest, ties to even, NaN to 0."""
+    if not value.is_floating_point() or dtype.is_floating_point:
+        return saturate(value, dtype)
+    low, high = INTEGER_RANGES[dtype]
+    whole = value.detach().to(torch.promote_types(value.dtype, torch.float32)).round()
+    whole = torch.where(whole.isnan(), 0, whole)
+    if dtype.itemsize < 4:
+        return whole.clamp(low, high).to(dtype)
+    # A float may not hold the dtype's largest value, but it holds the power of two above that.
+    too_high = whole >= float(high + 1)
+    bits = _bits(torch.where(too_high, 0, whole.clamp(min=float(low))).to(dtype))
+    return torch.where(too_high, -1 if dtype == torch.uint64 else high, bits).to(dtype)
+
+
 def _clamped(value: Tensor, low: int, high: int) -> Tensor:
     if value.dtype != torch.int64:
         return value.clamp(low, high)

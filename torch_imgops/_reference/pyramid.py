@@ -20,9 +20,7 @@ _FEW_CHANNELS = 4  # torch spends longer on starting a loop over these than in i
 
 def upsample(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> None:
     _run(_Doubler, out, input, dim, half_even)
-    for axis, repeated in ((dim[1], taps.REPEATED_COLUMN), (dim[0], taps.REPEATED_ROW)):
-        if out.shape[axis] > 2 * input.shape[axis]:
-            out.select(axis, -1).copy_(out.select(axis, repeated - 1))
+    taps.repeat_extra_lines(out, input, dim)
 
 
 def downsample(out: Tensor, input: Tensor, dim: Dim, half_even: bool) -> None:

@@ -41,6 +41,13 @@ DOWN = Filter({0: 6, -2: 1, 2: 1, -1: 4, 1: 4}, 2, _mirrored)
 REPEATED_ROW, REPEATED_COLUMN = -2, -1
 
 
+def repeat_extra_lines(out: Tensor, input: Tensor, dim: tuple[int, int]) -> None:
+    """Where ``out`` has size 2n+1, fill in its last column and row."""
+    for axis, repeated in ((dim[1], REPEATED_COLUMN), (dim[0], REPEATED_ROW)):
+        if out.shape[axis] > 2 * input.shape[axis]:
+            out.select(axis, -1).copy_(out.select(axis, repeated - 1))
+
+
 def accumulator(dtype: torch.dtype) -> torch.dtype:
     """The narrowest that is exact. pyr_down's sum of uint8 wraps in int16, but loses no bit."""
     if dtype.is_floating_point:

@@ -8,28 +8,51 @@ import torch
 from torch import Tensor
 from torch.fx import Proxy
 
+from . import dtypes
+from .pyramid import is_half_even
+
 # Under torch.fx a proxy stands for any value. The op checks the real one.
 TENSORS = (Tensor, Proxy)
 
 _REALS = (int, float, numbers.Real)  # the first two are quicker to test
 _MAX_LEVELS = 32
+_COLOUR_HINT = (
+    "; for a colour, pass a tensor of the image's dtype that broadcasts over its channels: "
+    "image.new_tensor(colour) for (H, W, C), and that with .view(-1, 1, 1) for (C, H, W)"
+)
 
 
 def _describe(value: Any) -> str:
     kind = type(value)
     if kind.__module__ == "numpy" and kind.__name__ == "ndarray":
         return "a NumPy array; convert it with torch.from_numpy"
+    if kind.__module__ == "numpy" and kind.__name__ in ("bool", "bool_"):
+        return "a NumPy bool; convert it with bool()"
     return kind.__name__
 
 
+def _is_sequence(value: Any) -> bool:
+    """Config libraries have list classes of their own."""
+    return isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (str, bytes))
+
+
+def _tolist_hint(value: Any) -> str:
+    return "; convert it with .tolist()" if getattr(value, "ndim", None) == 1 else ""
+
+
 def tensor(op: str, name: str, value: Any) -> None:
-    if not isinstance(value, TENSORS):
+    if isinstance(value, Tensor):
+        dtypes.check_layout(op, name, value)
+    elif not isinstance(value, Proxy):
         raise TypeError(f"{op}: {name} must be a Tensor, got {_describe(value)}")
 
 
 def tensor_or_number(op: str, name: str, value: Any) -> Any:
-    """NumPy's scalars become Python's."""
-    if isinstance(value, (*TENSORS, bool, float, torch.SymInt, torch.SymFloat)):
+    """NumPy's scalars, and other subclasses of int and float, become Python's."""
+    if isinstance(value, TENSORS):
+        tensor(op, name, value)
+        return value
+    if type(value) in (bool, float, torch.SymInt, torch.SymFloat):
         return value
     if isinstance(value, (int, numbers.Integral)):
         if not -(2**63) <= int(value) < 2**64:
@@ -37,7 +60,8 @@ def tensor_or_number(op: str, name: str, value: Any) -> Any:
         return int(value)
     if isinstance(value, numbers.Real):
         return float(value)
-    raise TypeError(f"{op}: {name} must be a Tensor or a real number, got {_describe(value)}")
+    hint = _COLOUR_HINT if _is_sequence(value) else ""
+    raise TypeError(f"{op}: {name} must be a Tensor or a real number, got {_describe(value)}{hint}")
 
 
 def _is_integer(value: Any) -> bool:
@@ -50,16 +74,23 @@ def integers(op: str, name: str, value: Any) -> Any:
         return value  # the usual case, quickly
     if isinstance(value, Proxy):
         return value
-    if not isinstance(value, (tuple, list)) or not all(_is_integer(item) for item in value):
-        raise TypeError(f"{op}: {name} must be a tuple of two ints, got {value!r}")
+    if not _is_sequence(value) or not all(_is_integer(item) for item in value):
+        hint = "; there is no border mode to choose" if isinstance(value, str) else ""
+        raise TypeError(
+            f"{op}: {name} must be a tuple of two ints, got {value!r}{hint or _tolist_hint(value)}"
+        )
     return [item if isinstance(item, (int, torch.SymInt, Proxy)) else int(item) for item in value]
+
+
+def optional_dtype(op: str, out_dtype: Any) -> None:
+    if out_dtype is not None and not isinstance(out_dtype, (torch.dtype, Proxy)):
+        raise TypeError(f"{op}: out_dtype must be a torch.dtype, got {out_dtype!r}")
 
 
 def pointwise(op: str, input: Any, other: Any, out_dtype: Any, out: Any) -> Any:
     """Return ``other`` as the ops take it."""
     tensor(op, "input", input)
-    if out_dtype is not None and not isinstance(out_dtype, torch.dtype):
-        raise TypeError(f"{op}: out_dtype must be a torch.dtype, got {out_dtype!r}")
+    optional_dtype(op, out_dtype)
     if out is not None:
         tensor(op, "out", out)
         if out_dtype not in (None, out.dtype):
@@ -77,6 +108,15 @@ def pyramid(
     return None if size is None else integers(op, "size", size), integers(op, "dim", dim)
 
 
+def module_options(module: str, size: Any, dim: Any, rounding: Any = "half_up") -> None:
+    """Refuse, when a module is built, the options that no image could make right."""
+    if size is not None and (len(sides := integers(module, "size", size)) != 2 or min(sides) < 1):
+        raise ValueError(f"{module}: size must be a positive (height, width), got {tuple(size)}")
+    if len(axes := integers(module, "dim", dim)) != 2 or axes[0] == axes[1]:
+        raise ValueError(f"{module}: dim must name two different axes, got {tuple(dim)}")
+    is_half_even(module, rounding)
+
+
 def levels(op: str, value: Any) -> int:
     if isinstance(value, Proxy) or not _is_integer(value):
         raise TypeError(f"{op}: levels must be an int, got {value!r}")
@@ -85,20 +125,21 @@ def levels(op: str, value: Any) -> int:
     return int(value)
 
 
-def list_of_levels(op: str, value: Any) -> None:
-    if not isinstance(value, (tuple, list)):
+def list_of_levels(op: str, value: Any) -> list[Tensor]:
+    if not _is_sequence(value) and not isinstance(value, torch.nn.ParameterList):
         raise TypeError(f"{op}: pyramid must be a list of Tensors, got {_describe(value)}")
     if not 1 <= len(value) <= _MAX_LEVELS:
         raise ValueError(f"{op}: pyramid must have 1 to {_MAX_LEVELS} levels, got {len(value)}")
     for i, level in enumerate(value):
         tensor(op, f"pyramid[{i}]", level)
+    return list(value)
 
 
 def weights(op: str, value: Any, count: int) -> list[float]:
     if value is None:
         return [1.0] * count
-    if not isinstance(value, (tuple, list)) or not all(isinstance(x, _REALS) for x in value):
-        hint = "; convert it with .tolist()" if hasattr(value, "tolist") else ""
+    if not _is_sequence(value) or not all(isinstance(x, _REALS) for x in value):
+        hint = _tolist_hint(value)
         raise TypeError(f"{op}: weights must be a tuple of numbers, got {value!r}{hint}")
     if len(value) != count:
         raise ValueError(

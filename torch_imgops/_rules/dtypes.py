@@ -1,5 +1,6 @@
 """Which dtypes the ops take, compute in and return."""
 
+import functools
 from collections.abc import Sequence
 
 import torch
@@ -8,7 +9,8 @@ from torch import Tensor
 FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 _SIGNED = (torch.int8, torch.int16, torch.int32, torch.int64)
 _UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
-POINTWISE = (torch.bool, *_UNSIGNED, *_SIGNED, *FLOATS)
+NUMBERS = (*_UNSIGNED, *_SIGNED, *FLOATS)
+POINTWISE = (torch.bool, *NUMBERS)
 PYRAMID = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, *FLOATS)
 _WIDER_SIGNED = {
     **dict.fromkeys((torch.uint8, torch.int8), torch.int16),
@@ -30,8 +32,20 @@ def check(op: str, name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]
 
 def check_tensor(op: str, name: str, tensor: Tensor, allowed: Sequence[torch.dtype]) -> None:
     check(op, f"the dtype of {name}", tensor.dtype, allowed)
+    check_layout(op, name, tensor)
+
+
+def check_layout(op: str, name: str, tensor: Tensor) -> None:
+    if tensor.is_nested:
+        raise TypeError(
+            f"{op}: {name} must be a strided tensor, got a nested one; make one call for each "
+            f"image in {name}.unbind()"
+        )
     if tensor.layout != torch.strided:
-        raise TypeError(f"{op}: {name} must be a strided tensor, got {tensor.layout}")
+        raise TypeError(
+            f"{op}: {name} must be a strided tensor, got {tensor.layout}; convert it with "
+            ".to_dense()"
+        )
 
 
 def laplacian(dtype: torch.dtype) -> torch.dtype:
@@ -52,14 +66,27 @@ def promoted(op: str, input: Tensor, other: Tensor | float) -> torch.dtype:
         return other.dtype if input.dtype == torch.bool else input.dtype
     if (input.dim() == 0) != (other.dim() == 0):
         return other.dtype if input.dim() == 0 else input.dtype
-    low = min(INTEGER_RANGES[input.dtype][0], INTEGER_RANGES[other.dtype][0])
-    high = max(INTEGER_RANGES[input.dtype][1], INTEGER_RANGES[other.dtype][1])
-    if dtype := _first_that_holds(_SIGNED if low else _UNSIGNED, low, high):
+    if dtype := _holding_all([input.dtype, other.dtype]):
         return dtype
     raise TypeError(
         f"{op}: no dtype holds both input ({input.dtype}) and other ({other.dtype}); "
         "convert one of them with .to()"
     )
+
+
+def of_sum(terms: Sequence[torch.dtype]) -> torch.dtype:
+    """As `promoted`, for any number of images whose dtypes are in `PYRAMID`."""
+    if floats := [dtype for dtype in terms if dtype.is_floating_point]:
+        return functools.reduce(torch.promote_types, floats)
+    dtype = _holding_all(terms)
+    assert dtype
+    return dtype
+
+
+def _holding_all(integers: Sequence[torch.dtype]) -> torch.dtype | None:
+    low = min([INTEGER_RANGES[dtype][0] for dtype in integers])
+    high = max([INTEGER_RANGES[dtype][1] for dtype in integers])
+    return _first_that_holds(_SIGNED if low else _UNSIGNED, low, high)
 
 
 def _promoted_with_number(op: str, dtype: torch.dtype, number: float) -> torch.dtype:
@@ -78,7 +105,7 @@ def _promoted_with_number(op: str, dtype: torch.dtype, number: float) -> torch.d
 
 def check_absdiff_output(name: str, dtype: torch.dtype, operands: torch.dtype) -> None:
     if dtype != operands:
-        allowed = FLOATS if operands.is_floating_point else (*_UNSIGNED, *_SIGNED, *FLOATS)
+        allowed = FLOATS if operands.is_floating_point else NUMBERS
         check("absdiff", f"for {operands} operands, {name}", dtype, allowed)
 
 

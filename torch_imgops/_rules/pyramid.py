@@ -60,6 +60,7 @@ def prepare_pyr_up_add(input: Tensor, base: Tensor, dim: Sequence[int], subtract
     op = "laplacian_pyramid" if subtract else "collapse_pyramid"
     dtypes.check_tensor(op, "a level", base, dtypes.PYRAMID)
     axes = image_axes(op, base, dim)
+    dtypes.check_tensor(op, "the next level", input, (base.dtype,))
     check_next_level(op, "the next level", input, base, axes)
     dtype = dtypes.laplacian(base.dtype) if subtract else base.dtype
     return Call(resized(base, axes, image_size(base, axes), dtype), axes, False)
@@ -81,8 +82,7 @@ def is_half_even(op: str, rounding: str) -> bool:
 def check_next_level(
     op: str, name: str, coarse: Tensor, fine: Tensor, axes: tuple[int, int]
 ) -> None:
-    """``coarse`` must look like ``pyr_down(fine)``."""
-    dtypes.check_tensor(op, name, coarse, (fine.dtype,))
+    """``coarse`` must have the shape and device of ``pyr_down(fine)``."""
     check_same_device(op, name, coarse, fine)
     shape = with_size(fine.shape, axes, halved(image_size(fine, axes)))
     if tuple(coarse.shape) != shape:

@@ -5,8 +5,8 @@ import torch
 
 def is_certainly(condition: bool | torch.SymBool) -> bool:
     """The condition, guarded on if symbolic; False where it depends on data, as a mask's count."""
-    if isinstance(condition, bool):
-        return condition
+    if not isinstance(condition, torch.SymBool):
+        return bool(condition)  # under torch.jit.trace it is a tensor
     # Imports sympy, which eager calls should not pay for.
     from torch.fx.experimental.symbolic_shapes import guard_or_false
 

@@ -1,0 +1,69 @@
+"""Print the versions and each device's back end, and check a few results of every op there."""
+
+import argparse
+import importlib.metadata
+import platform
+import sys
+
+import torch
+
+from . import _backend, _self_check
+from ._compile_cache import source_digest
+
+
+def _installed(module: str) -> str:
+    """With the distribution's name, since a vendor's Triton has its own."""
+    names = sorted(set(importlib.metadata.packages_distributions().get(module, [])))
+    versions = [f"{name} {importlib.metadata.version(name)}" for name in names]
+    return ", ".join(versions) or f"{module} not installed"
+
+
+def _devices() -> dict[torch.device, str]:
+    """With their names."""
+    devices = {torch.device("cpu"): platform.machine()}
+    if accelerator := torch.accelerator.current_accelerator(check_available=True):
+        module = torch.get_device_module(accelerator)
+        for index in range(torch.accelerator.device_count()):
+            name = module.get_device_name(index) if hasattr(module, "get_device_name") else ""
+            devices[torch.device(accelerator.type, index)] = name or accelerator.type
+    return devices
+
+
+def _count_failures(device: torch.device, name: str) -> int:
+    print(f"\n{device} ({name})", flush=True)
+    failures = 0
+    for title, check in _self_check.checks().items():
+        try:
+            check(device)
+        except Exception as error:  # the report must go on to the other ops
+            failures += 1
+            print(f"  FAILED  {title}: {type(error).__name__}: {error}", flush=True)
+        else:
+            print(f"  ok      {title}", flush=True)
+    # Asked last, since only a launch shows whether Triton can start.
+    backend, reason = _backend.choose(device)
+    print(f"  Back end: {backend.NAME}, because {reason}")
+    return failures
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m torch_imgops", description=__doc__)
+    parser.parse_args()
+    try:
+        _backend.choose(torch.device("cpu"))
+    except ValueError as error:
+        parser.error(str(error))
+    print(f"{_installed('torch_imgops')}, source {source_digest()}")
+    print(f"torch {torch.__version__}, CUDA {torch.version.cuda}, ROCm {torch.version.hip}")
+    print(_installed("triton"))
+    print(f"Python {platform.python_version()} on {platform.platform()}")
+    devices = _devices()
+    if len(devices) == 1:
+        print("torch sees no GPU")
+    failures = sum(_count_failures(*each) for each in devices.items())
+    print(f"\n{failures} checks FAILED" if failures else "\nAll checks passed")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

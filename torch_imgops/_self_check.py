@@ -1,0 +1,111 @@
+"""The checks of ``python -m torch_imgops``. Each takes a device, and raises on a wrong result.
+
+Between them they reach every kernel and strategy. Each compiles its own, so they are few.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import torch_imgops as ti
+
+from ._rules.pointwise import POINTWISE_OPS
+
+Check = Callable[[torch.device], None]
+Shape = tuple[int, int, int, int]  # N, H, W, C
+
+# Of a result near 1. Integers, and the pointwise ops, must be exact.
+_FILTER_ERRORS = {torch.float16: 2**-9, torch.float32: 2**-19}
+_ALIGNED, _ODD, _FEATURES = (2, 24, 64, 1), (2, 19, 37, 3), (1, 10, 12, 8)
+
+
+def _images(shape: Shape, dtype: torch.dtype) -> list[Tensor]:
+    """Two of them, in the channels_last format, the same on every run."""
+    scale = 1 if dtype.is_floating_point else torch.iinfo(dtype).max
+    values = scale * torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
+    return [x.to(dtype).permute(0, 3, 1, 2) for x in values]
+
+
+def _assert_equal(actual: Sequence[Tensor], expected: Sequence[Tensor], error: float = 0) -> None:
+    torch.testing.assert_close([x.cpu() for x in actual], list(expected), rtol=0, atol=error)
+
+
+def _known_values(device: torch.device) -> None:
+    """Worked out from OpenCV's formulas, so they test the reference too."""
+
+    def row(*values: int, dtype: torch.dtype = torch.uint8) -> Tensor:
+        return torch.tensor([values], dtype=dtype)
+
+    a, b = row(3, 255, 10).to(device), row(4, 0, 10).to(device)
+    expected = [row(1, 255, 0), *[row(4, 255, 10), row(3, 0, 10)] * 2]
+    _assert_equal([getattr(ti, name)(a, b) for name in POINTWISE_OPS], expected)
+    up, down = ti.pyr_up(row(0, 64, 128).to(device)), ti.pyr_down(row(0, 16, 32, 48, 64).to(device))
+    _assert_equal([*up[:, None], down], [*[row(16, 32, 64, 96, 120, 128)] * 2, row(12, 32, 52)])
+
+
+def _pointwise(name: str, dtype: torch.dtype, columns: slice, device: torch.device) -> None:
+    a, b = _images((2, 9, 131, 1), dtype)
+    actual = getattr(ti, name)(a.to(device)[..., columns], b.to(device)[..., columns])
+    _assert_equal([actual], [getattr(ti.reference, name)(a[..., columns], b[..., columns])])
+
+
+def _filter(name: str, dtype: torch.dtype, shape: Shape, device: torch.device) -> None:
+    image, _ = _images(shape, dtype)
+    actual, expected = getattr(ti, name)(image.to(device)), getattr(ti.reference, name)(image)
+    _assert_equal([actual], [expected], _FILTER_ERRORS.get(dtype, 0))
+
+
+def _bands(image: Tensor) -> list[Tensor]:
+    low = ti.reference.pyr_down(image)
+    return [image - ti.reference.pyr_up(low, image.shape[-2:]), low]
+
+
+def _pyramids(device: torch.device) -> None:
+    image, _ = _images(_ALIGNED, torch.uint8)
+    levels = ti.laplacian_pyramid(image.to(device), 2)
+    _assert_equal(levels, _bands(image.short()))
+    _assert_equal(ti.gaussian_pyramid(image.to(device), 2), [image, ti.reference.pyr_down(image)])
+    _assert_equal([ti.collapse_pyramid(levels, out_dtype=torch.uint8)], [image])
+
+
+def _loss(device: torch.device) -> None:
+    a, b = _images(_ALIGNED, torch.float32)
+    expected = torch.stack([band.abs().mean() for band in _bands(a - b)]).sum()
+    actual = ti.laplacian_loss(a.to(device), b.to(device), 2)
+    _assert_equal([actual], [expected], _FILTER_ERRORS[torch.float32])
+
+
+def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device) -> None:
+    """Against the CPU's, which the reference computes."""
+
+    def gradient(a: Tensor, b: Tensor) -> Any:
+        result = function(a := a.detach().requires_grad_(), b)
+        return torch.autograd.grad(result, a, result.detach())
+
+    a, b = _images(_ALIGNED, torch.float32)
+    expected = gradient(a, b)
+    error = _FILTER_ERRORS[torch.float32] * expected[0].abs().max().item()
+    _assert_equal(gradient(a.to(device), b.to(device)), expected, error)
+
+
+def checks() -> dict[str, Check]:
+    """By title."""
+    found: dict[str, Check] = {"known values of the seven ops": _known_values}
+    for name in POINTWISE_OPS:
+        found[f"{name}, float16"] = partial(_pointwise, name, torch.float16, slice(None))
+    found["absdiff, uint8 crops"] = partial(_pointwise, "absdiff", torch.uint8, slice(1, None))
+    for name in ("pyr_up", "pyr_down"):
+        found[f"{name}, uint8, aligned rows"] = partial(_filter, name, torch.uint8, _ALIGNED)
+        found[f"{name}, float32, odd RGB"] = partial(_filter, name, torch.float32, _ODD)
+        found[f"{name}, float16, 8 channels"] = partial(_filter, name, torch.float16, _FEATURES)
+    return found | {
+        "gaussian_pyramid, laplacian_pyramid and collapse_pyramid": _pyramids,
+        "laplacian_loss": _loss,
+        "gradient of absdiff": partial(_gradient, ti.absdiff),
+        "gradient of pyr_up": partial(_gradient, lambda a, _: ti.pyr_up(a)),
+        "gradient of pyr_down": partial(_gradient, lambda a, _: ti.pyr_down(a)),
+        "gradient of laplacian_loss": partial(_gradient, partial(ti.laplacian_loss, levels=2)),
+    }
