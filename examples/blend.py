@@ -1,7 +1,6 @@
 """Join two photographs band by band, so that the seam is as wide as each band's detail."""
 
 import argparse
-from pathlib import Path
 
 import skimage.data
 import torch
@@ -9,6 +8,8 @@ from matplotlib.image import imsave
 from torch import Tensor
 
 import torch_imgops as ti
+
+from .options import add_output
 
 HWC = (0, 1)
 
@@ -18,12 +19,12 @@ def blend(first: Tensor, second: Tensor, mask: Tensor, levels: int = 7) -> Tenso
     bands = [ti.laplacian_pyramid(image.float(), levels, dim=HWC) for image in (first, second)]
     masks = ti.gaussian_pyramid(mask.float(), levels, dim=HWC)
     mixed = [a.lerp(b, weight) for a, b, weight in zip(*bands, masks, strict=True)]
-    return ti.collapse_pyramid(mixed, dim=HWC).round().clamp(0, 255).byte()
+    return ti.collapse_pyramid(mixed, dim=HWC, out_dtype=torch.uint8)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.blend", description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path("blend.png"))
+    add_output(parser, "blend.png")
     options = parser.parse_args()
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")

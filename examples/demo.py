@@ -13,25 +13,59 @@ from matplotlib.figure import Figure
 import torch_imgops as ti
 from torch_imgops import _backend
 
+from .options import add_output
+
 DETAIL = 64  # the side of the patch that is shown enlarged, in input pixels
+# Together these keep a file's depth and alpha and, unlike IMREAD_UNCHANGED, turn it upright.
+AS_SAVED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
+DTYPES = ("uint8", "uint16", "int16", "float32", "float64")  # those that cv2.pyrUp takes
+TO_RGB = {1: [0, 0, 0], 2: [0, 0, 0, 1], 3: [2, 1, 0], 4: [2, 1, 0, 3]}  # by channel count
+
+
+def read_image(path: Path) -> Any:
+    """RGB or RGBA, with the values that the file holds."""
+    image = cv2.imread(str(path), AS_SAVED)
+    if image is None:
+        raise ValueError(
+            f"cannot read {path}: {'not an image' if path.exists() else 'no such file'}"
+        )
+    if image.dtype.name not in DTYPES:
+        raise ValueError(f"{path} is {image.dtype}; the check by OpenCV needs {', '.join(DTYPES)}")
+    image = np.atleast_3d(image)
+    return image.take(TO_RGB[image.shape[2]], axis=2)
+
+
+def opaque(image: Any) -> float:
+    return 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
 
 
 def read_pair(paths: list[Path]) -> list[Any]:
-    """Two RGB images of one size. A single file is paired with itself, shifted."""
+    """Two images of one size and dtype. A single file is paired with itself, shifted."""
     if not paths:
         return list(skimage.data.stereo_motorcycle()[:2])
-    images = []
-    for path in paths:
-        image = cv2.imread(str(path))
-        if image is None:
-            raise ValueError(f"cannot read {path} as an image")
-        images.append(cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
+    images = [read_image(path) for path in paths]
     if len(images) == 1:
         images.append(np.roll(images[0], 4, axis=1))
-    if len(images) > 2 or images[0].shape != images[1].shape:
-        sizes = ", ".join(f"{image.shape[1]}x{image.shape[0]}" for image in images)
-        raise ValueError(f"give one image, or two of the same size; got {sizes}")
-    return images
+    kinds = [f"{image.shape[1]}x{image.shape[0]} {image.dtype}" for image in images]
+    if len(images) > 2 or kinds[0] != kinds[1]:
+        raise ValueError(f"give one image, or two of one size and dtype; got {', '.join(kinds)}")
+    channels = max(image.shape[2] for image in images)
+    return [
+        np.pad(x, [(0, 0), (0, 0), (0, channels - x.shape[2])], constant_values=opaque(x))
+        for x in images
+    ]
+
+
+def value_range(*images: Any) -> tuple[float, float]:
+    """Of the finite colours. Files of more than 8 bits seldom fill their dtype's range."""
+    colours = np.ma.masked_invalid(np.stack(images)[..., :3]).compressed()
+    return (float(colours.min()), float(colours.max())) if colours.size else (0, 0)
+
+
+def for_display(image: Any, low: float, high: float) -> Any:
+    """With ``low`` as black and ``high`` as white."""
+    colours = (image[..., :3].astype(np.float32) - low) / (high - low or 1)
+    return np.nan_to_num(np.dstack([colours, image[..., 3:] / opaque(image)])).clip(0, 1)
 
 
 def centre(image: Any, side: int) -> Any:
@@ -40,15 +74,19 @@ def centre(image: Any, side: int) -> Any:
 
 
 def draw(first: Any, second: Any, results: dict[str, Any]) -> Figure:
+    low, high = (0, 255) if first.dtype == np.uint8 else value_range(first, second)
+    # A change of alpha is drawn as a grey, since drawn as alpha it would hide the rest.
+    change = for_display(results["absdiff"], 0, high - low)
     panels = {
-        "first": first,
-        "second": second,
-        "first, detail": centre(first, DETAIL),
-        "absdiff": results["absdiff"],
-        "maximum": results["maximum"],
-        "pyr_up, the same detail": centre(results["pyr_up"], 2 * DETAIL),
+        "first": for_display(first, low, high),
+        "second": for_display(second, low, high),
+        "first, detail": for_display(centre(first, DETAIL), low, high),
+        "absdiff": np.maximum(change[..., :3], change[..., 3:].max(2, keepdims=True, initial=0)),
+        "maximum": for_display(results["maximum"], low, high),
+        "pyr_up, the same detail": for_display(centre(results["pyr_up"], 2 * DETAIL), low, high),
     }
-    figure = Figure(figsize=(14, 7.5), layout="constrained")
+    figure = Figure(figsize=(14, 7.5), layout="constrained", facecolor="lightsteelblue")
+    figure.suptitle(f"{first.dtype}, shown from {low:g} (black) to {high:g} (white)")
     for axes, (title, image) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
         axes.imshow(image)
         axes.set_title(title)
@@ -58,8 +96,10 @@ def draw(first: Any, second: Any, results: dict[str, Any]) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.demo", description=__doc__)
-    parser.add_argument("images", nargs="*", type=Path, help="default: a stereo pair")
-    parser.add_argument("--output", type=Path, default=Path("demo.png"))
+    parser.add_argument(
+        "images", nargs="*", type=Path, help="their first pages; default: a stereo pair"
+    )
+    add_output(parser, "demo.png")
     options = parser.parse_args()
     try:
         first, second = read_pair(options.images)
@@ -75,12 +115,19 @@ def main() -> None:
     }
     results = {name: result.cpu().numpy() for name, result in on_device.items()}
     expected = [cv2.pyrUp(first), cv2.absdiff(first, second), cv2.max(first, second)]
+    largest = max(map(abs, value_range(first, second)))
+    # Float filters agree to rounding. All else is exact.
+    rounding = 8 * np.finfo(first.dtype).eps * largest if first.dtype.kind == "f" else 0
 
     where = torch.cuda.get_device_name() if a.is_cuda else "the CPU"
     print(f"Back end: {_backend.for_device(device).NAME}, on {where}")
     for (name, result), wanted in zip(results.items(), expected, strict=True):
-        differing = np.count_nonzero(result != wanted)
-        print(f"{name:8} {result.shape}: {differing} values differ from OpenCV's")
+        same = np.isclose(result, wanted, 0, rounding * (name == "pyr_up"), equal_nan=True)
+        low, high = value_range(result[..., None])  # alpha too
+        print(
+            f"{name:8} {result.shape} {result.dtype}, {low:g} to {high:g}: "
+            f"{np.count_nonzero(~same)} values differ from OpenCV's"
+        )
     draw(first, second, results).savefig(options.output, dpi=100)
     print(f"Wrote {options.output}")
 

@@ -5,32 +5,44 @@ import itertools
 from pathlib import Path
 
 import cv2
-import numpy as np
 import skimage.data
 import torch
 from matplotlib.image import imsave
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 from torchvision import tv_tensors
+from tqdm import trange
 
 import torch_imgops as ti
 from torch_imgops.transforms import PyrUp
 
+from .options import add_output
+
 SAMPLE = Path(skimage.data.data_dir, "no_time_for_that_tiny.gif")
 CLIPS, FRAMES = 4, 6
+LONGEST_SIDE = 480  # frames are halved until they fit, which bounds memory and quiets noise
 THRESHOLD = 0.1  # of the dtype's range
 
 
 def read_clips(path: Path) -> Tensor:
-    """The start of a video, as uint8 (clips, frames, 3, height, width)."""
+    """The start of a video, as uint8 (clips, frames, 3, height, width). A short one has fewer."""
     video, frames = cv2.VideoCapture(str(path)), []
-    for _ in range(CLIPS * FRAMES):
-        found, frame = video.read()
+    for _ in trange(CLIPS * FRAMES, desc="Reading", unit="frame", leave=False):
+        found, pixels = video.read()
         if not found:
-            raise ValueError(f"cannot read {CLIPS * FRAMES} frames from {path}")
-        frames.append(cv2.cvtColor(frame, cv2.COLOR_BGR2RGB))
-    clips = np.reshape(frames, (CLIPS, FRAMES, *frames[0].shape))
-    return torch.from_numpy(clips).movedim(-1, -3)
+            break
+        frame = torch.from_numpy(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB))
+        while max(frame.shape) > LONGEST_SIDE:
+            frame = ti.pyr_down(frame, dim=(0, 1))
+        frames.append(frame)
+    if not frames:
+        raise ValueError(
+            f"cannot read {path}: {'not a video' if path.exists() else 'no such file'}"
+        )
+    if len(frames) == 1:
+        raise ValueError(f"{path} has one frame, and motion needs two")
+    length = min(FRAMES, len(frames))
+    return torch.stack(frames).unfold(0, length, length).permute(0, 4, 3, 1, 2)
 
 
 def largest_change(clip: Tensor) -> tv_tensors.Image:
@@ -73,12 +85,14 @@ class Motion(Dataset[dict[str, Tensor]]):
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.motion", description=__doc__)
     parser.add_argument("video", nargs="?", type=Path, default=SAMPLE, help="default: a tiny GIF")
-    parser.add_argument("--output", type=Path, default=Path("motion.png"))
+    add_output(parser, "motion.png")
     options = parser.parse_args()
     try:
         eight_bit = read_clips(options.video)
     except ValueError as error:
         parser.error(str(error))
+    count, length, _, height, width = eight_bit.shape
+    print(f"Took the first {count * length} frames, at {width}x{height}, in clips of {length}")
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     for clips in ((eight_bit.int() * 257).to(torch.uint16), eight_bit):

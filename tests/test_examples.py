@@ -1,7 +1,9 @@
+import importlib
 import re
 
 import cv2
 import numpy as np
+import PIL.Image
 import pytest
 import skimage.data
 import torch
@@ -56,6 +58,37 @@ def test_motion_runs_in_workers_and_as_a_batch(tmp_path):
     assert cv2.imread(str(tmp_path / "motion.png")).std() > 20
 
 
-def test_motion_refuses_what_is_no_video(tmp_path):
-    with pytest.raises(ValueError, match="cannot read 24 frames"):
-        motion.read_clips(tmp_path / "missing.mp4")
+def save_gif(path, count, size=(20, 16)):
+    first, *rest = (PIL.Image.new("L", size, 10 * i) for i in range(count))
+    first.save(path, save_all=True, append_images=rest)
+    return path
+
+
+@pytest.mark.parametrize(("count", "clips"), [(2, (1, 2)), (12, (2, 6)), (25, (4, 6))])
+def test_motion_takes_a_video_of_any_length(tmp_path, count, clips):
+    read = motion.read_clips(save_gif(tmp_path / "short.gif", count))
+    assert read.shape == (*clips, 3, 16, 20)
+    assert read[..., 0, 0, 0].flatten().tolist() == [10 * i for i in range(clips[0] * clips[1])]
+
+
+def test_motion_keeps_large_frames_small_and_shows_progress(tmp_path, capsys):
+    read = motion.read_clips(save_gif(tmp_path / "large.gif", 2, (1920, 1080)))
+    assert read.shape == (1, 2, 3, 270, 480)
+    assert "Reading" in capsys.readouterr().err
+
+
+def test_motion_says_why_it_refuses_a_file(tmp_path):
+    (tmp_path / "empty.mp4").touch()
+    save_gif(tmp_path / "still.gif", 1)
+    reasons = {"missing.mp4": "no such file", "empty.mp4": "not a video", "still.gif": "one frame"}
+    for name, reason in reasons.items():
+        with pytest.raises(ValueError, match=reason):
+            motion.read_clips(tmp_path / name)
+
+
+@pytest.mark.parametrize("example", ["blend", "motion"])
+def test_a_missing_output_folder_is_refused_at_once(example, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", [example, "--output", str(tmp_path / "missing" / "out.png")])
+    with pytest.raises(SystemExit):
+        importlib.import_module(f"examples.{example}").main()
+    assert "missing is not a folder" in capsys.readouterr().err
