@@ -30,7 +30,7 @@ bench-cpu: $(VENV)/installed
 	$(BIN)/python -m benchmarks.cpu $(ARGS)
 
 sweep: $(VENV)/installed
-	$(BIN)/python -m benchmarks.sweep
+	$(BIN)/python -m benchmarks.sweep $(ARGS)
 	$(BIN)/python -m benchmarks.first_call
 
 # With the caching allocator on, a stray access would land in its pool and go unseen.

@@ -8,9 +8,9 @@ import cv2
 import torch
 from tqdm import tqdm
 
-from . import report
+from . import report, warm_up
 from .cases import CASES, dtypes_of
-from .measure import copy_bytes_per_us, measure
+from .measure import Row, copy_bytes_per_us, measure
 
 
 def main() -> None:
@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
     parser.add_argument("--only", default="", help="run what has this text in 'case, dtype'")
     parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
+    warm_up.add_option(parser)
     options = parser.parse_args()
 
     jobs = [
@@ -35,13 +36,20 @@ def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
     cv2.setNumThreads(1)
+    torch.backends.cudnn.benchmark = True
+    if device.type == "cuda":
+        warm_up.run(warm_up.contender, warm_up.contenders_of(jobs), options.processes)
 
     copy_speed = copy_bytes_per_us(device)
-    rows = [measure(case, dtype, device, copy_speed) for case, dtype in tqdm(jobs, unit="case")]
-
     stem = options.output / report.file_stem(machine)
-    data = {"machine": machine, "versions": report.versions(), "copy_gb_per_s": copy_speed / 1e3}
-    stem.with_suffix(".json").write_text(json.dumps({**data, "rows": rows}, indent=1) + "\n")
+    rows: list[Row] = []
+    for case, dtype in tqdm(jobs, unit="case"):
+        rows += measure(case, dtype, device, copy_speed)
+        # Saved as it goes, so that an interrupted run loses nothing.
+        data = {"machine": machine, "versions": report.versions()}
+        saved = {**data, "copy_gb_per_s": copy_speed / 1e3, "rows": rows}
+        stem.with_suffix(".json").write_text(json.dumps(saved, indent=1) + "\n")
+
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
     report.chart(rows, title, stem.with_suffix(".png"))
     print(f"{title}. Peers' times are multiples of ours.\n\n{report.table(rows)}\n")

@@ -1,5 +1,9 @@
-"""What is timed: for each case its inputs, our call and the peers' calls."""
+"""What is timed: for each case its inputs, our call and the peers' calls.
 
+A peer is named "kind: form". All forms are timed and saved, and reports show each kind's fastest.
+"""
+
+import functools
 import importlib.util
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -11,38 +15,58 @@ from torch import Tensor
 
 import torch_imgops as ti
 
-from . import npp, opencv, peers
+from . import gathers, npp, opencv, peers
 
 OURS = "torch_imgops"
+ONE_THREAD, GRAPH = "one thread", "CUDA graph"
 Random = Callable[..., Tensor]  # from a shape
 
 
 @dataclass
 class Workload:
     inputs: tuple[Tensor, ...]
-    contenders: dict[str, Callable[..., Any]]  # results are checked against "eager"
+    contenders: dict[str, Callable[..., Any]]  # results are checked against the first peer's
     other_filters: dict[str, Callable[..., Any]]  # timed, but they give other pixels
     moved_again: int = 0  # bytes that a second pass must move
-    autograd_threads: bool = True
+    also: tuple[str, ...] = ()  # further ways to time it, each in a row of its own
     relative_error: float | None = None  # for sums over many pixels, whose order differs
     calls_in_a_row: int | None = None  # time this many by the clock, so that the host counts
 
 
 _BATCH, _LARGE_BATCH = (8, 3, 1080, 1920), (8, 3, 2160, 3840)
 Cases = dict[str, Callable[[Random], Workload]]
+Contenders = dict[str, Callable[..., Any]]
 
 
 def _channels_last(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last)
 
 
+def _compiled(form: str, function: Callable[..., Any]) -> Contenders:
+    """With both of Inductor's tilings, since neither always wins."""
+    return {
+        f"compiled: {form}, flat": peers.compiled(function, flat=True, search=True),
+        f"compiled: {form}, tiled": peers.compiled(function, search=True),
+    }
+
+
+_GATHERS = {"rows first": gathers.rows_first, "one pass": gathers.one_pass}
+
+
+def _compiled_gathers(filter: gathers.Filter) -> Contenders:
+    across = partial(gathers.apply, gathers.columns_first, filter)
+    contenders = {"compiled: columns first, flat": peers.compiled(across, flat=True, search=True)}
+    for name, form in _GATHERS.items():
+        contenders |= _compiled(name, partial(gathers.apply, form, filter))
+    return contenders
+
+
 def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: Random) -> Workload:
     x = layout(random(shape))
     contenders: dict[str, Callable[..., Any]] = {
         OURS: ti.pyr_up,
-        "eager": peers.sliced_pyr_up,
-        "eager conv": peers.conv_pyr_up(x),
-        "compiled": peers.compiled(peers.gather_pyr_up),
+        **peers.eager_filters("pyr_up", x),
+        **_compiled("gather", gathers.pyr_up),
     }
     if opencv.supports(x):
         contenders["cv2"] = opencv.pyramid("pyr_up")
@@ -60,9 +84,8 @@ def _pyr_down(
     x = layout(random(shape))
     contenders: dict[str, Callable[..., Any]] = {
         OURS: ti.pyr_down,
-        "eager": peers.sliced_pyr_down,
-        "eager conv": peers.conv_pyr_down(x),
-        "compiled": peers.compiled(peers.sliced_pyr_down),
+        **peers.eager_filters("pyr_down", x),
+        **_compiled_gathers(gathers.DOWN),
     }
     if opencv.supports(x):
         contenders["cv2"] = opencv.pyramid("pyr_down")
@@ -75,32 +98,36 @@ def _laplacian_pyramid(random: Random) -> Workload:
     def by(down: Callable[[Tensor], Tensor], up: Callable[[Tensor], Tensor]) -> Any:
         return lambda x: peers.bands(x if x.is_floating_point() else x.short(), 4, down, up)
 
-    sliced = by(peers.sliced_pyr_down, peers.sliced_pyr_up)
     contenders = {
         OURS: partial(ti.laplacian_pyramid, levels=5),
-        "eager": sliced,
-        "compiled": peers.compiled(sliced),
+        "eager: slices": by(peers.sliced_pyr_down, peers.sliced_pyr_up),
+        "eager: conv": by(peers.conv_pyr_down(x), peers.shuffle_pyr_up(x)),
     }
-    if x.is_floating_point():
-        contenders["eager conv"] = by(peers.conv_pyr_down(x), peers.conv_pyr_up(x))
+    for name, form in _GATHERS.items():
+        pyramid = by(partial(gathers.apply, form, gathers.DOWN), gathers.pyr_up)
+        contenders[f"compiled: {name}"] = peers.compiled(pyramid, flat=True)
     return Workload((x,), contenders, {})
 
 
 def _loss(shape: tuple[int, ...], random: Random) -> Workload:
-    a, b = random(shape).requires_grad_(), random(shape)
+    a, b = random(shape), random(shape)
 
     def both_passes(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
-        value = loss(a, b)
-        return value, *torch.autograd.grad(value, a)
+        value = loss(a := a.detach().requires_grad_(), b)
+        return value.detach(), *torch.autograd.grad(value, a)
 
-    losses: dict[str, Callable[..., Tensor]] = {
+    # These options were the quickest of each pass on an H100.
+    forward = peers.compiled(gathers.loss_and_signs, search=True)
+    backward = peers.compiled(gathers.loss_gradient, flat=True)
+    losses: Contenders = {
         OURS: ti.nn.LaplacianLoss(6, weights=(1, 1, 1, 1, 1, 0)),
-        "eager": peers.conv_loss(a),
-        "compiled conv": peers.compiled(peers.conv_loss(a)),
-        "compiled": peers.compiled(peers.sliced_loss),
+        "recipe": peers.conv_loss(a),
+        "eager": peers.one_pyramid_loss(a),
+        "compiled": partial(gathers.WithGradient.apply, forward, backward),
     }
-    contenders: dict[str, Any] = {name: partial(both_passes, f) for name, f in losses.items()}
-    return Workload((a, b), contenders, {}, relative_error=0.01, calls_in_a_row=30)
+    contenders: Contenders = {name: partial(both_passes, f) for name, f in losses.items()}
+    also = ONE_THREAD, GRAPH
+    return Workload((a, b), contenders, {}, also=also, relative_error=0.01, calls_in_a_row=30)
 
 
 def _changed_share(random: Random) -> Workload:
@@ -126,7 +153,9 @@ def _pointwise(
 ) -> Workload:
     a, b = layout(random(shape), random(shape))
     eager = getattr(peers, name)
-    contenders = {OURS: getattr(ti, name), "eager": eager, "compiled": peers.compiled(eager)}
+    contenders = {OURS: getattr(ti, name), "eager": eager, **_compiled("the same", eager)}
+    if shape == _SMALL:
+        contenders["torch.ops"] = getattr(torch.ops.torch_imgops, name)
     if a.shape == b.shape and a.is_contiguous() and b.is_contiguous():
         if opencv.supports(a):
             contenders["cv2"] = opencv.pointwise(name)
@@ -141,18 +170,22 @@ def _pyr_up_backward(
     x = layout(random(shape)).requires_grad_()
 
     def backward_of(function: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Any]:
-        result = function(x)
-        return lambda upstream: torch.autograd.grad(result, x, upstream, retain_graph=True)
+        result = functools.cache(lambda: function(x))
+        return lambda upstream: torch.autograd.grad(result(), x, upstream, retain_graph=True)
 
-    forwards: dict[str, Callable[..., Tensor]] = {
+    def with_adjoint(adjoint: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:
+        passes = lambda x: (gathers.pyr_up(x), None), lambda grad, _: adjoint(grad)
+        return partial(gathers.WithGradient.apply, *passes)
+
+    forwards: Contenders = {
         OURS: ti.pyr_up,
-        "eager": peers.sliced_pyr_up,
-        "eager conv": peers.conv_pyr_up(x),
-        "compiled": peers.compiled(peers.sliced_pyr_up),
+        **peers.eager_filters("pyr_up", x),
+        **{name: with_adjoint(f) for name, f in _compiled_gathers(gathers.UP_ADJOINT).items()},
     }
     # A quarter, so that the results stay below 1 like the others.
     upstream = layout(random((*shape[:2], 2 * shape[2], 2 * shape[3]))) / 4
-    return Workload((upstream,), {name: backward_of(f) for name, f in forwards.items()}, {})
+    contenders = {name: backward_of(f) for name, f in forwards.items()}
+    return Workload((upstream,), contenders, {}, also=(ONE_THREAD,))
 
 
 def _absdiff_and_backward(shape: tuple[int, ...], random: Random) -> Workload:
@@ -169,7 +202,7 @@ def _absdiff_and_backward(shape: tuple[int, ...], random: Random) -> Workload:
     }
     contenders: dict[str, Any] = {name: partial(both_passes, f) for name, f in forwards.items()}
     inputs = (a.requires_grad_(), b.requires_grad_(), upstream)
-    return Workload(inputs, contenders, {}, moved_again=a.nbytes + b.nbytes)
+    return Workload(inputs, contenders, {}, moved_again=a.nbytes + b.nbytes, also=(ONE_THREAD,))
 
 
 def _changed(cases: Cases, **fields: Any) -> Cases:
@@ -179,20 +212,14 @@ def _changed(cases: Cases, **fields: Any) -> Cases:
     return {case: partial(changed, build) for case, build in cases.items()}
 
 
-def _both_ways(case: str, build: Callable[..., Workload], *args: Any) -> Cases:
-    """With and without autograd's device thread, waking which can outlast the kernels."""
-    one_thread = _changed({f"{case}, one thread": partial(build, *args)}, autograd_threads=False)
-    return {case: partial(build, *args), **one_thread}
-
-
 GRADIENT_CASES: Cases = {
-    **_both_ways("pyr_up backward, planar", _pyr_up_backward, _BATCH, Tensor.contiguous),
-    **_both_ways("pyr_up backward, channels_last", _pyr_up_backward, _BATCH, _channels_last),
-    **_both_ways("absdiff, forward + backward", _absdiff_and_backward, _BATCH),
+    "pyr_up backward, planar": partial(_pyr_up_backward, _BATCH, Tensor.contiguous),
+    "pyr_up backward, channels_last": partial(_pyr_up_backward, _BATCH, _channels_last),
+    "absdiff, forward + backward": partial(_absdiff_and_backward, _BATCH),
 }
 LOSS_CASES: Cases = {
-    **_both_ways("loss, 1024x1024", _loss, (16, 3, 1024, 1024)),
-    **_both_ways("loss, 256x256", _loss, (16, 3, 256, 256)),
+    "loss, 1024x1024": partial(_loss, (16, 3, 1024, 1024)),
+    "loss, 256x256": partial(_loss, (16, 3, 256, 256)),
 }
 POINTWISE_LAYOUTS: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
     "dense": lambda a, b: (a, b),
@@ -206,7 +233,7 @@ SMALL_CASES: Cases = _changed(
     {
         "small pyr_up": partial(_pyr_up, _SMALL, Tensor.contiguous),
         "small maximum": partial(_pointwise, "maximum", POINTWISE_LAYOUTS["dense"], shape=_SMALL),
-        **_both_ways("small absdiff, forward + backward", _absdiff_and_backward, _SMALL),
+        "small absdiff, forward + backward": partial(_absdiff_and_backward, _SMALL),
     },
     calls_in_a_row=200,
 )

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import platform
 import statistics
 import time
 from collections.abc import Callable
@@ -19,7 +20,7 @@ import torch_imgops as ti
 from . import opencv, peers
 from .cases import OURS
 from .measure import check, name_of, peak_bytes, random
-from .report import markdown, versions
+from .report import fastest_of_each_kind, markdown, versions
 
 CPU = torch.device("cpu")
 _FRAME = (1, 3, 1080, 1920)
@@ -52,8 +53,11 @@ def _beside_peers(
     contenders = {
         OURS: getattr(ti, op),
         "cv2": opencv.pyramid(op) if is_filter else opencv.pointwise(op),
-        "torch": getattr(peers, f"sliced_{op}" if is_filter else f"inference_{op}"),
     }
+    if is_filter:
+        contenders |= peers.eager_filters(op, inputs[0])
+    else:
+        contenders["eager"] = getattr(peers, f"inference_{op}")
     check(contenders, inputs, contenders["cv2"](*inputs))
     times = _median_ms({name: partial(f, *inputs) for name, f in contenders.items()}, seconds)
     case = f"{op}, {layout}, {shape[2]}x{shape[3]}"
@@ -88,12 +92,12 @@ def _growth(case: str, seconds: float) -> Row:
     return {"case": case, "dtype": name_of(dtype), "times_ms": times, "beyond_mb": temporaries}
 
 
-def _table(rows: list[Row]) -> str:
+def table(rows: list[Row]) -> str:
     """Our time, then the others as multiples of it, then any memory."""
-    first, *others = rows[0]["times_ms"]
+    first, *others = fastest_of_each_kind(rows[0]["times_ms"])
     lines = [["case", "dtype", "ms", *others, *(f"MB, {n}" for n in rows[0].get("beyond_mb", ()))]]
     for row in rows:
-        times = row["times_ms"]
+        times = fastest_of_each_kind(row["times_ms"])
         ratios = (f"{times[name] / times[first]:.2f}x" for name in others)
         memory = (f"{size:.0f}" for size in row.get("beyond_mb", {}).values())
         lines.append([row["case"], row["dtype"], f"{times[first]:.2f}", *ratios, *memory])
@@ -104,6 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.cpu", description=__doc__)
     parser.add_argument("--seconds", type=float, default=3, help="for each row")
     parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
+    parser.add_argument("--machine", default=platform.machine(), help="a name to save")
     options = parser.parse_args()
     options.output.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
@@ -127,10 +132,10 @@ def main() -> None:
     growth = [_growth(case, options.seconds) for case in tqdm(_GROWING, unit="case")]
 
     path = options.output / "cpu.json"
-    data = {"versions": versions(), "rows": rows, "growth": growth}
+    data = {"machine": options.machine, "versions": versions(), "rows": rows, "growth": growth}
     path.write_text(json.dumps(data, indent=1) + "\n")
-    print(f"One thread. Peers' times are multiples of ours.\n\n{_table(rows)}\n")
-    print(f"At ten times a 1080p frame: time, and memory beyond the results.\n\n{_table(growth)}\n")
+    print(f"One thread. Peers' times are multiples of ours.\n\n{table(rows)}\n")
+    print(f"At ten times a 1080p frame: time, and memory beyond the results.\n\n{table(growth)}\n")
     print(f"Saved {path}")
 
 

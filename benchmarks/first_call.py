@@ -1,43 +1,115 @@
-"""Times the first call of a new process, with Triton's disk cache empty and then warm."""
+"""Times what is paid once: a new process's first calls, and a shape that was not seen before."""
 
+import argparse
+import itertools
+import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
 
-from .report import markdown
+import torch
+from torch import Tensor
 
-CALLS = {
+import torch_imgops as ti
+
+from .report import file_stem, markdown, versions
+
+_LOSS = "ti.laplacian_loss(a, b, 6, weights=(1, 1, 1, 1, 1, 0)).backward()"
+_PAIR = "a, b = torch.rand(2, 4, 3, {}, device='cuda'); a.requires_grad_()"
+FIRST_CALLS = {
     "absdiff, uint8": "ti.absdiff(pixels, pixels)",
     "pyr_up, planar, uint8": "ti.pyr_up(pixels)",
     "pyr_down, channels_last, uint8": "ti.pyr_down(interleaved)",
-    "laplacian_loss and its backward": "ti.laplacian_loss(prediction, target).backward()",
+    "loss step, 256x256": f"{_PAIR.format('256, 256')}; {_LOSS}",
+    "loss step, 375x1242": f"{_PAIR.format('375, 1242')}; {_LOSS}",
+    "100 loss steps, random sides from 128 to 512": (
+        f"for _ in range(100): {_PAIR.format('side(), side()')}; {_LOSS}"
+    ),
 }
 _PROGRAM = """
-import time, torch, torch_imgops as ti
+import random, time, torch, torch_imgops as ti
+random.seed(0)
+side = lambda: random.randint(128, 512)
 pixels = torch.randint(256, (2, 3, 256, 256), dtype=torch.uint8, device="cuda")
 interleaved = pixels.contiguous(memory_format=torch.channels_last)
-prediction, target = (pixels / 255).requires_grad_(), pixels / 256
 torch.cuda.synchronize()
 start = time.perf_counter()
 {call}
 torch.cuda.synchronize()
 print(time.perf_counter() - start)
 """
+REPEATED_CALLS: dict[str, Callable[[Tensor], object]] = {
+    "absdiff": lambda x: ti.absdiff(x, x),
+    "pyr_up": ti.pyr_up,
+    "laplacian_pyramid, six levels": lambda x: ti.laplacian_pyramid(x, 6),
+    "loss step, six levels": lambda x: ti.laplacian_loss(x.requires_grad_(), x, 6).backward(),
+}
+Table = dict[str, dict[str, float]]
 
 
-def _seconds(call: str, cache: str) -> str:
+def _cold_and_warm_seconds(call: str) -> dict[str, float]:
     command = [sys.executable, "-c", _PROGRAM.format(call=call)]
-    printed = subprocess.check_output(command, env=os.environ | {"TRITON_CACHE_DIR": cache})
-    return f"{float(printed):.1f}"
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"TRITON_CACHE_DIR": cache}
+        return {
+            f"{state}, s": float(subprocess.check_output(command, env=environment))
+            for state in ("cold", "warm")
+        }
+
+
+def _new_and_known_us(call: Callable[[Tensor], object]) -> dict[str, float]:
+    """The host's time. Only the batch changes, which needs a new plan but no new kernel."""
+
+    def microseconds(x: Tensor) -> float:
+        start = time.perf_counter()
+        call(x)
+        return 1e6 * (time.perf_counter() - start)
+
+    batches = [torch.rand(n, 3, 256, 256, device="cuda") for n in range(2, 43)]
+    call(torch.rand(64, 3, 256, 256, device="cuda"))
+    with torch.autograd.set_multithreading_enabled(False):
+        new, _, known = ([microseconds(x) for x in batches] for _ in range(3))
+    return {"new shape, µs": statistics.median(new), "known, µs": statistics.median(known)}
+
+
+def table(title: str, rows: Table) -> str:
+    header = [title, *next(iter(rows.values()))]
+    digits = 0 if "µs" in header[-1] else 1
+    cells = ([name, *(f"{x:.{digits}f}" for x in row.values())] for name, row in rows.items())
+    return markdown([header, *cells])
 
 
 def main() -> None:
-    rows = [["first call", "cold, s", "warm, s"]]
-    for name, call in CALLS.items():
-        with tempfile.TemporaryDirectory() as cache:
-            rows.append([name, _seconds(call, cache), _seconds(call, cache)])
-    print(markdown(rows))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.first_call", description=__doc__)
+    parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
+    options = parser.parse_args()
+    if not torch.cuda.is_available():
+        parser.error("this needs a GPU")
+    options.output.mkdir(parents=True, exist_ok=True)
+
+    # A process compiles on one core, so two at a time do not slow each other.
+    with ThreadPoolExecutor(2) as pool:
+        times = {
+            name: pool.submit(_cold_and_warm_seconds, FIRST_CALLS[name])
+            for name in reversed(FIRST_CALLS)
+        }
+    tables: dict[str, Any] = {
+        "first call": {name: times[name].result() for name in FIRST_CALLS},
+        "host time": {name: _new_and_known_us(call) for name, call in REPEATED_CALLS.items()},
+    }
+
+    machine = torch.cuda.get_device_name()
+    path = options.output / f"{file_stem(f'{machine} first call')}.json"
+    data = {"machine": machine, "versions": versions(), "tables": tables}
+    path.write_text(json.dumps(data, indent=1) + "\n")
+    print(*itertools.starmap(table, tables.items()), f"Saved {path}", sep="\n\n")
 
 
 if __name__ == "__main__":

@@ -10,11 +10,12 @@ from typing import Any, TypedDict
 import torch
 from torch import Tensor
 
-from .cases import CASES, OURS
+from .cases import CASES, GRAPH, ONE_THREAD, OURS, Workload
 
 
 class Row(TypedDict):
     case: str
+    timing: str  # empty for torch's defaults
     dtype: str
     shape: list[int]
     floor_us: float  # the least bytes the op must move, at the speed of a copy
@@ -100,32 +101,50 @@ def check(
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
 
 
-def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: float) -> Row:
+def build(case: str, dtype: torch.dtype, device: torch.device) -> Workload:
     torch.compiler.reset()  # or later cases would pass the limit on recompiles
     batch = 1 if device.type == "cpu" else None
-    workload = CASES[case](lambda shape: random(dtype, device, (batch or shape[0], *shape[1:])))
-    expected = workload.contenders["eager"](*workload.inputs)
+    return CASES[case](lambda shape: random(dtype, device, (batch or shape[0], *shape[1:])))
+
+
+def _captured(call: Callable[[], object]) -> Callable[[], object]:
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        call()
+    return graph.replay
+
+
+def _time_us(call: Callable[[], object], timing: str, count: int | None, on: torch.device) -> float:
+    # Waking autograd's device thread can outlast the kernels.
+    with torch.autograd.set_multithreading_enabled(timing != ONE_THREAD):
+        call = _captured(call) if timing == GRAPH else call
+        return wall_us(call, on, count) if count and on.type == "cuda" else median_us(call, on)
+
+
+def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: float) -> list[Row]:
+    workload = build(case, dtype, device)
+    first_peer = next(f for name, f in workload.contenders.items() if name != OURS)
+    expected = first_peer(*workload.inputs)
     check(workload.contenders, workload.inputs, expected, workload.relative_error)
     moved = (*workload.inputs, *_tensors(expected))
     calls = {
         name: partial(contender, *workload.inputs)
         for name, contender in (workload.contenders | workload.other_filters).items()
     }
-    with torch.autograd.set_multithreading_enabled(workload.autograd_threads):
-        times_us = {
-            name: wall_us(call, device, workload.calls_in_a_row)
-            if workload.calls_in_a_row and device.type == "cuda"
-            else median_us(call, device)
-            for name, call in calls.items()
-        }
     on_gpu = calls if device.type == "cuda" else {}
-    return Row(
-        case=case,
-        dtype=name_of(dtype),
-        shape=list(workload.inputs[0].shape),
-        floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
-        times_us=times_us,
-        peak_memory={
-            name: peak_bytes(f, device) / workload.inputs[0].nbytes for name, f in on_gpu.items()
-        },
-    )
+    peaks = {name: peak_bytes(f, device) / workload.inputs[0].nbytes for name, f in on_gpu.items()}
+    return [
+        Row(
+            case=case,
+            timing=timing,
+            dtype=name_of(dtype),
+            shape=list(workload.inputs[0].shape),
+            floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
+            times_us={
+                name: _time_us(call, timing, workload.calls_in_a_row, device)
+                for name, call in calls.items()
+            },
+            peak_memory=peaks,
+        )
+        for timing in ("", *(workload.also if on_gpu else ()))
+    ]

@@ -1,15 +1,23 @@
 """What a skilled user would write in torch. Images are (N, C, H, W), in either memory format."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 
-def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """Specialised to one shape, as is fastest. Compiles on its first call."""
-    return torch.compile(function, dynamic=False, fullgraph=True)
+def compiled(function: Callable[..., Any], *, flat: bool = False, search: bool = False) -> Any:
+    """Specialised to one shape, as is fastest. Compiles on its first call.
+
+    ``flat`` keeps Inductor from tiling in two dimensions, which can make a gather several times
+    slower. ``search`` tunes each kernel's block size step by step, which is slow to compile.
+    """
+    options: dict[str, Any] = {"max_autotune_pointwise": True, "coordinate_descent_tuning": search}
+    if flat:
+        options |= {"triton.max_tiles": 1, "triton.coalesce_tiling_analysis": False}
+    return torch.compile(function, dynamic=False, fullgraph=True, options=options)
 
 
 def memory_format(x: Tensor) -> torch.memory_format:
@@ -44,6 +52,23 @@ def conv_pyr_up(like: Tensor) -> Callable[[Tensor], Tensor]:
     return pyr_up
 
 
+def shuffle_pyr_up(like: Tensor) -> Callable[[Tensor], Tensor]:
+    """A 3x3 convolution for each of the four output phases, then a pixel shuffle."""
+    dtype = _gaussian(like).dtype
+    taps = torch.tensor([[1, 6, 1], [0, 4, 4]], dtype=dtype, device=like.device) / 8
+    phases = taps[:, None, :, None] * taps[None, :, None, :]
+    weight = phases.view(4, 1, 3, 3).repeat(like.shape[1], 1, 1, 1)
+
+    def pyr_up(x: Tensor) -> Tensor:
+        padded = F.pad(x.to(dtype), (1, 1, 1, 1), mode="reflect")
+        padded[:, :, -1] = padded[:, :, -2]
+        padded[..., -1] = padded[..., -2]
+        y = F.conv2d(padded, weight, groups=x.shape[1])
+        return F.pixel_shuffle(y if x.is_floating_point() else y.add_(0.5).to(x.dtype), 2)
+
+    return pyr_up
+
+
 def conv_pyr_down(like: Tensor) -> Callable[[Tensor], Tensor]:
     weight = _gaussian(like)
 
@@ -54,7 +79,7 @@ def conv_pyr_down(like: Tensor) -> Callable[[Tensor], Tensor]:
     return pyr_down
 
 
-def _separable(x: Tensor, along: Callable[[Tensor, int], Tensor], shift: int = 6) -> Tensor:
+def separable(x: Tensor, along: Callable[[Tensor, int], Tensor], shift: int = 6) -> Tensor:
     interleaved = not x.is_contiguous()
     y, rows = (x.permute(0, 2, 3, 1), 1) if interleaved else (x, 2)
     integer = torch.int16 if shift == 6 else torch.int32
@@ -74,20 +99,7 @@ def sliced_pyr_up(x: Tensor) -> Tensor:
         halves = [(before + after).add_(y, alpha=6), (y + after).mul_(4)]
         return torch.stack(halves, axis + 1).flatten(axis, axis + 1)
 
-    return _separable(x, upsample)
-
-
-def gather_pyr_up(x: Tensor) -> Tensor:
-    """Each output gathers its own taps, which compiles to the fastest forward pass."""
-
-    def upsample(y: Tensor, axis: int) -> Tensor:
-        index = torch.arange(2 * y.shape[axis], device=y.device)
-        taps = ((index // 2 + shift).abs().clamp(max=y.shape[axis] - 1) for shift in (-1, 0, 1))
-        before, centre, after = (y.index_select(axis, tap) for tap in taps)
-        is_even = (index % 2 == 0).view(-1, *[1] * (y.dim() - 1 - axis))
-        return torch.where(is_even, before + after + 6 * centre, 4 * (centre + after))
-
-    return _separable(x, upsample)
+    return separable(x, upsample)
 
 
 def sliced_pyr_down(x: Tensor) -> Tensor:
@@ -98,7 +110,7 @@ def sliced_pyr_down(x: Tensor) -> Tensor:
         a, b, c, d, e = (padded[(*[slice(None)] * axis, slice(i, i + n, 2))] for i in range(5))
         return (a + e).add_(b + d, alpha=4).add_(c, alpha=6)
 
-    return _separable(x, halve, shift=8)
+    return separable(x, halve, shift=8)
 
 
 def bands(
@@ -124,10 +136,25 @@ def conv_loss(like: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
     return loss
 
 
-def sliced_loss(a: Tensor, b: Tensor) -> Tensor:
-    """The same from one pyramid, of the difference."""
-    levels = bands(a - b, 5, sliced_pyr_down, sliced_pyr_up)
-    return torch.stack([band.abs().mean() for band in levels[:5]]).sum()
+def one_pyramid_loss(like: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    """The same from one pyramid, of the difference, with the quickest eager filters."""
+    down, up = conv_pyr_down(like), shuffle_pyr_up(like)
+
+    def loss(a: Tensor, b: Tensor) -> Tensor:
+        return torch.stack([x.abs().mean() for x in bands(a - b, 5, down, up)[:5]]).sum()
+
+    return loss
+
+
+def eager_filters(name: str, like: Tensor) -> dict[str, Callable[[Tensor], Tensor]]:
+    """Every eager form of pyr_up or pyr_down. Which is quickest depends on the dtype and device."""
+    if name == "pyr_down":
+        return {"eager: slices": sliced_pyr_down, "eager: conv": conv_pyr_down(like)}
+    return {
+        "eager: slices": sliced_pyr_up,
+        "eager: conv": conv_pyr_up(like),
+        "eager: shuffle": shuffle_pyr_up(like),
+    }
 
 
 def absdiff(a: Tensor, b: Tensor) -> Tensor:

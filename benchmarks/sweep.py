@@ -14,13 +14,15 @@ from tqdm import tqdm
 
 import torch_imgops as ti
 
+from . import warm_up
 from .cases import POINTWISE_LAYOUTS
 from .measure import copy_bytes_per_us, median_us, name_of, random
 from .report import file_stem, markdown
 
 DTYPES = (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32)
+_CURVE_DTYPES = (torch.uint8, torch.float16, torch.float32)
 GPU = torch.device("cuda")
-Inputs = Callable[[torch.dtype], tuple[Tensor, ...]]
+Inputs = Callable[[torch.dtype], tuple[Any, ...]]
 
 
 def _planar(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[Tensor]:
@@ -30,6 +32,11 @@ def _planar(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[Tensor]:
 def _interleaved(shape: tuple[int, ...], dtype: torch.dtype) -> tuple[Tensor]:
     n, c, h, w = shape
     return (random(dtype, GPU, (n, h, w, c)).permute(0, 3, 1, 2),)
+
+
+def _transposed(surplus: int, dtype: torch.dtype) -> tuple[Any, ...]:
+    """With the size that pyr_up is to give."""
+    return random(dtype, GPU, (8, 3, 1920, 1080)).mT, (2160 + surplus, 3840 + surplus)
 
 
 def _pair(layout: str, dtype: torch.dtype) -> tuple[Tensor, ...]:
@@ -61,6 +68,8 @@ def _layouts() -> dict[str, tuple[str, Inputs]]:
             shape = (n, c, *(size if op == "pyr_up" else (2 * m - m % 2 for m in size)))
             name = f"{op}, {layout}, {'x'.join(map(str, shape))}"
             cells[name] = op, partial(_FORMATS[layout], shape)
+    for surplus, sides in enumerate(("2n", "2n+1")):
+        cells[f"pyr_up, transposed, to size {sides}"] = "pyr_up", partial(_transposed, surplus)
     for op in ("absdiff", "maximum"):
         cells |= {f"{op}, {layout}": (op, partial(_pair, layout)) for layout in POINTWISE_LAYOUTS}
     return cells
@@ -72,18 +81,27 @@ def _squares(op: str, layout: str, side: int) -> Inputs:
     return partial(_FORMATS[layout], (max(1, 2**26 // larger_side**2), 3, side, side))
 
 
-def _percent_of_copy(op: str, inputs: tuple[Tensor, ...], copy_speed: float) -> float:
+def _call(op: str, inputs: Inputs, dtype: torch.dtype) -> None:
+    getattr(ti, op)(*inputs(dtype))
+
+
+def _percent_of_copy(op: str, inputs: tuple[Any, ...], copy_speed: float) -> float:
     result = getattr(ti, op)(*inputs)
-    last_images = [x[-1] if x.dim() == result.dim() else x for x in inputs]
-    # The reference's pyr_down gives the kernels' float bits when its passes are in their order.
-    expected = getattr(ti.reference, op)(
-        *last_images, **{"dim": (-1, -2)} if op == "pyr_down" else {}
-    )
-    if not torch.equal(result[-1].double(), expected.double()):
+    last_images = [x[-1] if getattr(x, "ndim", 0) == result.ndim else x for x in inputs]
+    expected = getattr(ti.reference, op)(*last_images)
+    # A float filter's last bit depends on the order of its passes. Values are below 1.
+    is_rounded = op.startswith("pyr") and result.is_floating_point()
+    bound = 2 * torch.finfo(result.dtype).eps if is_rounded else 0
+    if not torch.allclose(result[-1].double(), expected.double(), rtol=0, atol=bound):
         raise AssertionError(f"{op} is wrong for {result.dtype} {tuple(inputs[0].shape)}")
-    moved = result.nbytes + sum(x.nbytes for x in inputs)
+    moved = result.nbytes + sum(x.nbytes for x in inputs if isinstance(x, Tensor))
     time_us = median_us(partial(getattr(ti, op), *inputs), GPU, milliseconds=10)
     return round(100 * int(moved) / copy_speed / time_us, 1)
+
+
+def table(layouts: dict[str, dict[str, float]]) -> str:
+    rows = [[name, *(f"{x:.0f}" for x in cells.values())] for name, cells in layouts.items()]
+    return markdown([["% of copy", *map(name_of, DTYPES)], *rows])
 
 
 def chart(sizes: dict[str, dict[str, list[float]]], title: str, path: Path) -> None:
@@ -105,25 +123,30 @@ def chart(sizes: dict[str, dict[str, list[float]]], title: str, path: Path) -> N
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
+    warm_up.add_option(parser)
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this needs a GPU")
     options.output.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
+    panels = [(op, layout) for op in ("pyr_up", "pyr_down") for layout in _FORMATS]
+    curves = [(op, _squares(op, layout, side)) for op, layout in panels for side in _SIDES]
+    calls = [(*cell, dtype) for cell in _layouts().values() for dtype in DTYPES]
+    calls += [(*point, dtype) for point in curves for dtype in _CURVE_DTYPES]
+    warm_up.run(_call, calls, options.processes)
     copy_speed = copy_bytes_per_us(GPU)
 
     layouts = {
         name: {name_of(dtype): _percent_of_copy(op, inputs(dtype), copy_speed) for dtype in DTYPES}
         for name, (op, inputs) in tqdm(_layouts().items(), unit="layout")
     }
-    panels = [(op, layout) for op in ("pyr_up", "pyr_down") for layout in _FORMATS]
     sizes = {
         f"{op}, {layout}": {
             name_of(dtype): [
                 _percent_of_copy(op, _squares(op, layout, side)(dtype), copy_speed)
                 for side in _SIDES
             ]
-            for dtype in (torch.uint8, torch.float16, torch.float32)
+            for dtype in _CURVE_DTYPES
         }
         for op, layout in tqdm(panels, unit="panel")
     }
@@ -134,8 +157,7 @@ def main() -> None:
     data |= {"layouts": layouts, "sides": _SIDES, "sizes": sizes}
     stem.with_suffix(".json").write_text(json.dumps(data, indent=1) + "\n")
     chart(sizes, f"{machine}: batches of square three-channel images", stem.with_suffix(".png"))
-    rows = [[name, *(f"{x:.0f}" for x in cells.values())] for name, cells in layouts.items()]
-    print(markdown([["% of copy", *map(name_of, DTYPES)], *rows]))
+    print(table(layouts))
     print(f"\nSaved {stem}.json and {stem}.png")
 
 
