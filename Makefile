@@ -1,22 +1,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 16
 
 OLDEST := torch==2.9.0
 
-.PHONY: demo test test-versions lint bench bench-cpu sweep sanitize
+.PHONY: demo test test-all test-gpu test-versions lint bench bench-cpu sweep sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.demo $(IMAGES)
 
 test: $(VENV)/installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 8
+	$(PYTEST) -m "not slow"
+
+test-all: $(VENV)/installed
+	$(PYTEST) $(ARGS)
+
+test-gpu: $(VENV)/installed
+	$(PYTEST) -m gpu
 
 # Each torch brings its own Triton. The newest is looked up afresh every time.
 test-versions:
-	$(MAKE) test VENV=build/oldest TORCH="$(OLDEST)"
+	$(MAKE) test-all VENV=build/oldest TORCH="$(OLDEST)"
 	rm -f build/newest/installed
-	$(MAKE) test VENV=build/newest TORCH="--upgrade torch torchvision"
+	$(MAKE) test-all VENV=build/newest TORCH="--upgrade torch torchvision"
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

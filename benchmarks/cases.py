@@ -53,7 +53,7 @@ def _compiled(form: str, function: Callable[..., Any]) -> Contenders:
 _GATHERS = {"rows first": gathers.rows_first, "one pass": gathers.one_pass}
 
 
-def _compiled_gathers(filter: gathers.Filter) -> Contenders:
+def _compiled_gathers(filter: gathers.Gather) -> Contenders:
     across = partial(gathers.apply, gathers.columns_first, filter)
     contenders = {"compiled: columns first, flat": peers.compiled(across, flat=True, search=True)}
     for name, form in _GATHERS.items():

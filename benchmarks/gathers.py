@@ -15,7 +15,7 @@ from . import peers
 Taps = list[tuple[Tensor, Tensor | int]]  # an index and a weight for each output
 
 
-class Filter(NamedTuple):
+class Gather(NamedTuple):
     doubles: bool  # or else it halves
     shift: int  # the weights along one axis are out of 2**shift
     taps: Callable[[Tensor, int], Taps]  # from the outputs' indices and the input's length
@@ -49,11 +49,12 @@ def _down_adjoint(j: Tensor, n: int) -> Taps:
     ]
 
 
-DOWN = Filter(False, 4, _down)
-UP_ADJOINT, DOWN_ADJOINT = Filter(False, 3, _up_adjoint), Filter(True, 4, _down_adjoint)
+DOWN = Gather(doubles=False, shift=4, taps=_down)
+UP_ADJOINT = Gather(doubles=False, shift=3, taps=_up_adjoint)
+DOWN_ADJOINT = Gather(doubles=True, shift=4, taps=_down_adjoint)
 
 
-def _taps(filter: Filter, x: Tensor, axis: int) -> Taps:
+def _taps(filter: Gather, x: Tensor, axis: int) -> Taps:
     n = x.shape[axis]
     index = torch.arange(2 * n if filter.doubles else (n + 1) // 2, device=x.device)
     shape = (-1, *[1] * (x.dim() - 1 - axis))
@@ -67,20 +68,20 @@ def _total(terms: list[Tensor]) -> Tensor:
     return sum(terms[1:], terms[0])
 
 
-def _along(filter: Filter, x: Tensor, axis: int) -> Tensor:
+def _along(filter: Gather, x: Tensor, axis: int) -> Tensor:
     return _total([x.index_select(axis, i) * w for i, w in _taps(filter, x, axis)])
 
 
-def rows_first(filter: Filter, x: Tensor, rows: int) -> Tensor:
+def rows_first(filter: Gather, x: Tensor, rows: int) -> Tensor:
     """Two kernels, with the half-filtered image in memory between them."""
     return _along(filter, _along(filter, x, rows), rows + 1)
 
 
-def columns_first(filter: Filter, x: Tensor, rows: int) -> Tensor:
+def columns_first(filter: Gather, x: Tensor, rows: int) -> Tensor:
     return _along(filter, _along(filter, x, rows + 1), rows)
 
 
-def one_pass(filter: Filter, x: Tensor, rows: int) -> Tensor:
+def one_pass(filter: Gather, x: Tensor, rows: int) -> Tensor:
     """One kernel, in which each output reads all of its taps."""
     batch: list[Any] = [slice(None)] * rows
     across = _taps(filter, x, rows + 1)
@@ -92,10 +93,10 @@ def one_pass(filter: Filter, x: Tensor, rows: int) -> Tensor:
     )
 
 
-Form = Callable[[Filter, Tensor, int], Tensor]
+Form = Callable[[Gather, Tensor, int], Tensor]
 
 
-def apply(form: Form, filter: Filter, x: Tensor) -> Tensor:
+def apply(form: Form, filter: Gather, x: Tensor) -> Tensor:
     """To an (N, C, H, W) image in either memory format."""
     interleaved, shift = not x.is_contiguous(), 2 * filter.shift
     y, rows = (x.permute(0, 2, 3, 1), 1) if interleaved else (x, 2)
@@ -109,7 +110,7 @@ def apply(form: Form, filter: Filter, x: Tensor) -> Tensor:
 
 
 def pyr_up(x: Tensor) -> Tensor:
-    """Choosing between an even and an odd formula is quicker than a `Filter`'s weights."""
+    """Choosing between an even and an odd formula is quicker than a `Gather`'s weights."""
 
     def upsample(y: Tensor, axis: int) -> Tensor:
         index = torch.arange(2 * y.shape[axis], device=y.device)

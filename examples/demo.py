@@ -11,7 +11,7 @@ import torch
 from matplotlib.figure import Figure
 
 import torch_imgops as ti
-from torch_imgops import _backend
+from torch_imgops._runtime import selection
 
 from .options import add_output
 
@@ -120,7 +120,7 @@ def main() -> None:
     rounding = 8 * np.finfo(first.dtype).eps * largest if first.dtype.kind == "f" else 0
 
     where = torch.cuda.get_device_name() if a.is_cuda else "the CPU"
-    print(f"Back end: {_backend.for_device(device).NAME}, on {where}")
+    print(f"Back end: {selection.for_device(device).NAME}, on {where}")
     for (name, result), wanted in zip(results.items(), expected, strict=True):
         same = np.isclose(result, wanted, 0, rounding * (name == "pyr_up"), equal_nan=True)
         low, high = value_range(result[..., None])  # alpha too

@@ -4,7 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from torch_imgops import _backend, _jobs
+from torch_imgops._runtime import plan_cache
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
@@ -37,8 +37,8 @@ def _seed():
 
 @pytest.fixture(autouse=True)
 def _forget_plans():
-    """A remembered plan would outlive the back end that a test put in place."""
-    _jobs._remembered.clear()
+    """A cached plan would outlive the back end that a test put in place."""
+    plan_cache.clear()
 
 
 @pytest.fixture(params=["reference", CUDA if HAS_GPU else "interpreter"])
@@ -48,7 +48,7 @@ def backend(request, monkeypatch):
         pytest.importorskip("triton")
         from .interpreter import use_interpreter
 
-        use_interpreter(monkeypatch, _backend)
+        use_interpreter(monkeypatch)
     return request.param
 
 

@@ -7,6 +7,7 @@ from torch.utils._pytree import tree_leaves
 from triton.runtime import interpreter
 
 from torch_imgops import triton_kernels
+from torch_imgops._runtime import selection
 from torch_imgops.triton_kernels.launch import Launch
 
 
@@ -58,8 +59,8 @@ def _check_addresses(monkeypatch):
     monkeypatch.setattr(builder, "create_masked_store", checked_store)
 
 
-def use_interpreter(monkeypatch, backend_module):
+def use_interpreter(monkeypatch):
     _check_addresses(monkeypatch)
-    monkeypatch.setattr(backend_module, "for_device", lambda device: triton_kernels)
+    monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
     monkeypatch.setattr(interpreter, "_convert_float", _convert_float)
     monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", _call)

@@ -6,8 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 import torch
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 ROOT = Path(__file__).parent.parent
 
@@ -18,10 +20,34 @@ FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 PYRAMID_INTEGERS = [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32]
 FILTERS = ["pyr_up", "pyr_down"]
 POINTWISE = ["absdiff", "maximum", "minimum", "fmax", "fmin"]
+EVERY_MODE = {
+    "check_forward_ad": True,
+    "check_batched_grad": True,
+    "check_batched_forward_grad": True,
+}
 
 
 def short(value):
     return str(value).removeprefix("torch.")
+
+
+def slow(*values):
+    """These parameters run only under `make test-all`."""
+    return [pytest.param(value, marks=pytest.mark.slow) for value in values]
+
+
+class OurCalls(TorchDispatchMode):
+    """Notes the name and the result of each of our ops that the dispatcher runs."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, op, types, args=(), options=None):
+        result = op(*args, **(options or {}))
+        if op.namespace == "torch_imgops":
+            self.calls.append((op.__name__, result))
+        return result
 
 
 def limits(dtype):
@@ -64,6 +90,12 @@ def assert_is_dense_in_the_order_of(result, image):
 
 def whole_storage(x):
     return x.as_strided((x.untyped_storage().nbytes() // x.itemsize,), (1,), 0)
+
+
+def small_integers(x):
+    """With these, every sum is exact in float32, so results can be compared to the bit."""
+    whole_storage(x).mul_(20).round_()
+    return x
 
 
 def significant_strides(tensor):

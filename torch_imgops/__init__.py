@@ -3,8 +3,8 @@
 Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
 """
 
-from . import nn, reference
-from ._pointwise import absdiff, fmax, fmin, maximum, minimum
+from . import _pointwise, nn, reference
+from ._pointwise import *  # noqa: F403
 from ._pyramid import (
     collapse_pyramid,
     gaussian_pyramid,
@@ -15,17 +15,13 @@ from ._pyramid import (
 )
 
 __all__ = [
-    "absdiff",
     "collapse_pyramid",
-    "fmax",
-    "fmin",
     "gaussian_pyramid",
     "laplacian_loss",
     "laplacian_pyramid",
-    "maximum",
-    "minimum",
     "nn",
     "pyr_down",
     "pyr_up",
     "reference",
 ]
+__all__ += _pointwise.__all__

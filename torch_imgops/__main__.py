@@ -7,19 +7,20 @@ import sys
 
 import torch
 
-from . import _backend, _self_check
-from ._compile_cache import source_digest
+from . import _self_check
+from ._runtime import selection
+from ._runtime.compile_cache import source_digest
 
 
 def _installed(module: str) -> str:
-    """With the distribution's name, since a vendor's Triton has its own."""
+    """The version and the distribution's name, since a vendor's Triton has a name of its own."""
     names = sorted(set(importlib.metadata.packages_distributions().get(module, [])))
     versions = [f"{name} {importlib.metadata.version(name)}" for name in names]
     return ", ".join(versions) or f"{module} not installed"
 
 
 def _devices() -> dict[torch.device, str]:
-    """With their names."""
+    """Every device that torch sees, with its name."""
     devices = {torch.device("cpu"): platform.machine()}
     if accelerator := torch.accelerator.current_accelerator(check_available=True):
         module = torch.get_device_module(accelerator)
@@ -41,7 +42,7 @@ def _count_failures(device: torch.device, name: str) -> int:
         else:
             print(f"  ok      {title}", flush=True)
     # Asked last, since only a launch shows whether Triton can start.
-    backend, reason = _backend.choose(device)
+    backend, reason = selection.choose(device)
     print(f"  Back end: {backend.NAME}, because {reason}")
     return failures
 
@@ -50,7 +51,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m torch_imgops", description=__doc__)
     parser.parse_args()
     try:
-        _backend.choose(torch.device("cpu"))
+        selection.choose(torch.device("cpu"))
     except ValueError as error:
         parser.error(str(error))
     print(f"{_installed('torch_imgops')}, source {source_digest()}")

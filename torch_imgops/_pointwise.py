@@ -3,30 +3,28 @@
 import torch
 from torch import Tensor
 
-from ._interception import call
-from ._ops import ops
-from ._rules import arguments
-from ._rules.pointwise import POINTWISE_OPS
+from ._checks import arguments
+from ._ops.pointwise import forward, table
+from ._ops.pointwise import out as into
 
-_BETWEEN_TENSORS = {name: getattr(ops, name).default for name in POINTWISE_OPS}
+__all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum"]
 
 
 def _call(
-    name: str,
+    op: table.PointwiseOp,
     input: Tensor,
     other: Tensor | float,
     out: Tensor | None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     if out is None and out_dtype is None and type(input) is Tensor and type(other) is Tensor:
-        return call(_BETWEEN_TENSORS[name], input, other)  # type: ignore[no-any-return]
-    other = arguments.pointwise(name, input, other, out_dtype, out)
-    overload = "default" if isinstance(other, arguments.TENSORS) else "Scalar"
+        return forward.OPS[op.name].tensor(input, other)  # type: ignore[no-any-return]
+    other = arguments.pointwise(op.name, input, other, out_dtype, out)
     if out is not None:
-        call(getattr(getattr(ops, f"_{name}_out"), overload), input, other, out)
+        into.OPS[op.name].taking(other)(input, other, out)
         return out
     options = {} if out_dtype is None else {"out_dtype": out_dtype}
-    result: Tensor = call(getattr(getattr(ops, name), overload), input, other, **options)
+    result: Tensor = forward.OPS[op.name].taking(other)(input, other, **options)
     return result
 
 
@@ -57,7 +55,7 @@ def absdiff(
         >>> absdiff(lowest, 127), absdiff(lowest, 127, out_dtype=torch.uint8)
         (tensor([127], dtype=torch.int8), tensor([255], dtype=torch.uint8))
     """
-    return _call("absdiff", input, other, out, out_dtype)
+    return _call(table.ABSDIFF, input, other, out, out_dtype)
 
 
 def maximum(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
@@ -77,7 +75,7 @@ def maximum(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) 
         >>> maximum(brightest, torch.tensor([65535, 2], dtype=torch.uint16), out=brightest)
         tensor([65535, 60000], dtype=torch.uint16)
     """
-    return _call("maximum", input, other, out)
+    return _call(table.MAXIMUM, input, other, out)
 
 
 def minimum(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
@@ -87,7 +85,7 @@ def minimum(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) 
         >>> minimum(torch.tensor([10, 200], dtype=torch.uint8), -5)
         tensor([0, 0], dtype=torch.uint8)
     """
-    return _call("minimum", input, other, out)
+    return _call(table.MINIMUM, input, other, out)
 
 
 def fmax(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
@@ -97,7 +95,7 @@ def fmax(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> 
         >>> fmax(torch.tensor([float("nan"), 3.0]), 1.0)
         tensor([1., 3.])
     """
-    return _call("fmax", input, other, out)
+    return _call(table.FMAX, input, other, out)
 
 
 def fmin(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> Tensor:
@@ -107,4 +105,7 @@ def fmin(input: Tensor, other: Tensor | float, *, out: Tensor | None = None) -> 
         >>> fmin(torch.tensor([float("nan"), 0.0]), 1.0)
         tensor([1., 0.])
     """
-    return _call("fmin", input, other, out)
+    return _call(table.FMIN, input, other, out)
+
+
+table.check_complete("public function", {*__all__} & {*globals()}, table.ROWS)

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from . import _jit_trace, _levels
-from ._interception import call
-from ._ops import ops
-from ._reference.formulas import convert
-from ._rules import arguments, dtypes
-from ._rules.pyramid import check_next_level, image_axes
+from ._checks import arguments, dtypes
+from ._checks.images import check_next_level, image_axes
+from ._checks.symbolic import is_jit_tracing
+from ._eager.conversions import convert
+from ._ops import filters, loss, pyramids
 
 
 def pyr_up(
@@ -39,11 +38,10 @@ def pyr_up(
         tensor([[ 16,  32,  64,  96, 120, 128],
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
-    if size is not None and _jit_trace.has_traced_side(size):
-        _, dim = arguments.pyramid("pyr_up", input, None, dim, rounding)
-        return _jit_trace.pyr_up(input, size, dim, rounding)
-    size, dim = arguments.pyramid("pyr_up", input, size, dim, rounding)
-    result: Tensor = call(ops.pyr_up.default, input, size, dim=dim, rounding=rounding)
+    size, dim = arguments.filter_options("pyr_up", input, size, dim, rounding)
+    if size is not None and is_jit_tracing() and any(isinstance(n, Tensor) for n in size):
+        return filters.pyr_up_to_traced_size(input, size, dim, rounding)
+    result: Tensor = filters.PYR_UP(input, size, dim=dim, rounding=rounding)
     return result
 
 
@@ -63,8 +61,8 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
         >>> pyr_down(torch.tensor([[0, 16, 32, 48, 64]], dtype=torch.uint8))
         tensor([[12, 32, 52]], dtype=torch.uint8)
     """
-    _, dim = arguments.pyramid("pyr_down", input, None, dim, rounding)
-    result: Tensor = call(ops.pyr_down.default, input, dim=dim, rounding=rounding)
+    _, dim = arguments.filter_options("pyr_down", input, None, dim, rounding)
+    result: Tensor = filters.PYR_DOWN(input, dim=dim, rounding=rounding)
     return result
 
 
@@ -75,7 +73,7 @@ def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
     """Return the dtype of the levels that ``op`` makes."""
     dtype = dtypes.laplacian(input.dtype) if op == "laplacian_pyramid" else input.dtype
     dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
-    if not _jit_trace.is_tracing():
+    if not is_jit_tracing():
         image_axes(op, input, dim)
     return dtype
 
@@ -85,7 +83,7 @@ def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> tor
     """Return the dtype that the levels promote to."""
     for i, level in enumerate(pyramid):
         dtypes.check_tensor(op, f"pyramid[{i}]", level, dtypes.PYRAMID)
-    if not _jit_trace.is_tracing():
+    if not is_jit_tracing():
         axes = image_axes(op, pyramid[0], dim, "pyramid[0]")
         for i in range(1, len(pyramid)):
             check_next_level(op, f"pyramid[{i}]", pyramid[i], pyramid[i - 1], axes)
@@ -113,7 +111,7 @@ def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1
     arguments.tensor(op, "input", input)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     _check_image(op, input, dim)
-    return _levels.gaussian(input, levels, dim)
+    return pyramids.gaussian(input, levels, dim)
 
 
 def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
@@ -134,7 +132,7 @@ def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -
     op = "laplacian_pyramid"
     arguments.tensor(op, "input", input)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    return _levels.laplacian(input, levels, dim, _check_image(op, input, dim))
+    return pyramids.laplacian(input, levels, dim, _check_image(op, input, dim))
 
 
 def collapse_pyramid(
@@ -167,7 +165,7 @@ def collapse_pyramid(
     if isinstance(out_dtype, torch.dtype):
         dtypes.check(op, "out_dtype", out_dtype, dtypes.NUMBERS)
     dtype = _check_levels(op, pyramid, dim)
-    image = _levels.collapse([level.to(dtype) for level in pyramid], dim)
+    image = pyramids.collapse([level.to(dtype) for level in pyramid], dim)
     return image if out_dtype is None else _converted(image, out_dtype)
 
 
@@ -201,5 +199,5 @@ def laplacian_loss(
     arguments.tensor(op, "target", target)
     weights = arguments.weights(op, weights, arguments.levels(op, levels))
     dim = arguments.integers(op, "dim", dim)
-    result: Tensor = call(ops._laplacian_loss.default, input, target, weights, dim)
+    result: Tensor = loss.LAPLACIAN_LOSS(input, target, weights, dim)
     return result

@@ -12,18 +12,19 @@ from torch import Tensor
 
 import torch_imgops as ti
 
-from ._rules.pointwise import POINTWISE_OPS
+from . import _eager
+from ._ops.pointwise.forward import OPS as POINTWISE_OPS
 
 Check = Callable[[torch.device], None]
 Shape = tuple[int, int, int, int]  # N, H, W, C
 
-# Of a result near 1. Integers, and the pointwise ops, must be exact.
+# The error allowed in a result near 1. Integers, and the pointwise ops, must be exact.
 _FILTER_ERRORS = {torch.float16: 2**-9, torch.float32: 2**-19}
 _ALIGNED, _ODD, _FEATURES = (2, 24, 64, 1), (2, 19, 37, 3), (1, 10, 12, 8)
 
 
 def _images(shape: Shape, dtype: torch.dtype) -> list[Tensor]:
-    """Two of them, in the channels_last format, the same on every run."""
+    """Two images in the channels_last format, the same on every run."""
     scale = 1 if dtype.is_floating_point else torch.iinfo(dtype).max
     values = scale * torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
     return [x.to(dtype).permute(0, 3, 1, 2) for x in values]
@@ -40,8 +41,8 @@ def _known_values(device: torch.device) -> None:
         return torch.tensor([values], dtype=dtype)
 
     a, b = row(3, 255, 10).to(device), row(4, 0, 10).to(device)
-    expected = [row(1, 255, 0), *[row(4, 255, 10), row(3, 0, 10)] * 2]
-    _assert_equal([getattr(ti, name)(a, b) for name in POINTWISE_OPS], expected)
+    actual = [op(a, b) for op in (ti.absdiff, ti.maximum, ti.minimum, ti.fmax, ti.fmin)]
+    _assert_equal(actual, [row(1, 255, 0), *[row(4, 255, 10), row(3, 0, 10)] * 2])
     up, down = ti.pyr_up(row(0, 64, 128).to(device)), ti.pyr_down(row(0, 16, 32, 48, 64).to(device))
     _assert_equal([*up[:, None], down], [*[row(16, 32, 64, 96, 120, 128)] * 2, row(12, 32, 52)])
 
@@ -49,7 +50,8 @@ def _known_values(device: torch.device) -> None:
 def _pointwise(name: str, dtype: torch.dtype, columns: slice, device: torch.device) -> None:
     a, b = _images((2, 9, 131, 1), dtype)
     actual = getattr(ti, name)(a.to(device)[..., columns], b.to(device)[..., columns])
-    _assert_equal([actual], [getattr(ti.reference, name)(a[..., columns], b[..., columns])])
+    expected = POINTWISE_OPS[name].tensor.runner.run(_eager, a[..., columns], b[..., columns])
+    _assert_equal([actual], [expected])
 
 
 def _filter(name: str, dtype: torch.dtype, shape: Shape, device: torch.device) -> None:
@@ -79,7 +81,7 @@ def _loss(device: torch.device) -> None:
 
 
 def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device) -> None:
-    """Against the CPU's, which the reference computes."""
+    """It is compared with the CPU's, which the reference computes."""
 
     def gradient(a: Tensor, b: Tensor) -> Any:
         result = function(a := a.detach().requires_grad_(), b)
@@ -92,7 +94,7 @@ def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device
 
 
 def checks() -> dict[str, Check]:
-    """By title."""
+    """Every check, by its title."""
     found: dict[str, Check] = {"known values of the seven ops": _known_values}
     for name in POINTWISE_OPS:
         found[f"{name}, float16"] = partial(_pointwise, name, torch.float16, slice(None))

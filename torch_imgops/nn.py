@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from . import _pyramid
-from ._rules import arguments as _arguments
+from ._checks import arguments as _arguments
 
 __all__ = ["LaplacianLoss", "PyrDown", "PyrUp"]
 

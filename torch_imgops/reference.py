@@ -3,20 +3,34 @@
 Each function takes the arguments of its namesake in ``torch_imgops`` and gives the same result,
 but for the last bits of a float filter. None of them records a graph.
 
-A trace would fix the pieces that a call is cut into, so under ``torch.jit.trace`` they use the
-forms that ONNX gets, which hold for every size.
+A trace would fix the pieces that a call is cut into, so under ``torch.jit.trace`` they use each
+op's definition, which holds for every size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from . import _autograd, _jit_trace, _jobs, _onnx, _planning, _reference
-from ._rules import arguments as _arguments
+from . import _eager
+from ._checks import arguments as _arguments
+from ._checks.symbolic import is_jit_tracing as _is_jit_tracing
+from ._ops import filters as _filters
+from ._ops.pointwise import forward as _forward
+from ._ops.pointwise import out as _out
+from ._runtime.op import Op as _Op
 
 __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_down", "pyr_up"]
+
+
+def _run(op: _Op, *args: Any, **options: Any) -> Tensor:
+    run: Callable[..., Tensor] = partial(op.runner.run, _eager)
+    if _is_jit_tracing() and op.definition:
+        args = tuple(x.detach() if isinstance(x, Tensor) and x.requires_grad else x for x in args)
+        run = op.definition
+    return run(*args, **options)
 
 
 def _pointwise(
@@ -27,18 +41,9 @@ def _pointwise(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     other = _arguments.pointwise(name, input, other, out_dtype, out)
-    if _jit_trace.is_tracing():
-        other = other.detach() if isinstance(other, Tensor) else other
-        traced = _onnx.pointwise(
-            name, input.detach(), other, out_dtype if out is None else out.dtype
-        )
-        return traced if out is None else out.copy_(traced)
     if out is None:
-        plan = partial(_planning.pointwise, name, out_dtype=out_dtype, backend=_reference)
-        result: Tensor = _jobs.run(plan, input, other)
-        return result
-    _autograd.check_out_needs_no_derivative(name, input, other, out)
-    _jobs.run(partial(_planning.pointwise_out, name, backend=_reference), input, other, out)
+        return _run(_forward.OPS[name].taking(other), input, other, out_dtype=out_dtype)
+    _out.refuse_derivatives(name, partial(_run, _out.OPS[name].taking(other)), input, other, out)
     return out
 
 
@@ -81,19 +86,11 @@ def pyr_up(
     rounding: str = "half_up",
 ) -> Tensor:
     """`torch_imgops.pyr_up` in plain torch."""
-    if _jit_trace.is_tracing():
-        return _onnx.pyr_up(input.detach(), size, dim=dim, rounding=rounding)
-    size, dim = _arguments.pyramid("pyr_up", input, size, dim, rounding)
-    plan = partial(_planning.pyr_up, backend=_reference)
-    result: Tensor = _jobs.run(plan, input, size, dim=dim, rounding=rounding)
-    return result
+    size, dim = _arguments.filter_options("pyr_up", input, size, dim, rounding)
+    return _run(_filters.PYR_UP, input, size, dim=dim, rounding=rounding)
 
 
 def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
     """`torch_imgops.pyr_down` in plain torch."""
-    if _jit_trace.is_tracing():
-        return _onnx.pyr_down(input.detach(), dim=dim, rounding=rounding)
-    _, dim = _arguments.pyramid("pyr_down", input, None, dim, rounding)
-    plan = partial(_planning.pyr_down, backend=_reference)
-    result: Tensor = _jobs.run(plan, input, dim=dim, rounding=rounding)
-    return result
+    _, dim = _arguments.filter_options("pyr_down", input, None, dim, rounding)
+    return _run(_filters.PYR_DOWN, input, dim=dim, rounding=rounding)

@@ -14,7 +14,7 @@ from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 from . import _pyramid
-from ._rules import pyramid as _rules
+from ._checks import images as _images
 
 __all__ = ["PyrDown", "PyrUp"]
 
@@ -47,7 +47,7 @@ class _Resampling(v2.Transform, ABC):  # type: ignore[misc]
 
     def __init__(self, *, rounding: str = "half_up") -> None:
         super().__init__()
-        _rules.is_half_even(type(self).__name__, rounding)
+        _images.is_half_even(type(self).__name__, rounding)
         self.rounding = rounding
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:

@@ -1,30 +1,16 @@
-"""Triton kernels and their planners. Private: import as ``torch_imgops.triton_kernels``.
+"""The GPU back end, whose planners are those of the `Backend` protocol.
 
-A planner takes a call's checked, non-empty tensors. It returns a function of ``(outputs, inputs)``
-that fills these, or any others that lie in memory as they do.
+It is private, and is imported as ``torch_imgops.triton_kernels``.
 """
 
-from .loss import plan_laplacian_loss, plan_laplacian_loss_gradient
-from .pointwise import plan_pointwise, plan_pointwise_gradients
-from .pyramid import (
-    plan_pyr_down,
-    plan_pyr_down_adjoint,
-    plan_pyr_up,
-    plan_pyr_up_add,
-    plan_pyr_up_adjoint,
-)
-
-__all__ = [
-    "NAME",
-    "plan_laplacian_loss",
-    "plan_laplacian_loss_gradient",
-    "plan_pointwise",
-    "plan_pointwise_gradients",
-    "plan_pyr_down",
-    "plan_pyr_down_adjoint",
-    "plan_pyr_up",
-    "plan_pyr_up_add",
-    "plan_pyr_up_adjoint",
-]
+from .pointwise.pointwise_planners import plan_pointwise as plan_pointwise
+from .pointwise.pointwise_planners import plan_pointwise_gradients as plan_pointwise_gradients
+from .pyramid.filter_planners import plan_pyr_down as plan_pyr_down
+from .pyramid.filter_planners import plan_pyr_down_adjoint as plan_pyr_down_adjoint
+from .pyramid.filter_planners import plan_pyr_up as plan_pyr_up
+from .pyramid.filter_planners import plan_pyr_up_add as plan_pyr_up_add
+from .pyramid.filter_planners import plan_pyr_up_adjoint as plan_pyr_up_adjoint
+from .pyramid.loss_planners import plan_laplacian_loss as plan_laplacian_loss
+from .pyramid.loss_planners import plan_laplacian_loss_gradient as plan_laplacian_loss_gradient
 
 NAME = "Triton kernels"

@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from .layout import Divisor
+
 
 @triton.jit
 def block_indices(BLOCK: tl.constexpr, INDEX: tl.constexpr) -> tl.tensor:
@@ -10,22 +12,22 @@ def block_indices(BLOCK: tl.constexpr, INDEX: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _quotient_and_remainder(index: tl.tensor, divisor: tl.tuple) -> tl.tuple:
-    """A few instructions, where ``//`` takes some twenty. `layout.divisor` makes the divisor."""
+def _quotient_and_remainder(index: tl.tensor, divisor: Divisor) -> tl.tuple:
+    """This takes a few instructions, where ``//`` takes some twenty."""
     UNSIGNED: tl.constexpr = tl.uint32 if index.dtype.is_int32() else tl.uint64
-    multiplier = (tl.zeros_like(index) + divisor[1]).to(UNSIGNED)
+    multiplier = (tl.zeros_like(index) + divisor.multiplier).to(UNSIGNED)
     scaled = tl.umulhi(index.to(UNSIGNED), multiplier) + index.to(UNSIGNED)
-    quotient = (scaled >> (tl.zeros_like(index) + divisor[2]).to(UNSIGNED)).to(index.dtype)
-    return quotient, index - quotient * divisor[0]
+    quotient = (scaled >> (tl.zeros_like(index) + divisor.shift).to(UNSIGNED)).to(index.dtype)
+    return quotient, index - quotient * divisor.size
 
 
 @triton.jit
 def unravel(index: tl.tensor, sizes: tl.tuple) -> tl.tuple:
-    """``sizes`` are divisors, or tuples of one constant."""
+    """The position of a flat index on each axis. ``sizes`` has a `Divisor` for each."""
     position: tl.tuple = ()
     for axis in tl.static_range(len(sizes) - 1):
-        if len(sizes[axis]) == 1:
-            index, remainder = index // sizes[axis][0], index % sizes[axis][0]
+        if len(sizes[axis]) == 1:  # a `ConstantDivisor`
+            index, remainder = index // sizes[axis].size, index % sizes[axis].size
         else:
             index, remainder = _quotient_and_remainder(index, sizes[axis])
         position = position + (remainder,)

@@ -17,16 +17,17 @@ import triton.language as tl
 from triton import knobs
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
-from triton.runtime import driver
 
-from .._backend import give_up_on_triton
-from .._jobs import BackendChangedError
+from .._runtime import fast_path
+from .._runtime.backend import BackendChangedError
+from .._runtime.selection import give_up_on_triton
+from .casts import triton_dtype
 
 VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
 _INTERPRETED = knobs.runtime.interpret
 
-_Loaded = tuple[CompiledKernel, Callable[..., None], Callable[[int], int]]
+_Launcher = Callable[[int, tuple[Any, ...]], None]  # takes the count of programs, and the arguments
 
 
 @dataclass(frozen=True)
@@ -73,10 +74,15 @@ class Variant(NamedTuple):
         options = {"num_warps": self.warps, "enable_fp_fusion": False}
         return triton.compile(source, target, options)
 
-    def load(self) -> _Loaded:
-        """Build for the current device, and load the binary into it."""
+    def load(self, device: int) -> _Launcher:
+        """Build for ``device``, which is the current one, and load the binary into it."""
         kernel = self.compile()
-        return kernel, kernel.run, driver.active.get_current_stream
+        kernel[(1, 1, 1)]  # this loads it
+
+        def launch(programs: int, arguments: tuple[Any, ...]) -> None:
+            kernel[(programs, 1, 1)](*arguments)
+
+        return fast_path.launcher(kernel, device, launch) if fast_path else launch
 
 
 class Launch:
@@ -104,13 +110,15 @@ class Launch:
         facts = tuple(self._constants), tuple(self._divisors)
         self.variant = Variant(kernel, types, *facts, warps)
         self._values = _values(ordered)
-        self._loaded: dict[int, _Loaded] = {}
+        self._loaded: dict[int, _Launcher] = {}
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
         """Return the argument's type in Triton's notation, and note what is known about it."""
         match argument:
             case tuple():
-                return tuple(self._declare(item, (*path, i)) for i, item in enumerate(argument))
+                return _like(
+                    argument, [self._declare(x, (*path, i)) for i, x in enumerate(argument)]
+                )
             case Pointer(dtype, alignment):
                 self._divisors.append((path, alignment))
                 return "*" + _type_name(triton_dtype(dtype))
@@ -125,34 +133,27 @@ class Launch:
 
     def __call__(self, beside: torch.Tensor, *data: Any) -> None:
         """Run on the device of ``beside``, in its current stream."""
-        rest = self._values[len(data) :]
+        arguments = data + self._values[len(data) :]
         if _INTERPRETED:
-            self.variant.kernel[(self.programs,)](*data, *rest)
+            self.variant.kernel[(self.programs,)](*arguments)
             return
         device = beside.get_device()
         if device != torch.cuda.current_device():
             with torch.cuda.device(device):
                 self(beside, *data)
             return
-        kernel, run, current_stream = self._loaded.get(device) or self._load(device)
-        # Tools add to Triton's lists of hooks, or replace one with a function or None.
-        enter, leave = knobs.runtime.launch_enter_hook, knobs.runtime.launch_exit_hook
-        if getattr(enter, "calls", enter) or getattr(leave, "calls", leave):
-            kernel[(self.programs, 1, 1)](*data, *rest)
-        else:  # the same, less the time it takes to tell no profiler
-            header = (current_stream(device), kernel.function, kernel.packed_metadata)
-            run(self.programs, 1, 1, *header, None, None, None, *data, *rest)
+        (self._loaded.get(device) or self._load(device))(self.programs, arguments)
 
-    def _load(self, device: int) -> _Loaded:
+    def _load(self, device: int) -> _Launcher:
         # Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
         with _loading:
             if (self.variant, device) not in _kernels:
-                _kernels[self.variant, device] = _build(self.variant)
+                _kernels[self.variant, device] = _build(self.variant, device)
         self._loaded[device] = _kernels[self.variant, device]
         return self._loaded[device]
 
 
-_kernels: dict[tuple[Variant, int], _Loaded] = {}  # a kernel is loaded into one device only
+_kernels: dict[tuple[Variant, int], _Launcher] = {}  # a kernel is loaded into one device only
 _loading = threading.Lock()
 
 
@@ -161,26 +162,31 @@ def _nothing() -> None:
     pass
 
 
-def _build(variant: Variant) -> _Loaded:
+def _build(variant: Variant, device: int) -> _Launcher:
     """A failure is the kernel's own, and raises, unless Triton cannot load an empty kernel either.
 
     Asking beforehand would slow every first call, and a disk cache that is partly warm can hide a
     missing C compiler until any later kernel.
     """
     try:
-        return variant.load()
+        return variant.load(device)
     except Exception:
         try:
-            Variant(_nothing, (), (), (), warps=1).load()
+            Variant(_nothing, (), (), (), warps=1).load(device)
         except Exception as error:
             give_up_on_triton(error)
             raise BackendChangedError from error
         raise
 
 
+def _like(original: Any, items: list[Any]) -> Any:
+    """A tuple of ``items``, with the field names of ``original`` if it has any."""
+    return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
+
+
 def _values(argument: Any) -> Any:
     if isinstance(argument, tuple):
-        return tuple(map(_values, argument))
+        return _like(argument, list(map(_values, argument)))
     return argument.value if isinstance(argument, (Index, Word)) else argument
 
 
@@ -193,10 +199,6 @@ def _type_name(dtype: tl.dtype) -> str:
     return str(dtype).replace("uint", "u").replace("int", "i")
 
 
-def triton_dtype(dtype: torch.dtype) -> tl.dtype:
-    return tl.int1 if dtype == torch.bool else getattr(tl, str(dtype).removeprefix("torch."))
-
-
 def addresses(*tensors: torch.Tensor) -> list[Any]:
-    """For tensors that many launches share: Triton asks the driver about each one it gets."""
+    """Triton asks the driver about each tensor that it is given, but not about an address."""
     return [x if _INTERPRETED else x.data_ptr() for x in tensors]

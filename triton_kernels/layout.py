@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
@@ -47,7 +47,7 @@ class Axis(NamedTuple):
 
 
 def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
-    """Order axes as the output lies in memory, fastest first, and join those that run on."""
+    """Order axes as the output lies in memory, fastest first, and join contiguous ones."""
     merged: list[Axis] = []
     for axis in sorted((a for a in axes if a.size > 1), key=lambda a: a.strides[0]):
         if merged and axis.strides == tuple(merged[-1].size * s for s in merged[-1].strides):
@@ -64,9 +64,19 @@ def index_type(layouts: Sequence[Layout]) -> tl.dtype:
     return tl.int32 if largest < _INT32_LIMIT else tl.int64
 
 
-def divisor(size: int, index: tl.dtype) -> tuple[Index, Index, Index]:
-    """``size``, and the multiplier and shift that divide by it (Granlund and Montgomery, 1994)."""
+class Divisor(NamedTuple):
+    size: Any
+    multiplier: Any
+    shift: Any
+
+
+class ConstantDivisor(NamedTuple):
+    size: int
+
+
+def divisor(size: int, index: tl.dtype) -> Divisor:
+    """Division by a multiplication and a shift, after Granlund and Montgomery (1994)."""
     bits, shift = index.primitive_bitwidth, (size - 1).bit_length()
     multiplier = (((1 << shift) - size) << bits) // size + 1
     as_signed = multiplier - (multiplier >> (bits - 1) << bits)
-    return Index(size), Index(as_signed), Index(shift)
+    return Divisor(Index(size), Index(as_signed), Index(shift))

@@ -1,0 +1,34 @@
+"""``python -m torch_imgops``."""
+
+import pytest
+import torch
+
+import torch_imgops as ti
+from tests.conftest import HAS_GPU
+from tests.support import run_python
+from torch_imgops import __main__ as report
+
+
+@pytest.mark.parametrize(
+    "has_gpu", [pytest.param(True, marks=pytest.mark.gpu) if HAS_GPU else False]
+)
+def test_the_report_names_versions_and_back_ends(has_gpu):
+    printed = run_python("-m", "torch_imgops")
+    assert f"torch {torch.__version__}" in printed
+    assert "Back end: plain-torch reference, because the kernels run on CUDA" in printed
+    assert ("Back end: Triton kernels" in printed) == has_gpu
+    assert printed.endswith("All checks passed\n")
+
+
+@pytest.mark.parametrize("name", sorted({*ti.__all__} - {"nn", "reference"}))
+def test_the_report_fails_for_any_wrong_function(monkeypatch, capsys, name):
+    def off_by_one(*args, **options):
+        result = function(*args, **options)
+        return [x + 1 for x in result] if isinstance(result, list) else result + 1
+
+    function = getattr(ti, name)
+    monkeypatch.setattr(ti, name, off_by_one)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
+    monkeypatch.setattr("sys.argv", ["torch_imgops"])
+    assert report.main() == 1
+    assert any(name in x for x in capsys.readouterr().out.splitlines() if "FAILED" in x)

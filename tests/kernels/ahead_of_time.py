@@ -1,0 +1,123 @@
+"""Compiles the kernels of sample calls for one GPU, which need not be present.
+
+Run as a program, since a process that interprets Triton cannot compile it. Prints, as JSON, what
+the machine code of each call does.
+"""
+
+import json
+import re
+import sys
+
+import torch
+from triton.backends.compiler import GPUTarget
+
+import torch_imgops as ti
+from tests.support import FLOATS, leaf, short
+from torch_imgops import triton_kernels
+from torch_imgops._runtime import selection
+from torch_imgops.triton_kernels.launch import Launch
+
+TARGETS = {
+    "sm_80": GPUTarget("cuda", 80, 32),
+    "sm_90": GPUTarget("cuda", 90, 32),
+    "sm_100": GPUTarget("cuda", 100, 32),
+    "gfx942": GPUTarget("hip", "gfx942", 64),
+}
+
+
+def image(dtype, channels=1, width=64):
+    return torch.empty(2, 16, width, channels, dtype=dtype).permute(0, 3, 1, 2)
+
+
+def backward(op, *inputs):
+    result = op(*map(leaf, inputs))
+    result.backward(torch.empty_like(result))
+
+
+def sample_calls():
+    """Of each call, the last kernel is compiled. "dense" ones should have wide accesses."""
+    for dtype in [torch.float16, torch.float32]:
+        x, kind = image(dtype), short(dtype)
+        yield f"dense absdiff gradients {kind}", backward, ti.absdiff, x, x
+        yield f"dense planar adjoint {kind}", backward, ti.pyr_up, x
+        yield f"dense interleaved adjoint {kind}", backward, ti.pyr_up, image(dtype, 3)
+        yield f"dense features adjoint {kind}", backward, ti.pyr_up, image(dtype, 32)
+    yield "dense planar spread", backward, ti.pyr_down, image(torch.float32)
+    yield "dense planar down", ti.pyr_down, image(torch.uint8)
+    yield "dense features down", ti.pyr_down, image(torch.bfloat16, 32)
+    yield "odd down", ti.pyr_down, image(torch.int32, 3, 5)
+    yield "dense planar band", lambda x: ti.laplacian_pyramid(x, 2), image(torch.uint8)
+    yield "odd adjoint", backward, ti.pyr_up, image(torch.float64, 1, 5), (33, 9)
+    yield "minimum gradient", backward, ti.minimum, image(torch.bfloat16), 0.5
+    yield "fmin gradients", backward, ti.fmin, image(torch.float64), image(torch.bfloat16)[0]
+    for dtype in [torch.uint8, torch.float16, torch.float32]:
+        x, kind = image(dtype), short(dtype)
+        yield f"dense absdiff {kind}", ti.absdiff, x, x
+        yield f"dense maximum {kind}", ti.maximum, x.flatten()[:-1], x.flatten()[:-1]
+        yield f"dense rows {kind}", ti.fmin, x[..., 16:48], x[..., :32]
+        yield f"dense planar {kind}", ti.pyr_up, x
+        yield f"dense interleaved {kind}", ti.pyr_up, image(dtype, 3)
+        yield f"dense features {kind}", ti.pyr_up, image(dtype, 32)
+    for dtype in [torch.bool, torch.int8, torch.uint16, torch.int32, torch.uint64, *FLOATS]:
+        x, kind = image(dtype, 3, 131), short(dtype)
+        yield f"crop {kind}", ti.absdiff, x[..., 1:], x[..., :-1]
+        yield f"per channel {kind}", ti.fmax, x, x[0, :, :1, :1]
+        yield f"number {kind}", ti.minimum, x, 3
+    for dtype in [torch.int8, torch.uint16, torch.int32, torch.bfloat16, torch.float64]:
+        yield f"odd {short(dtype)}", ti.pyr_up, image(dtype, 1, 5), (33, 9)
+    yield "five channels", lambda x: ti.pyr_up(x, rounding="half_even"), image(torch.int16, 5)
+    yield "integer beside bfloat16", ti.absdiff, image(torch.int32), image(torch.bfloat16)
+    yield "65 bits", lambda x: ti.absdiff(x, 2**63, out_dtype=torch.half), image(torch.int64)
+    far = torch.empty_strided((2, 4, 128), (2**31, 128, 1), dtype=torch.uint8)
+    yield "64-bit pyr_up", ti.pyr_up, far
+    yield "64-bit absdiff", ti.absdiff, far, 0.5
+
+
+def few_calls():
+    """One cheap variant of each kernel."""
+    x = image(torch.float32, 8)
+    yield "flat", ti.absdiff, x, x
+    yield "rows", ti.fmin, x[..., 16:48], x[..., :32]
+    yield "gradient", backward, ti.maximum, x, x
+    for op in (ti.pyr_up, ti.pyr_down):
+        yield op.__name__, op, x
+        yield f"{op.__name__} adjoint", backward, op, x
+    yield "band", ti.laplacian_pyramid, x, 2
+    yield "collapse", ti.collapse_pyramid, [x, x[..., ::2, ::2]]
+
+
+def access_widths(ptx, instruction):
+    accesses = re.findall(rf"\b{instruction}\.global\S*?(?:\.v(\d))?\.[bfsu](\d+)\s", ptx)
+    return sorted({int(count or 1) * int(bits) // 8 for count, bits in accesses})
+
+
+def describe(compiled):
+    ptx = compiled.asm.get("ptx", "")
+    return {
+        "name": compiled.name,
+        "binary bytes": len(compiled.kernel),
+        "loads": access_widths(ptx, "ld"),
+        "stores": access_widths(ptx, "st"),
+        "flushes subnormals": ".ftz" in ptx,
+        "skips float32": bool(re.search(r"cvt\.rn\.b?f16\.[su](32|64)", ptx)),
+        "atomics": bool(re.search(r"\b(atom|red)\.", ptx)),
+    }
+
+
+def main(target, calls):
+    variants = []
+    selection.for_device = lambda device: triton_kernels
+    Launch.__call__ = lambda launch, *data: variants.append(launch.variant)
+    report = {}
+    for name, function, *arguments in calls:
+        function(*arguments)
+        report[name] = describe(variants.pop().compile(target))
+    variants.clear()
+    backward(ti.laplacian_loss, image(torch.float16, 1, 16), image(torch.float32, 1, 16), 2)
+    for i, variant in enumerate(variants):
+        report[f"loss, step {i}"] = describe(variant.compile(target))
+    print(json.dumps(report))
+
+
+if __name__ == "__main__":
+    main(TARGETS[sys.argv[1]], few_calls() if "--few" in sys.argv else sample_calls())

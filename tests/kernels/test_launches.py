@@ -1,0 +1,150 @@
+"""What only a GPU can show: launches, memory, streams and devices."""
+
+import pytest
+import torch
+
+import torch_imgops as ti
+from tests.models import Bands, Restorer, value_and_gradients
+from tests.oracles import assert_is_pyr_up
+from tests.support import assert_all_same, assert_same, leaf, random
+
+pytestmark = pytest.mark.gpu
+
+CALLS = {
+    "pyr_up": lambda x: ti.pyr_up(x),
+    "pyr_up of a crop": lambda x: ti.pyr_up(x[..., 3:-5, 7:-9]),
+    "pyr_up, interleaved": lambda x: ti.pyr_up(x.view(2, 64, 128, 3), dim=(1, 2)),
+    "pyr_up of a broadcast": lambda x: ti.pyr_up(x[:1].expand(4, -1, -1, -1)),
+    "pyr_down": lambda x: ti.pyr_down(x),
+    "pyr_down of a crop": lambda x: ti.pyr_down(x[..., 3:-5, 7:-9]),
+    "collapse": lambda x: ti.collapse_pyramid([x[..., 1:, 1:], x[..., :32, :64]]),
+    "crops": lambda x: ti.absdiff(x[..., 1:], x[..., :-1]),
+    "broadcast": lambda x: ti.maximum(x, x[0, :, :1, :1]),
+    "mixed dtypes": lambda x: ti.absdiff(x, x.view(torch.int8), out_dtype=torch.float32),
+    "number": lambda x: ti.minimum(x, 1.5),
+    "host scalar": lambda x: ti.absdiff(torch.tensor(300), x),
+}
+BACKWARD_CALLS = {
+    "pyr_up": lambda a, b: ti.pyr_up(a),
+    "pyr_down": lambda a, b: ti.pyr_down(a),
+    "absdiff": ti.absdiff,
+    "mixed dtypes": lambda a, b: ti.fmax(a, b.detach().half()),
+}
+
+
+@pytest.fixture
+def images():
+    return random((2, 3, 64, 128), torch.uint8, "cuda")
+
+
+def kernels_of(call):
+    """Their names. The call must not synchronise."""
+    call()
+    torch.cuda.synchronize()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            call()
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+        torch.cuda.synchronize()
+    return [e.name for e in profile.events() if e.device_type == torch.autograd.DeviceType.CUDA]
+
+
+def assert_one_launch_and_no_copy(call):
+    (name,) = kernels_of(call)
+    assert name.startswith(("pyr_", "pointwise_"))
+    torch.cuda.reset_peak_memory_stats()
+    result = call()
+    assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
+    del result
+
+
+@pytest.mark.parametrize("call", CALLS)
+def test_forward_is_one_launch(images, call):
+    assert_one_launch_and_no_copy(lambda: CALLS[call](images))
+
+
+@pytest.mark.parametrize("call", BACKWARD_CALLS)
+def test_backward_is_one_launch(call):
+    inputs = [torch.randn(2, 3, 64, 128, device="cuda", requires_grad=True) for _ in range(2)]
+    result = BACKWARD_CALLS[call](*inputs)
+    upstream = torch.ones((), device="cuda").expand_as(result)
+    assert_one_launch_and_no_copy(
+        lambda: torch.autograd.grad(result, inputs, upstream, retain_graph=True, allow_unused=True)
+    )
+
+
+def test_a_band_is_one_launch_and_the_loss_runs_only_our_kernels(images):
+    assert kernels_of(lambda: ti.laplacian_pyramid(images.char(), 2))[1:3] == [
+        "pyr_down",
+        "pyr_up_subtract",
+    ]
+    a, b, one = leaf(images.half()), images.float(), torch.ones((), device="cuda")
+    names = kernels_of(lambda: torch.autograd.grad(ti.laplacian_loss(a, b, 2), a, one))
+    steps = ["down", "band", "band", "total", "gradient", "gradient"]
+    assert names == [f"laplacian_loss_{step}" for step in steps]
+
+
+def test_tritons_profilers_hear_of_launches(images, request):
+    from triton import knobs
+
+    heard = []
+    hook = heard.append
+    knobs.runtime.launch_enter_hook.add(hook)
+    request.addfinalizer(lambda: knobs.runtime.launch_enter_hook.remove(hook))
+    assert_is_pyr_up(ti.pyr_up(images), images)
+    assert [launch.get()["name"] for launch in heard] == ["pyr_up"]
+
+
+def test_runs_on_the_current_stream(images):
+    expected = ti.pyr_up(ti.absdiff(images, 9))
+    late = torch.zeros_like(images)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(50_000_000)
+        result = ti.pyr_up(ti.absdiff(late.copy_(images), 9))
+    torch.cuda.synchronize()
+    assert_same(result, expected)
+
+
+def test_graph_capture_of_a_new_shape():
+    image = random((5, 37, 53), torch.int8, "cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = ti.pyr_up(ti.maximum(image, -3))
+    image.copy_(random(image.shape, torch.int8, "cuda"))
+    graph.replay()
+    assert_is_pyr_up(result, image.clamp(min=-3))
+
+
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+def test_graph_capture_of_forward_and_backward(kind):
+    model, x = kind().cuda(), torch.randn(2, 3, 17, 24, device="cuda")
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        on_side_stream = value_and_gradients(model, x)
+    side.synchronize()
+    assert_all_same(on_side_stream, value_and_gradients(model, x))
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        captured = value_and_gradients(model, x)
+    for _ in range(2):
+        x.normal_()
+        graph.replay()
+        assert_all_same(captured, value_and_gradients(model, x))
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
+def test_runs_on_the_device_of_the_tensor(images):
+    expected = ti.pyr_up(ti.absdiff(images, 9))
+    result = ti.pyr_up(ti.absdiff(images.to("cuda:1"), 9))
+    assert (result.device.index, torch.cuda.current_device()) == (1, 0)
+    assert_same(result, expected)
+
+
+def test_mixed_devices_raise(images):
+    with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
+        ti.absdiff(images, images.cpu())

@@ -1,0 +1,87 @@
+"""The benchmark's peers and bookkeeping. Nothing here depends on a time."""
+
+import json
+from functools import partial
+
+import pytest
+import torch
+
+from benchmarks import cases, cpu, gathers, measure, opencv, peers, report
+from tests.oracles import assert_is_pyr_down, assert_is_pyr_up, dense_laplacian_loss
+from tests.support import random, run_python, short
+
+GATHER_FORMS = [gathers.rows_first, gathers.columns_first, gathers.one_pass]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+def test_peers_compute_the_filters(dtype, memory_format):
+    x = random((2, 3, 5, 7), dtype).contiguous(memory_format=memory_format)
+    for peer in [*peers.eager_filters("pyr_up", x).values(), gathers.pyr_up]:
+        assert_is_pyr_up(peer(x), x)
+    gathered = [partial(gathers.apply, form, gathers.DOWN) for form in GATHER_FORMS]
+    for peer in [*peers.eager_filters("pyr_down", x).values(), *gathered]:
+        assert_is_pyr_down(peer(x), x)
+    assert_is_pyr_up(opencv.pyramid("pyr_up")(x), x)
+    assert_is_pyr_down(opencv.pyramid("pyr_down")(x), x)
+
+
+def test_peers_compute_the_five_band_loss_and_its_gradient():
+    def both_passes(loss):
+        value = loss(a, b)
+        return value, torch.autograd.grad(value * a.numel(), a)[0]
+
+    a, b = torch.rand(2, 1, 3, 96, 128)
+    a.requires_grad_()
+    expected = both_passes(partial(dense_laplacian_loss, levels=6, weights=(1, 1, 1, 1, 1, 0)))
+    by_hand = partial(gathers.WithGradient.apply, gathers.loss_and_signs, gathers.loss_gradient)
+    for peer in [peers.conv_loss(a), peers.one_pyramid_loss(a), by_hand]:
+        torch.testing.assert_close(both_passes(peer), expected)
+
+
+def test_a_report_shows_the_fastest_form_of_each_kind():
+    times = {cases.OURS: 10, "eager: a": 50, "eager: b": 30, "compiled: a": 8, "compiled: b": 9}
+    row = {"case": "c", "timing": "", "dtype": "uint8", "floor_us": 5, "times_us": times}
+    header, _, cells = (line.split("|")[1:-1] for line in report.table([row]).splitlines())
+    shown = {name.strip(): cell.strip() for name, cell in zip(header, cells, strict=True)}
+    assert (shown["% of copy"], shown["eager"], shown["compiled"]) == ("50", "3.00x", "0.80x")
+
+
+@pytest.mark.parametrize("relative_error", [None, 0.01])
+def test_a_wrong_result_is_not_timed(monkeypatch, relative_error):
+    def workload(random):
+        contenders = {"eager": torch.clone, cases.OURS: lambda x: x + 1}
+        return cases.Workload((random((1, 4)),), contenders, {}, relative_error=relative_error)
+
+    monkeypatch.setitem(cases.CASES, "wrong", workload)
+    with pytest.raises(AssertionError, match="torch_imgops is wrong"):
+        measure.measure("wrong", torch.float32, torch.device("cpu"), 1.0)
+
+
+@pytest.mark.slow
+def test_command_saves_data_and_chart(tmp_path):
+    only = "absdiff, dense, uint8"
+    printed = run_python("-m", "benchmarks", "--device=cpu", "--only", only, "--output", tmp_path)
+    data = json.loads((tmp_path / "cpu-one-thread.json").read_text())
+    (row,) = data["rows"]
+    assert set(report.fastest_of_each_kind(row["times_us"])) == {
+        "torch_imgops",
+        "eager",
+        "compiled",
+        "cv2",
+    }
+    assert data["versions"]["torch"] == torch.__version__
+    assert "| absdiff, dense | uint8" in printed
+    assert (tmp_path / "cpu-one-thread.png").exists()
+
+
+def test_cpu_command_saves_times_and_memory(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(cpu, "_FRAME", (1, 3, 20, 30))
+    monkeypatch.setattr(cpu, "_TEN_TIMES", {"10 frames": (10, 3, 20, 30)})
+    monkeypatch.setattr("sys.argv", ["cpu", "--seconds=0", f"--output={tmp_path}"])
+    cpu.main()
+    data = json.loads((tmp_path / "cpu.json").read_text())
+    kinds = {tuple(report.fastest_of_each_kind(row["times_ms"])) for row in data["rows"]}
+    assert kinds == {("torch_imgops", "cv2", "eager")}
+    assert all(0 <= size < 1 for row in data["growth"] for size in row["beyond_mb"].values())
+    assert "| pyr_up, HWC, 512x512" in capsys.readouterr().out

@@ -1,0 +1,28 @@
+"""Runs the Python examples of each page, in order, as one program."""
+
+import re
+
+import pytest
+
+from tests.support import ROOT, run_python, slow
+
+# What torchrun would set for a job of one process, on loopback.
+ONE_PROCESS = {
+    "RANK": "0",
+    "LOCAL_RANK": "0",
+    "WORLD_SIZE": "1",
+    "MASTER_ADDR": "127.0.0.1",
+    "MASTER_PORT": "0",
+    "GLOO_SOCKET_IFNAME": "lo",
+}
+
+
+PAGES = ["ops", "pyramids", "models", "pipelines", "migration"]
+
+
+@pytest.mark.parametrize("page", ["README.md", *slow(*(f"docs/{page}.md" for page in PAGES))])
+def test_examples(page, tmp_path):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+    assert blocks
+    (tmp_path / "page.py").write_text("\n".join(blocks), "utf-8")
+    run_python("page.py", cwd=tmp_path, PYTHONPATH=str(ROOT), **ONE_PROCESS)

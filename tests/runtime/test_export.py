@@ -1,0 +1,221 @@
+import contextlib
+import warnings
+from functools import partial
+
+import onnxruntime
+import pytest
+import torch
+from torch.export import Dim
+
+import torch_imgops as ti
+from tests.models import Bands, Restorer
+from tests.support import POINTWISE, assert_same, random, run_python, short
+
+ANY_IMAGES = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
+OTHER_SHAPES = [(4, 3, 10, 7), (3, 3, 15, 20)]
+
+
+class Call(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, x):
+        return self.function(x)
+
+
+def run_in_new_process(load, tmp_path, model, device):
+    inputs = [torch.randn(shape, device=device) for shape in OTHER_SHAPES]
+    torch.save(inputs, tmp_path / "inputs.pt")
+    code = f"""
+import sys, torch, torch_imgops
+model = {load}
+torch.save([model(x) for x in torch.load(sys.argv[2])], sys.argv[2])
+"""
+    run_python("-c", code, tmp_path / "model.pt2", tmp_path / "inputs.pt")
+    torch.testing.assert_close(torch.load(tmp_path / "inputs.pt"), [model(x) for x in inputs])
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(("kind", "op"), [(Bands, "pyr_up"), (Restorer, "_laplacian_loss")])
+@pytest.mark.slow
+def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict, kind, op):
+    model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+    program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES, strict=strict)
+    assert f"torch_imgops.{op}.default" in str(program.graph)
+    torch.export.save(program, tmp_path / "model.pt2")
+    run_in_new_process("torch.export.load(sys.argv[1]).module()", tmp_path, model, real_device)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+def test_the_ops_put_no_constraint_on_named_sizes(memory_format):
+    model = Call(lambda x: ti.absdiff(ti.pyr_up(x), ti.maximum(ti.pyr_up(x), x[:, :, :1, :1])))
+    x = torch.randn(2, 3, 9, 12).contiguous(memory_format=memory_format)
+    sizes = ({0: Dim("batch"), 2: Dim("height"), 3: Dim("width")},)
+    program = torch.export.export(model, (x,), dynamic_shapes=sizes).run_decompositions()
+    assert "torch_imgops.absdiff" in str(program.graph)
+    other = torch.randn(5, 3, 4, 3)
+    assert_same(program.module()(other), model(other))
+
+
+def test_an_exported_loss_has_gradients():
+    model, x = Restorer(), torch.randn(2, 3, 9, 12)
+    (expected,) = torch.autograd.grad(model(x.requires_grad_()), x)
+    program = torch.export.export(model, (x.detach(),))
+    torch.testing.assert_close(torch.func.grad(program.module())(x.detach()), expected)
+    decomposed = program.run_decompositions().module()
+    assert_same(torch.autograd.grad(decomposed(x), x)[0], expected)
+    with pytest.raises(RuntimeError, match="before run_decompositions"):
+        torch.func.grad(decomposed)(x.detach())
+
+
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+@pytest.mark.slow
+def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path, kind):
+    model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+    program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES)
+    torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
+    load = "torch._inductor.aoti_load_package(sys.argv[1])"
+    run_in_new_process(load, tmp_path, model, real_device)
+
+
+def onnx_twin(model, x, dynamic_shapes=ANY_IMAGES):
+    program = torch.onnx.export(model, (x,), dynamic_shapes=dynamic_shapes, verbose=False)
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    (input,) = session.get_inputs()
+
+    def run(x):
+        results = session.run(None, {input.name: x.numpy()})
+        # uint64 comes back under a second NumPy name, which torch refuses.
+        return [torch.from_numpy(y.view(y.dtype.name)) for y in results]
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("ops", "mode"),
+    [
+        (ti, contextlib.nullcontext),
+        (ti, torch.inference_mode),
+        (torch.ops.torch_imgops, contextlib.nullcontext),
+        (torch.ops.torch_imgops, torch.no_grad),
+    ],
+)
+def test_onnx_needs_no_set_up(ops, mode):
+    model = Bands(ops).eval()
+    x = torch.randn(2, 3, 9, 12)
+    with mode():
+        run = onnx_twin(model, x)
+    for shape in [*OTHER_SHAPES, (1, 3, 1, 2)]:
+        x = torch.randn(shape)
+        assert_same(run(x)[0], model(x))
+
+
+@pytest.mark.parametrize(
+    "dtype",
+    [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, torch.float16, torch.float64],
+    ids=short,
+)
+@pytest.mark.slow
+def test_onnx_gives_the_same_bits_for_every_op(dtype):
+    def every_op(x):
+        a, b, (height, width) = x[:, :1], x[:, 1:], x.shape[-2:]
+        return (
+            *(getattr(ti, name)(a, other) for name in POINTWISE for other in (b, 300, -5)),
+            ti.absdiff(a, b, out_dtype=torch.float32),
+            ti.maximum(a, b, out=torch.empty_like(b)),
+            ti.pyr_up(x),
+            ti.pyr_down(x),
+            ti.pyr_down(x.permute(0, 2, 3, 1), dim=(1, 2), rounding="half_even"),
+            ti.collapse_pyramid([x, ti.pyr_down(x)]),
+            ti.collapse_pyramid([x.float() * 99, ti.pyr_down(x)], out_dtype=torch.uint8),
+            *(() if dtype == torch.int32 else ti.laplacian_pyramid(x, 2)),
+            ti.pyr_up(x, (2 * height + 1, 2 * width + 1), rounding="half_even"),
+            ti.pyr_up(x.permute(0, 2, 3, 1), (2 * height - 1, 2 * width), dim=(1, 2)),
+        )
+
+    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
+    x = random((3, 3, 4, 7), dtype)
+    if dtype.is_floating_point:
+        x[0, :2, 0, 0] = x[1, 0, 1, 1] = x[2, 1, 2, 2] = torch.nan
+    torch.testing.assert_close(run(x), list(every_op(x)), rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.int32, torch.uint32, torch.int64, torch.uint64], ids=short
+)
+@pytest.mark.slow
+def test_onnx_saturates_wide_integers(dtype):
+    def every_op(x):
+        a, b = x[:, :1], x[:, 1:]
+        return (
+            *(getattr(ti, name)(a, other) for name in POINTWISE for other in (b, 300)),
+            *(ti.absdiff(a, b, out_dtype=d) for d in (torch.uint8, torch.int32, torch.float64)),
+        )
+
+    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
+    x = random((3, 3, 4, 7), dtype)
+    for result, expected in zip(run(x), every_op(x), strict=True):
+        assert_same(result, expected)
+
+
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
+@pytest.mark.slow
+def test_onnx_takes_the_loss(mode):
+    model, x = Restorer().eval(), torch.randn(2, 3, 9, 12)
+    with mode():
+        run = onnx_twin(model, x)
+    for shape in [*OTHER_SHAPES, (1, 3, 1, 2)]:
+        x = torch.randn(shape)
+        torch.testing.assert_close(run(x)[0], model(x))
+
+
+@pytest.mark.parametrize(("kind", "bound"), [(Bands, 0), (Restorer, 1e-5)])
+@pytest.mark.slow
+def test_onnx_takes_an_exported_program(kind, bound):
+    model = kind().eval()
+    x, other = torch.randn(2, 3, 9, 12), torch.randn(OTHER_SHAPES[0])
+    run = onnx_twin(torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES), x, None)
+    torch.testing.assert_close(run(other)[0], model(other), rtol=bound, atol=0)
+
+
+@pytest.mark.parametrize("kind", [Bands, Restorer])
+def test_fx_symbolic_trace(kind):
+    model, x = kind(), torch.randn(2, 3, 9, 12)
+    assert_same(torch.fx.symbolic_trace(model)(x), model(x))
+
+
+def test_fx_traces_collapse_with_promotion_and_out_dtype():
+    def edit(x):
+        band, low = ti.laplacian_pyramid(x, 2)
+        return ti.collapse_pyramid([1.5 * band, low], out_dtype=torch.uint8)
+
+    x = random((5, 8), torch.uint8)
+    assert_same(torch.fx.symbolic_trace(edit)(x), edit(x))
+
+
+JIT_CALLS = {
+    "pyr_up": lambda ops, x: ops.pyr_up(x[::2, ::2], x.shape[-2:]),
+    "pyr_up with one traced side": lambda ops, x: ops.pyr_up(x[::2, :2], (x.shape[0], 5)),
+    "pyr_down": lambda ops, x: ops.pyr_down(x, dim=(1, 0), rounding="half_even"),
+    "pointwise": lambda ops, x: [getattr(ops, n)(x, y) for n in POINTWISE for y in (x[0], 0.5)],
+    "out": lambda ops, x: ops.absdiff(x, 1, out=torch.empty_like(x, dtype=torch.float64)),
+    "gaussian": lambda _, x: ti.gaussian_pyramid(x, 3),
+    "collapse": lambda _, x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 3), out_dtype=torch.int8),
+    "loss": lambda _, x: ti.laplacian_loss(x, x.flip(0)),
+}
+
+
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this torch has no TorchScript")
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("ops", [ti, ti.reference], ids=["function", "reference"])
+@pytest.mark.parametrize("call", JIT_CALLS)
+def test_a_jit_trace_serves_other_sizes(real_device, ops, call):
+    function = partial(JIT_CALLS[call], ops)
+    with warnings.catch_warnings():
+        if ops is ti:
+            warnings.simplefilter("error", torch.jit.TracerWarning)
+        example = torch.randn(5, 7, device=real_device)
+        trace = torch.jit.trace(lambda x: function(x), example, strict=False)
+    x = 50 * torch.randn(10, 12, device=real_device)
+    torch.testing.assert_close(trace(x), function(x))

@@ -1,0 +1,153 @@
+"""The fast path must show in nothing but the time, and the package must work without it."""
+
+import os
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import torch_imgops as ti
+from tests.support import assert_same, leaf, run_python
+from torch_imgops._runtime import fast_path
+
+CALLS = {
+    "maximum": lambda x: ti.maximum(x, x),
+    "pyr_down": ti.pyr_down,
+    "_laplacian_loss": lambda x: ti.laplacian_loss(x, x, 1),
+}
+
+
+@pytest.fixture
+def x(real_device):
+    return torch.randn(2, 4, device=real_device)
+
+
+def test_is_taken_by_plain_calls(x):
+    def chosen(*args):
+        return fast_path.choose_kernel(args, "with a graph", "without")
+
+    assert chosen(x, 3) == "without"
+    assert chosen(x, torch.nn.Parameter(x)) == "with a graph"
+    with torch.no_grad(), torch.autocast(x.device.type):
+        assert chosen(leaf(x)) == "without"
+    with torch.inference_mode():
+        assert chosen(x.clone()) == "without"
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("kind", [TorchFunctionMode, TorchDispatchMode])
+def test_modes_see_the_op(x, name, kind):
+    seen = []
+
+    def record(self, function, types, args=(), options=None):
+        seen.append(str(function))
+        return function(*args, **(options or {}))
+
+    hook = "__torch_function__" if kind is TorchFunctionMode else "__torch_dispatch__"
+    with type("Recorder", (kind,), {hook: record})():
+        CALLS[name](x)
+    assert any(function.startswith(f"torch_imgops.{name}") for function in seen)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_the_profiler_sees_the_op(x, name):
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        CALLS[name](x)
+    assert f"torch_imgops::{name}" in [event.name for event in profile.events()]
+
+
+def test_subclasses_are_kept(x):
+    class Frame(torch.Tensor):
+        pass
+
+    assert type(ti.maximum(x, x.as_subclass(Frame))) is Frame
+
+
+def test_lazy_negation_and_zeros_are_resolved(x):
+    negated = torch.complex(x, x).conj().imag
+    assert negated.is_neg()
+    assert_same(ti.maximum(negated, x), x.abs())
+    assert_same(ti.maximum(torch._efficientzerotensor(x.shape, device=x.device), x), x.relu())
+
+
+def test_no_graph_is_recorded_below_autograd(x):
+    with torch._C._AutoDispatchBelowAutograd():
+        assert not ti.pyr_down(leaf(x)).requires_grad
+
+
+# Each child process spoils one name before it imports the package, and prints what it then gets.
+SPOILING = """
+import operator, os, sys, torch
+
+def check(name, how):
+    path, _, attribute = name.rpartition(".")
+    if how == "no module":
+        sys.modules[name] = None
+    elif how == "missing":
+        delattr(operator.attrgetter(path)(torch) if path else torch, attribute)
+    else:
+        setattr(operator.attrgetter(path)(torch) if path else torch, attribute, lambda: None)
+    import torch_imgops as ti
+    torch.autograd.forward_ad._current_level = -1  # torch's own forward mode needs this one
+
+    x = torch.full((2, 4), 7.0, requires_grad=True)
+    out = ti.maximum(x.detach(), 9, out=torch.empty(2, 4))
+    total = lambda x: ti.absdiff(ti.pyr_up(ti.pyr_down(x)), 5).sum() + ti.laplacian_loss(x, out, 2)
+    slopes = torch.autograd.grad(total(x), x)[0].sum(), torch.func.grad(total)(x).sum()
+    print(total(x).item(), *(s.item() for s in slopes), ti._runtime.fast_path, flush=True)
+
+torch.func.grad(torch.sum)(torch.ones(1))  # the children then need not import what this does
+for name, how in zip(sys.argv[1::2], sys.argv[2::2]):
+    if not os.fork():
+        check(name, how)
+        os._exit(0)
+    assert os.wait()[1] == 0, (name, how)
+"""
+PRIVATE_NAMES = [
+    "_unpack_dual",
+    "_C._dispatch_keys",
+    "_C._dispatch_tls_local_include_set",
+    "_C._autograd._profiler_enabled",
+    "DispatchKeySet.raw_repr",
+    "autograd.forward_ad._current_level",
+]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_the_public_route_serves_when_a_private_name_is_missing_or_changed():
+    spoilt = [(name, how) for name in PRIVATE_NAMES for how in ("missing", "changed")]
+    spoilt.append(("torch_imgops._runtime.fast_path", "no module"))
+    arguments = [word for pair in spoilt for word in pair]
+    printed = run_python("-c", SPOILING, *arguments, CUDA_VISIBLE_DEVICES="")
+    assert printed.splitlines() == ["18.0 7.0 7.0 None"] * len(spoilt)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("changed", [None, lambda: None, lambda *_: torch.empty(0)])
+def test_the_public_allocator_serves_when_the_private_one_is_gone(monkeypatch, changed):
+    monkeypatch.delattr(torch._C._dynamo.guards, "_empty_strided_cuda")
+    if changed:
+        monkeypatch.setattr(torch._C._dynamo.guards, "_empty_strided_cuda", changed, raising=False)
+    x = torch.arange(6.0, device="cuda")
+    for _ in ("planned", "from the plan cache"):
+        assert_same(ti.maximum(x, 2), x.clamp(min=2))
+
+
+@pytest.mark.parametrize(
+    "spoilt", [None, "run", "function", "packed_metadata", "signature", "launch_exit_hook"]
+)
+def test_the_public_launch_serves_when_triton_has_changed(monkeypatch, spoilt):
+    triton = pytest.importorskip("triton")
+    launches = []
+    parts = {"run": lambda *_: launches.append("direct"), "function": 1, "packed_metadata": ()}
+    hooks = {"launch_enter_hook": None, "launch_exit_hook": None}
+    if spoilt == "signature":
+        parts["run"] = lambda programs: launches.append("direct")
+    parts.pop(spoilt, None), hooks.pop(spoilt, None)
+    driver = SimpleNamespace(active=SimpleNamespace(get_current_stream=lambda device: 0))
+    monkeypatch.setattr(triton.runtime, "driver", driver)
+    monkeypatch.setattr(triton.knobs, "runtime", SimpleNamespace(**hooks))
+    fast_path.launcher(SimpleNamespace(**parts), 0, lambda *_: launches.append("public"))(1, ())
+    assert launches == ["public" if spoilt else "direct"]

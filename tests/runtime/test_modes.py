@@ -1,0 +1,116 @@
+"""Autocast, inference mode, meta tensors, determinism, threads, checkpoints and the module."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch.utils.checkpoint import checkpoint
+
+import torch_imgops as ti
+from tests.models import Bands, Restorer, value_and_gradients
+from tests.support import assert_all_same, assert_same, random, short
+from torch_imgops._runtime import plan_cache
+
+
+@pytest.fixture(params=[Bands, Restorer])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def model(kind, real_device):
+    return kind().to(real_device)
+
+
+@pytest.fixture
+def x(real_device):
+    return torch.randn(2, 3, 9, 12, device=real_device)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32], ids=short)
+def test_autocast_changes_nothing(model, x, dtype):
+    model, x = model.to(dtype), x.to(dtype)
+    with torch.autocast(x.device.type, dtype=torch.bfloat16):
+        result, (up,) = (
+            model(x),
+            torch.autograd.grad(ti.pyr_up(x.requires_grad_()), x, ti.pyr_up(x)),
+        )
+    assert_same(result, model(x))
+    assert_same(up, torch.autograd.grad(ti.pyr_up(x), x, ti.pyr_up(x))[0])
+
+
+def test_inference_mode(model, x):
+    with torch.inference_mode():
+        result = model(x)
+    assert result.is_inference()
+    assert_same(result, model(x))
+    with torch.inference_mode():
+        image = x.clone()
+    assert_same(ti.pyr_up(image), ti.pyr_up(x))
+
+
+def test_meta_tensors(kind):
+    x = torch.randn(2, 3, 9, 12).contiguous(memory_format=torch.channels_last)
+    real = value_and_gradients(kind(), x)
+    for meta, expected in zip(
+        value_and_gradients(kind().to("meta"), x.to("meta")), real, strict=True
+    ):
+        assert meta.is_meta
+        assert (meta.shape, meta.dtype) == (expected.shape, expected.dtype)
+    assert ti.pyr_up(x.to("meta")).stride() == ti.pyr_up(x).stride()
+
+
+def test_another_default_device():
+    x = random((3, 4), torch.uint8)
+    expected = ti.maximum(ti.pyr_up(x), 300)
+    with torch.device("meta"):
+        assert_same(ti.maximum(ti.pyr_up(x), 300), expected)
+
+
+def test_deterministic_algorithms(model, real_device, request):
+    x = torch.randn(4, 3, 129, 200, device=real_device)
+    expected = value_and_gradients(model, x)
+    request.addfinalizer(lambda: torch.use_deterministic_algorithms(False))
+    # This mode also fills new tensors with NaN, so an unwritten element would show.
+    torch.use_deterministic_algorithms(True)
+    for _ in range(3):
+        plan_cache.clear()  # cached plans allocate past that filling
+        assert_all_same(value_and_gradients(model, x), expected)
+
+
+def test_threads(model, real_device):
+    inputs = [torch.randn(2, 3, 5 + i % 4, 8 + i % 3, device=real_device) for i in range(32)]
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(lambda x: value_and_gradients(model, x), inputs))
+    assert_all_same(results, [value_and_gradients(model, x) for x in inputs])
+
+
+def test_activation_checkpointing(model, x):
+    actual = value_and_gradients(model, x, lambda x: checkpoint(model, x, use_reentrant=False))
+    assert_all_same(actual, value_and_gradients(model, x))
+
+
+def test_module_equals_the_function():
+    image = random((4, 5, 3), torch.uint8)
+    options = {"dim": (0, 1), "rounding": "half_even"}
+    module = ti.nn.PyrUp((7, 11), **options)
+    assert_same(ti.nn.PyrUp()(image), ti.pyr_up(image))
+    assert_same(module(image, (9, 9)), ti.pyr_up(image, (9, 9), **options))
+    for same in (module, copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
+        assert_same(same(image), ti.pyr_up(image, (7, 11), **options))
+    assert repr(module) == "PyrUp(size=(7, 11), dim=(0, 1), rounding='half_even')"
+    assert not module.state_dict()
+
+
+def test_down_and_loss_modules_equal_their_functions():
+    image, other = torch.randn(2, 4, 5, 3)
+    down = ti.nn.PyrDown(dim=(0, 1), rounding="half_even")
+    loss = ti.nn.LaplacianLoss(2, weights=(1, 3), dim=(0, 1))
+    assert repr(down) == "PyrDown(dim=(0, 1), rounding='half_even')"
+    assert repr(loss) == "LaplacianLoss(levels=2, weights=(1, 3), dim=(0, 1))"
+    down, loss = pickle.loads(pickle.dumps((down, loss)))
+    ties = torch.tensor([0, 1], dtype=torch.uint8).view(1, 2, 1)
+    assert down(ties).tolist() == [[[0]]]
+    assert_same(loss(image, other), ti.laplacian_loss(image, other, 2, weights=(1, 3), dim=(0, 1)))

@@ -1,0 +1,122 @@
+"""Checks that need two processes, joined by gloo on loopback. Run as a program."""
+
+import os
+import sys
+from datetime import timedelta
+
+import torch
+import torch.distributed as dist
+
+import torch_imgops as ti
+from tests.models import Bands, value_and_gradients
+from tests.support import POINTWISE, assert_same, leaf, random
+
+
+def assert_equals_unsharded(result, shards, op, inputs):
+    expected = op(*inputs)
+    assert result.shape == expected.shape
+    assert_same(result.full_tensor(), expected)
+    if expected.requires_grad:
+        expected.backward(expected.detach())
+        for shard, whole in zip(shards, inputs, strict=True):
+            torch.testing.assert_close(shard.grad.full_tensor(), whole.grad)
+
+
+def rescaled_bands(x):
+    band, *rest = ti.laplacian_pyramid(x, 3)
+    return ti.collapse_pyramid([2 * band, *rest])
+
+
+def sharding(rank):
+    # Imported after torch_imgops, as the harder order.
+    from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+    from torch.distributed.tensor.debug import CommDebugMode
+
+    mesh = init_device_mesh("cpu", (2,))
+
+    def check(op, inputs, placements, expected_placement=None):
+        """With a placement to expect, forward and backward must not communicate."""
+        inputs = [leaf(x) for x in inputs]
+        shards = [
+            leaf(distribute_tensor(x.detach(), mesh, [p]))
+            for x, p in zip(inputs, placements, strict=True)
+        ]
+        with CommDebugMode() as communication:
+            result = op(*shards)
+            if result.requires_grad:
+                result.backward(result.detach())
+        if expected_placement:
+            assert (result.placements, communication.get_total_counts()) == (
+                (expected_placement,),
+                0,
+            )
+        assert_equals_unsharded(result, shards, op, inputs)
+
+    images = torch.randn(5, 4, 6, 8)  # an odd batch makes uneven shards
+    with torch.inference_mode():
+        first_use = ti.pyr_up(distribute_tensor(images, mesh, [Shard(0)]))
+        assert_same(first_use.full_tensor(), ti.pyr_up(images))
+
+    for axis in (0, 1):
+        shard = Shard(axis)
+        for size in (None, (11, 17), (13, 16)):
+            check(lambda x, size=size: ti.pyr_up(x, size), [images], [shard], shard)
+        check(ti.pyr_down, [images], [shard], shard)
+        check(rescaled_bands, [images], [shard], shard)
+        for name in POINTWISE:
+            op = getattr(torch.ops.torch_imgops, name)
+            check(op, [images, images.flip(-1)], [shard, shard], shard)
+            check(lambda x, op=op: op(x, 0.5), [images], [shard], shard)
+    check(ti.maximum, [images, torch.randn(4, 1, 1)], [Shard(0), Replicate()], Shard(0))
+    check(ti.maximum, [images, torch.randn(4, 1, 1)], [Shard(1), Shard(0)], Shard(1))
+    check(ti.absdiff, [images, images.flip(-1)], [Shard(0), Shard(2)])
+
+    # The same tensor under other options must not meet a cached decision.
+    check(lambda x: ti.pyr_up(x, dim=(1, 2)), [images], [Shard(3)], Shard(3))
+    check(ti.pyr_up, [images], [Shard(3)])
+    check(ti.pyr_up, [images], [Shard(2)])
+    check(ti.pyr_down, [images], [Shard(2)])
+    for axis in (0, 1, 3):
+        wholes = [leaf(images), leaf(images.flip(-1))]
+        shards = [leaf(distribute_tensor(x.detach(), mesh, [Shard(axis)])) for x in wholes]
+        result, expected = ti.laplacian_loss(*shards, 3), ti.laplacian_loss(*wholes, 3)
+        torch.testing.assert_close(result.full_tensor(), expected)
+        gradients = [x.full_tensor() for x in torch.autograd.grad(result, shards)]
+        torch.testing.assert_close(gradients, list(torch.autograd.grad(expected, wholes)))
+    pixels = random((4, 6, 8), torch.uint8)
+    for options in ({}, {"out_dtype": torch.int32}):
+        check(lambda x, o=options: ti.absdiff(x, 300, **o), [pixels], [Shard(0)], Shard(0))
+
+    def interleaved(x):
+        return ti.maximum(ti.pyr_up(x, (7, 13), dim=(1, 2)), 0.5)
+
+    compiled = torch.compile(interleaved, backend="aot_eager", fullgraph=True)
+    shards = leaf(distribute_tensor(images, mesh, [Shard(3)]))
+    result = compiled(shards)
+    result.backward(result.detach())
+    assert_equals_unsharded(result, [shards], interleaved, [leaf(images)])
+
+
+def data_parallel(rank):
+    model, batch = Bands(), torch.randn(4, 3, 9, 12)
+    _, _, *expected = value_and_gradients(model, batch)
+    parallel = torch.nn.parallel.DistributedDataParallel(model)
+    for _ in range(2):
+        model.zero_grad()
+        parallel(batch.chunk(2)[rank]).square().sum().backward()
+        torch.testing.assert_close([2 * p.grad for p in model.parameters()], expected)
+
+
+def work(rank, check, store):
+    options = {"rank": rank, "world_size": 2, "timeout": timedelta(seconds=120)}
+    dist.init_process_group("gloo", init_method=f"file://{store}", **options)
+    torch.manual_seed(0)
+    globals()[check](rank)
+    dist.barrier()
+    dist.destroy_process_group()
+    print(f"rank {rank} passed", flush=True)
+
+
+if __name__ == "__main__":
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    torch.multiprocessing.spawn(work, tuple(sys.argv[1:]), nprocs=2)

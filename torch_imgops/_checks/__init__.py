@@ -1,0 +1,1 @@
+"""Checks that several families of ops share: arguments, dtypes, images, memory order, overlap."""

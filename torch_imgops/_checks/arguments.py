@@ -1,0 +1,152 @@
+"""Checks the Python types of arguments, for which the dispatcher's own errors are obscure."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.fx import Proxy
+
+from . import dtypes
+from .images import is_half_even
+from .symbolic import is_jit_tracing
+
+# Under torch.fx a proxy stands for any value. The op checks the real one.
+TENSORS = (Tensor, Proxy)
+
+_REALS = (int, float, numbers.Real)  # the first two are quicker to test
+_MAX_LEVELS = 32
+_COLOUR_HINT = (
+    "; for a colour, pass a tensor of the image's dtype that broadcasts over its channels: "
+    "image.new_tensor(colour) for (H, W, C), and that with .view(-1, 1, 1) for (C, H, W)"
+)
+
+
+def _describe(value: Any) -> str:
+    kind = type(value)
+    if kind.__module__ == "numpy" and kind.__name__ == "ndarray":
+        return "a NumPy array; convert it with torch.from_numpy"
+    if kind.__module__ == "numpy" and kind.__name__ in ("bool", "bool_"):
+        return "a NumPy bool; convert it with bool()"
+    return kind.__name__
+
+
+def _is_sequence(value: Any) -> bool:
+    """Config libraries have list classes of their own."""
+    return isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (str, bytes))
+
+
+def _tolist_hint(value: Any) -> str:
+    return "; convert it with .tolist()" if getattr(value, "ndim", None) == 1 else ""
+
+
+def tensor(op: str, name: str, value: Any) -> None:
+    if isinstance(value, Tensor):
+        dtypes.check_layout(op, name, value)
+    elif not isinstance(value, Proxy):
+        raise TypeError(f"{op}: {name} must be a Tensor, got {_describe(value)}")
+
+
+def tensor_or_number(op: str, name: str, value: Any) -> Any:
+    """NumPy's scalars, and other subclasses of int and float, become Python's."""
+    if isinstance(value, TENSORS):
+        tensor(op, name, value)
+        return value
+    if type(value) in (bool, float, torch.SymInt, torch.SymFloat):
+        return value
+    if isinstance(value, (int, numbers.Integral)):
+        if not -(2**63) <= int(value) < 2**64:
+            raise ValueError(f"{op}: {name} must be from -2**63 to 2**64 - 1, got {value}")
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    hint = _COLOUR_HINT if _is_sequence(value) else ""
+    raise TypeError(f"{op}: {name} must be a Tensor or a real number, got {_describe(value)}{hint}")
+
+
+def _is_integer(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return bool(is_jit_tracing())
+    kinds = (int, torch.SymInt, Proxy, numbers.Integral)
+    return isinstance(value, kinds) and not isinstance(value, bool)
+
+
+def integers(op: str, name: str, value: Any) -> Any:
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is int and type(value[1]) is int:
+        return value  # the usual case, quickly
+    if isinstance(value, Proxy):
+        return value
+    if not _is_sequence(value) or not all(_is_integer(item) for item in value):
+        hint = "; there is no border mode to choose" if isinstance(value, str) else ""
+        raise TypeError(
+            f"{op}: {name} must be a tuple of two ints, got {value!r}{hint or _tolist_hint(value)}"
+        )
+    return [x if isinstance(x, (int, torch.SymInt, *TENSORS)) else int(x) for x in value]
+
+
+def optional_dtype(op: str, out_dtype: Any) -> None:
+    if out_dtype is not None and not isinstance(out_dtype, (torch.dtype, Proxy)):
+        raise TypeError(f"{op}: out_dtype must be a torch.dtype, got {out_dtype!r}")
+
+
+def pointwise(op: str, input: Any, other: Any, out_dtype: Any, out: Any) -> Any:
+    """Return ``other`` as the ops take it."""
+    tensor(op, "input", input)
+    optional_dtype(op, out_dtype)
+    if out is not None:
+        tensor(op, "out", out)
+        if out_dtype not in (None, out.dtype):
+            raise TypeError(f"{op}: out must have out_dtype {out_dtype}, got {out.dtype}")
+    return tensor_or_number(op, "other", other)
+
+
+def filter_options(
+    op: str, input: Any, size: Any, dim: Any, rounding: Any
+) -> tuple[Sequence[int] | None, Sequence[int]]:
+    """Return ``size`` and ``dim`` as the ops take them."""
+    tensor(op, "input", input)
+    if not isinstance(rounding, str):
+        raise TypeError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
+    return None if size is None else integers(op, "size", size), integers(op, "dim", dim)
+
+
+def module_options(module: str, size: Any, dim: Any, rounding: Any = "half_up") -> None:
+    """Refuse, when a module is built, the options that no image could make right."""
+    if size is not None and (len(sides := integers(module, "size", size)) != 2 or min(sides) < 1):
+        raise ValueError(f"{module}: size must be a positive (height, width), got {tuple(size)}")
+    if len(axes := integers(module, "dim", dim)) != 2 or axes[0] == axes[1]:
+        raise ValueError(f"{module}: dim must name two different axes, got {tuple(dim)}")
+    is_half_even(module, rounding)
+
+
+def levels(op: str, value: Any) -> int:
+    if isinstance(value, Proxy) or not _is_integer(value):
+        raise TypeError(f"{op}: levels must be an int, got {value!r}")
+    if not 1 <= value <= _MAX_LEVELS:
+        raise ValueError(f"{op}: levels must be from 1 to {_MAX_LEVELS}, got {value}")
+    return int(value)
+
+
+def list_of_levels(op: str, value: Any) -> list[Tensor]:
+    if not _is_sequence(value) and not isinstance(value, torch.nn.ParameterList):
+        raise TypeError(f"{op}: pyramid must be a list of Tensors, got {_describe(value)}")
+    if not 1 <= len(value) <= _MAX_LEVELS:
+        raise ValueError(f"{op}: pyramid must have 1 to {_MAX_LEVELS} levels, got {len(value)}")
+    for i, level in enumerate(value):
+        tensor(op, f"pyramid[{i}]", level)
+    return list(value)
+
+
+def weights(op: str, value: Any, count: int) -> list[float]:
+    if value is None:
+        return [1.0] * count
+    if not _is_sequence(value) or not all(isinstance(x, _REALS) for x in value):
+        hint = _tolist_hint(value)
+        raise TypeError(f"{op}: weights must be a tuple of numbers, got {value!r}{hint}")
+    if len(value) != count:
+        raise ValueError(
+            f"{op}: weights must have one number for each of the {count} levels, the low-pass "
+            f"included; got {len(value)}"
+        )
+    return [float(x) for x in value]

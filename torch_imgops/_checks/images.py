@@ -1,0 +1,86 @@
+"""Checks an image's axes, and works out the sizes and strides of its other levels."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .memory_order import dense_strides, memory_order
+from .symbolic import is_certainly
+
+
+def is_half_even(op: str, rounding: str) -> bool:
+    if rounding not in ("half_up", "half_even"):
+        raise ValueError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
+    return rounding == "half_even"
+
+
+def check_next_level(
+    op: str, name: str, coarse: Tensor, fine: Tensor, axes: tuple[int, int]
+) -> None:
+    """``coarse`` must have the shape and device of ``pyr_down(fine)``."""
+    check_same_device(op, name, coarse, fine)
+    shape = with_size(fine.shape, axes, halved(image_size(fine, axes)))
+    if tuple(coarse.shape) != shape:
+        raise ValueError(
+            f"{op}: {name} must have shape {shape}, which halves {tuple(fine.shape)} on "
+            f"dim={axes}, rounding up; got {tuple(coarse.shape)}"
+        )
+
+
+def mixed_devices(op: str, device: torch.device, name: str, other: torch.device) -> RuntimeError:
+    return RuntimeError(
+        f"{op}: Expected all tensors to be on the same device, but got {name} on {other} "
+        f"beside {device}"
+    )
+
+
+def check_same_device(op: str, name: str, tensor: Tensor, beside: Tensor) -> None:
+    if tensor.device != beside.device:
+        raise mixed_devices(op, beside.device, name, tensor.device)
+
+
+def from_front(dim: Sequence[int], image: Tensor) -> tuple[int, int]:
+    """For a ``dim`` that has been checked."""
+    return dim[0] % image.dim(), dim[1] % image.dim()
+
+
+def image_size(image: Tensor, dim: Sequence[int]) -> tuple[int, int]:
+    return image.shape[dim[0]], image.shape[dim[1]]
+
+
+def halved(size: Sequence[int]) -> tuple[int, int]:
+    return (size[0] + 1) // 2, (size[1] + 1) // 2
+
+
+def with_size(shape: Sequence[int], dim: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:
+    result = list(shape)
+    result[dim[0]], result[dim[1]] = size
+    return tuple(result)
+
+
+def resized(
+    image: Tensor, dim: tuple[int, int], size: Sequence[int], dtype: torch.dtype | None = None
+) -> Tensor:
+    """A new dense tensor in the memory order of ``image``."""
+    shape = with_size(image.shape, dim, size)
+    strides = dense_strides(shape, memory_order(image.shape, image.stride()))
+    return torch.empty_strided(shape, strides, dtype=dtype or image.dtype, device=image.device)
+
+
+def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") -> tuple[int, int]:
+    """Check ``dim``, and return the row and column axes counted from the front."""
+    rank = input.dim()
+    if rank < 2:
+        raise ValueError(f"{op}: {name} must have at least 2 axes, got shape {tuple(input.shape)}")
+    if len(dim) != 2 or not all(-rank <= d < rank for d in dim) or dim[0] % rank == dim[1] % rank:
+        raise ValueError(
+            f"{op}: dim must name two different axes from {-rank} to {rank - 1}, got {tuple(dim)}"
+        )
+    rows, columns = from_front(dim, input)
+    if is_certainly(input.shape[rows] == 0) or is_certainly(input.shape[columns] == 0):
+        raise ValueError(
+            f"{op}: {name} must have at least one row and one column, "
+            f"got shape {tuple(input.shape)} with dim={tuple(dim)}"
+        )
+    return rows, columns

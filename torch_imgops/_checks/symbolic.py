@@ -1,0 +1,16 @@
+"""Lets the rules ask about sizes that torch.compile, torch.export or a tracer keep symbolic."""
+
+import torch
+
+# Under torch.jit.trace, sizes are 0-d tensors. Later releases of torch have no TorchScript.
+is_jit_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: False)
+
+
+def is_certainly(condition: bool | torch.SymBool) -> bool:
+    """A symbolic condition is guarded on. One that depends on data counts as False."""
+    if not isinstance(condition, torch.SymBool):
+        return bool(condition)  # under torch.jit.trace it is a tensor
+    # Imports sympy, which eager calls should not pay for.
+    from torch.fx.experimental.symbolic_shapes import guard_or_false
+
+    return guard_or_false(condition)

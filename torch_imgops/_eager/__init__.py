@@ -1,0 +1,88 @@
+"""The back end in plain torch, for any device. Its planners are those of the `Backend` protocol."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from .._runtime.backend import Band, Dim, Fill, Operand, Pair
+from . import adjoints, band_sums, pieces, resampling, same_dtype
+from .weights import added, wide_accumulator
+
+if TYPE_CHECKING:
+    from .._ops.pointwise.table import Gradient, PointwiseOp
+
+NAME = "plain-torch reference"
+
+
+def _as_fill(write: Callable[..., None], *options: Any, **named_options: Any) -> Fill:
+    def fill(*tensors: Any) -> None:
+        with torch.no_grad():
+            write(*tensors, *options, **named_options)
+
+    return fill
+
+
+def plan_pointwise(
+    op: "PointwiseOp", out: Tensor, a: Tensor, b: Operand, compute: torch.dtype
+) -> Fill:
+    if op.in_one_dtype and same_dtype.suits(a, out.dtype) and same_dtype.suits(b, out.dtype):
+        return _as_fill(op.in_one_dtype)
+
+    def write(out: Tensor, *operands: Operand) -> None:
+        for piece, a, b in pieces.elementwise(compute, out, *operands):
+            piece.copy_(op.formula(a, b, compute, out.dtype))
+
+    return _as_fill(write)
+
+
+def plan_pointwise_gradients(
+    gradient: "Gradient", outs: Pair, inputs: Sequence[Operand], compute: torch.dtype
+) -> Fill:
+    wrt = [i for i, out in enumerate(outs) if out.numel()]
+
+    def write(a_grad: Tensor, b_grad: Tensor, *inputs: Operand) -> None:
+        wanted = [(a_grad, b_grad)[i] for i in wrt]
+        for *outs, grad, a, b in pieces.elementwise(compute, *wanted, *inputs):
+            for i, out in zip(wrt, outs, strict=True):
+                out.copy_(gradient.evaluate(grad, a, b, i, compute))
+
+    return _as_fill(write)
+
+
+def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:
+    return _as_fill(resampling.upsample, dim, half_even=half_even)
+
+
+def plan_pyr_down(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:
+    return _as_fill(resampling.downsample, dim, half_even=half_even)
+
+
+def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
+    return _as_fill(adjoints.upsampling_adjoint, dim)
+
+
+def plan_pyr_down_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
+    return _as_fill(adjoints.downsampling_adjoint, dim)
+
+
+def plan_pyr_up_add(out: Tensor, input: Tensor, base: Tensor, dim: Dim, *, subtract: bool) -> Fill:
+    def write(out: Tensor, input: Tensor, base: Tensor) -> None:
+        resampling.upsample(out, input, dim, half_even=False)
+        for up, fine in pieces.elementwise(wide_accumulator(out.dtype), out, base):
+            up.copy_(added(fine, up, out.dtype, subtract=subtract))
+
+    return _as_fill(write)
+
+
+def plan_laplacian_loss(
+    loss: Tensor, signs: Tensor, a: Tensor, b: Tensor, bands: list[Band], dim: Dim
+) -> Fill:
+    return _as_fill(band_sums.loss_and_signs, bands, dim)
+
+
+def plan_laplacian_loss_gradient(
+    out: Tensor, grad: Tensor, signs: Tensor, bands: list[Band], dim: Dim
+) -> Fill:
+    return _as_fill(band_sums.loss_gradient, bands, dim)

@@ -1,0 +1,87 @@
+"""Cuts a job into pieces, so that its temporaries stay in the cache and cost no page faults."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._checks.memory_order import memory_order
+
+# Smaller pieces spend their time in Python, and larger ones leave the core's own cache.
+_CPU_BYTES = 2**19
+_ACCELERATOR_BYTES = 2**26
+_SHORTEST_SIDE = 16  # a narrower tile would be mostly halo
+
+Region = tuple[slice, ...]
+
+
+def piece_bytes(device: torch.device) -> int:
+    return _CPU_BYTES if device.type == "cpu" else _ACCELERATOR_BYTES
+
+
+def slowest_first(tensor: Tensor) -> list[int]:
+    return memory_order(tensor.shape, tensor.stride())[::-1]
+
+
+def regions(
+    shape: Sequence[int], order: Sequence[int], limit: int, shortest: Mapping[int, int]
+) -> Iterator[Region]:
+    """Boxes of up to ``limit`` elements. Axes are cut in ``order``, down to ``shortest``."""
+    steps = list(shape)
+    for axis in order:
+        room = limit * steps[axis] // math.prod(steps)
+        count = math.ceil(shape[axis] / max(room, shortest.get(axis, 1)))
+        steps[axis] = math.ceil(shape[axis] / count)
+    cuts = (
+        [slice(start, min(start + step, size)) for start in range(0, size, step)]
+        for size, step in zip(shape, steps, strict=True)
+    )
+    return itertools.product(*cuts)
+
+
+def elementwise(dtype: torch.dtype, out: Tensor, *others: Any) -> Iterator[Sequence[Any]]:
+    """Matching pieces, for work in ``dtype``. ``others`` are numbers, or broadcast to ``out``."""
+    limit = piece_bytes(out.device) // max(dtype.itemsize, out.itemsize)
+    if out.numel() <= limit:
+        yield out, *others
+        return
+    order = slowest_first(out)
+    if out.permute(order).is_contiguous() and all(_is_laid_out_as(out, x) for x in others):
+        # Splitting makes all the views in one call, which costs far less than indexing for each.
+        runs = (x.permute(order).view(-1).split(limit) for x in (out, *others))
+        yield from zip(*runs, strict=True)
+        return
+    for region in regions(out.shape, order, limit, {}):
+        yield out[region], *(_broadcasting_part(x, region) for x in others)
+
+
+def _is_laid_out_as(out: Tensor, other: Any) -> bool:
+    return isinstance(other, Tensor) and (other.shape, other.stride()) == (out.shape, out.stride())
+
+
+def _broadcasting_part(operand: Any, region: Region) -> Any:
+    if not isinstance(operand, Tensor) or not operand.dim():
+        return operand
+    cuts = zip(operand.shape, region[-operand.dim() :], strict=True)
+    return operand[tuple(slice(None) if size == 1 else cut for size, cut in cuts)]
+
+
+def tiles(
+    smaller: Tensor, dim: Sequence[int], order: Sequence[int], dtype: torch.dtype
+) -> Iterator[Region]:
+    """Parts of a filter's smaller image, for work in ``dtype``."""
+    limit = piece_bytes(smaller.device) // (
+        2 * dtype.itemsize
+    )  # the half-filtered image is twice it
+    return regions(smaller.shape, order, limit, dict.fromkeys(dim, _SHORTEST_SIDE))
+
+
+def whole_images(images: Tensor, dim: Sequence[int]) -> Iterator[Region]:
+    """Parts of the batch. They leave rows and columns whole, so they fit every level."""
+    limit = piece_bytes(images.device) // max(images.itemsize, 4)
+    batch = [axis for axis in slowest_first(images) if axis not in dim]
+    for region in regions(images.shape, batch, limit, {}):
+        yield tuple(slice(None) if axis in dim else cut for axis, cut in enumerate(region))

@@ -1,0 +1,11 @@
+"""The ops, by family. Importing a family registers its ops.
+
+A family reads from top to bottom: its definition in plain torch, its rules, its plans, its
+derivatives, its vmap and sharding rules, and then the schemas that tie these together.
+"""
+
+from .._runtime.op import register_sharding_if_needed
+from . import filters, loss, pyramids
+from .pointwise import forward, out
+
+register_sharding_if_needed()

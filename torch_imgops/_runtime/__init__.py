@@ -1,0 +1,6 @@
+"""What all ops share: registration, autograd, the back ends' protocol and the plan cache."""
+
+try:
+    from . import fast_path as fast_path
+except Exception:  # a private name that it uses is missing or has changed
+    fast_path = None  # type: ignore[assignment]

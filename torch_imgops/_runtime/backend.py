@@ -1,0 +1,76 @@
+"""What a back end is: a module of planners. There are ``_eager`` and ``triton_kernels``."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from .._ops.pointwise.table import Gradient, PointwiseOp
+
+Dim = tuple[int, int]  # the row and column axes, counted from the front
+Operand = Tensor | float
+Pair = tuple[Tensor, Tensor]
+# Takes a call's results and then its operands, and writes the results. The plan cache keeps it for
+# later calls, so it must hold no tensor.
+Fill = Callable[..., None]
+
+
+class Band(NamedTuple):
+    """One level of the loss: its weight, and where its signs lie in the buffer of them all."""
+
+    weight: float
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    start: int
+
+    def view(self, signs: Tensor) -> Tensor:
+        return signs[self.start :].as_strided(self.shape, self.strides)
+
+
+class BackendChangedError(Exception):
+    """A fill's back end proved unusable and was replaced. The call's operands are unchanged."""
+
+
+class Backend(Protocol):
+    """A planner takes the checked, non-empty tensors of one call, results first.
+
+    It reads none of their data. Its fill takes the same tensors and numbers, or any others that
+    have their dtypes, shapes, strides and alignment.
+    """
+
+    NAME: str
+
+    def plan_pointwise(
+        self, op: "PointwiseOp", out: Tensor, a: Tensor, b: Operand, compute: torch.dtype
+    ) -> Fill:
+        """``a`` and ``b`` broadcast to the shape of ``out``, and either may be ``out``."""
+
+    def plan_pointwise_gradients(
+        self, gradient: "Gradient", outs: Pair, inputs: Sequence[Operand], compute: torch.dtype
+    ) -> Fill:
+        """The gradients of ``a`` and ``b`` from ``(grad, a, b)``. One of the two may be empty."""
+
+    def plan_pyr_up(self, out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill: ...
+
+    def plan_pyr_down(self, out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill: ...
+
+    def plan_pyr_up_adjoint(self, out: Tensor, grad: Tensor, dim: Dim) -> Fill: ...
+
+    def plan_pyr_down_adjoint(self, out: Tensor, grad: Tensor, dim: Dim) -> Fill: ...
+
+    def plan_pyr_up_add(
+        self, out: Tensor, input: Tensor, base: Tensor, dim: Dim, *, subtract: bool
+    ) -> Fill:
+        """``base`` plus or minus ``pyr_up(input)``, saturated."""
+
+    def plan_laplacian_loss(
+        self, loss: Tensor, signs: Tensor, a: Tensor, b: Tensor, bands: list[Band], dim: Dim
+    ) -> Fill:
+        """The loss of ``a - b``, and the signs of its bands."""
+
+    def plan_laplacian_loss_gradient(
+        self, out: Tensor, grad: Tensor, signs: Tensor, bands: list[Band], dim: Dim
+    ) -> Fill:
+        """The gradient of ``a - b``, computed in the dtype of ``grad``."""

@@ -1,0 +1,98 @@
+"""Gives an op the autograd behaviour of a native one.
+
+``torch.library.register_autograd`` will not do: with it, ``torch.func.grad`` raises and
+``torch.func.jvp`` returns zeros.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+from . import fast_path
+from .torch_private import (
+    GraphNode,
+    is_below_autograd,
+    is_dtensor,
+    is_in_forward_mode,
+    is_in_torch_func,
+)
+
+MaybeTensors = Sequence[Tensor | None]
+_LEVEL = 0  # torch has one level of forward mode; torch.func nests by wrapping tensors
+_unpack = partial(fast_path.unpack_dual if fast_path else forward_ad.unpack_dual, level=_LEVEL)
+
+
+class Derivative(GraphNode):
+    """An op's formulas. They call ops, so they can be differentiated and batched in turn.
+
+    A subclass's name shows in ``grad_fn`` and in profiles. It defines:
+
+    - ``save(ctx, *args, **options)``, which keeps what ``gradients`` needs;
+    - ``gradients(ctx, *grads)``, which returns those of the op's first arguments;
+    - ``tangent(tangents, *args, **options)``, which returns that of the result.
+    """
+
+    save: Callable[..., None]
+    gradients: Callable[..., MaybeTensors]
+    tangent: Callable[..., Any]
+
+    @classmethod
+    def differentiate(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Call ``compute``, and give its result a graph node and a tangent where it needs them."""
+        tensors = [x for x in args if isinstance(x, Tensor)]
+        run = partial(cls.record, compute) if needs_graph(tensors) else compute
+        if not any(map(has_tangent, tensors)):
+            return run(*args, **options)
+        duals = [
+            _unpack(x) if isinstance(x, Tensor) and has_tangent(x) else (x, None) for x in args
+        ]
+        primals, tangents = zip(*duals, strict=True)
+        result = run(*primals, **options)
+        tangent = cls.tangent(tangents, *primals, **options)
+        if tangent is None:
+            return result
+        if isinstance(result, Tensor):
+            return forward_ad.make_dual(result, tangent, level=_LEVEL)
+        pairs = zip(result, tangent, strict=True)
+        return tuple(forward_ad.make_dual(*pair, level=_LEVEL) for pair in pairs)
+
+    @classmethod
+    def forward(cls, ctx: Any, call: tuple[Callable[..., Any], dict[str, Any]], *args: Any) -> Any:
+        compute, options = call
+        result = compute(*args, **options)
+        cls.save(ctx, *args, **options)
+        return result
+
+    @classmethod
+    def backward(cls, ctx: Any, *grads: Any) -> MaybeTensors:
+        found = cls.gradients(ctx, *grads)
+        return None, *found, *[None] * (len(ctx.needs_input_grad) - 1 - len(found))
+
+
+def needs_input_grad(ctx: Any) -> Sequence[bool]:
+    """For each of the op's arguments. The node has one more in front."""
+    return tuple(ctx.needs_input_grad[1:])
+
+
+def needs_graph(tensors: Sequence[Tensor]) -> bool:
+    return torch.is_grad_enabled() and True in [x.requires_grad for x in tensors]
+
+
+def needs_more_than_backward(*tensors: Tensor) -> bool:
+    return is_in_torch_func() or (not is_below_autograd() and any(map(has_tangent, tensors)))
+
+
+def has_tangent(x: Tensor) -> bool:
+    if type(x) is not Tensor and is_dtensor(x) and not is_in_forward_mode():
+        return False  # asking makes an alias, which torch 2.9 cannot shard
+    # The tensor itself is asked, since a compiled graph enters forward mode without telling Python.
+    return (
+        x.is_floating_point()
+        and x.layout == torch.strided
+        and not x.is_nested
+        and _unpack(x)[1] is not None
+    )

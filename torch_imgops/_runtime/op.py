@@ -1,0 +1,157 @@
+"""The two kinds of op. Building one registers it, and calling one is how the package uses it.
+
+Users' saved programs depend on the schemas. No argument has a default, so that an op states even
+what it lacks.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+from . import fast_path
+from .backend import Fill
+from .compile_cache import keyed_by_source
+from .derivative import Derivative, needs_more_than_backward
+from .plan_cache import Runner
+from .torch_private import (
+    DTENSOR,
+    Operator,
+    call_below_autograd,
+    decompose_when_compiled,
+    is_dtensor,
+)
+
+Kernel = Callable[..., Any]
+# Each way to shard a call so that every process can work alone. It gives the axis on which each
+# result is sharded, and that of each tensor argument, with None for one that is replicated.
+Shardings = list[tuple[list[int | None], list[int | None]]]
+
+_library = torch.library.Library("torch_imgops", "DEF")
+sharding_rules: dict[Operator, Callable[..., Shardings]] = {}
+
+
+def register_sharding_if_needed() -> None:
+    """DTensor takes a second to import, so its rules wait until the program has done that."""
+    if DTENSOR in sys.modules:
+        # This also waits for a thread that has begun the import but not yet registered the rules.
+        importlib.import_module(".dtensor", __package__)
+
+
+def _is_exporting_to_onnx() -> bool:
+    # The first test spares eager calls the import of torch.onnx.
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+class _Registered:
+    def __init__(
+        self, schema: str, definition: Kernel | None, with_graph: Kernel, without_graph: Kernel
+    ) -> None:
+        _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        name, _, overload = schema.partition("(")[0].partition(".")
+        self.overload: Operator = getattr(
+            getattr(torch.ops.torch_imgops, name), overload or "default"
+        )
+        self.definition = definition
+        self._with_graph, self._without_graph = with_graph, without_graph
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        """The dispatcher takes much of a small call's time, so it is skipped if it has no work."""
+        if is_dynamo_compiling():
+            return self.overload(*args, **options)
+        if fast_path and (
+            kernel := fast_path.choose_kernel(args, self._with_graph, self._without_graph)
+        ):
+            return kernel(*args, **options)
+        # The Autograd kernel intercepts too, but inference mode skips that kernel.
+        return self._intercept(self.overload, *args, **options)
+
+    def implement(self, key: str, kernel: Kernel) -> None:
+        """Register a kernel for one dispatch key."""
+        _library.impl(self.overload, kernel, key)
+
+    def _intercept(self, proceed: Kernel, *args: Any, **options: Any) -> Any:
+        """Notice the ONNX exporter and DTensor, which both pass tensors of their own classes."""
+        if type(args[0]) is not Tensor and not is_dynamo_compiling():
+            if self.definition and _is_exporting_to_onnx():
+                return self.definition(*args, **options)
+            register_sharding_if_needed()
+        return proceed(*args, **options)
+
+
+class Op(_Registered):
+    """An op that the back ends compute. Its functions take the schema's arguments, unless noted.
+
+    Args:
+        operands: how many of the first arguments hold data. The others are options.
+        definition: the op in plain torch, for any size. ONNX export and traces record this.
+        prepare: checks a call and allocates its results, reading no data. It serves fake and real
+            calls alike.
+        plan: takes a `Backend` and the results first, and returns a `Fill`.
+        derivative: the formulas of reverse and forward mode.
+        vmap: takes the op, vmap's ``info`` and the mapped axes first.
+        sharding: the DTensor rule.
+        inductor: arithmetic that torch.compile may fuse. It returns None to leave a call as it is.
+    """
+
+    def __init__(
+        self,
+        schema: str,
+        *,
+        operands: int,
+        definition: Kernel | None,
+        prepare: Kernel,
+        plan: Callable[..., Fill],
+        derivative: type[Derivative],
+        vmap: Kernel | None,
+        sharding: Callable[..., Shardings] | None,
+        inductor: Kernel | None,
+    ) -> None:
+        self.runner = Runner(operands, prepare, plan)
+        run = self.runner.run_cached
+        super().__init__(schema, definition, partial(derivative.record, run), run)
+        redispatch = partial(derivative.differentiate, partial(call_below_autograd, self.overload))
+
+        def autograd_kernel(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
+            if fast_path and fast_path.only_the_device_is_left(keys):
+                return derivative.differentiate(run, *args, **options)
+            return self._intercept(redispatch, *args, **options)
+
+        _library.impl(self.overload, autograd_kernel, "Autograd", with_keyset=True)
+        for key in ("CPU", "CUDA"):
+            self.implement(key, run)
+        # Nested tensors get a kernel only so that `prepare` can refuse them in plain words.
+        for key in ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorCUDA"):
+            self.implement(key, partial(self.runner.run, None))
+        torch.library.register_fake(self.overload, keyed_by_source(prepare), lib=_library)
+        if vmap:
+            torch.library.register_vmap(self.overload, partial(vmap, self.overload), lib=_library)
+        if sharding:
+            sharding_rules[self.overload] = sharding
+        if inductor:
+            decompose_when_compiled(self.overload, inductor, _library)
+
+
+class CompositeOp(_Registered):
+    """An op built from others. An exported program holds it whole, and chooses when it runs.
+
+    Args:
+        definition: the op in terms of others. It serves torch.func, forward mode, ONNX and DTensor.
+        fused: the same by a quicker route, which need support only reverse mode.
+    """
+
+    def __init__(self, schema: str, *, definition: Kernel, fused: Kernel) -> None:
+        def choose(*args: Any) -> Any:
+            tensors = [x for x in args if isinstance(x, Tensor)]
+            if needs_more_than_backward(*tensors) or is_dtensor(args[0]) or _is_exporting_to_onnx():
+                return definition(*args)
+            return fused(*args)
+
+        super().__init__(schema, definition, fused, fused)
+        self.implement("CompositeImplicitAutograd", choose)
+        self.implement("FuncTorchBatched", definition)

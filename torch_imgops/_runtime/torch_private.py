@@ -1,0 +1,118 @@
+"""Every private torch name that the package needs. Those that only serve speed are in fast_path."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
+
+DTENSOR = "torch.distributed.tensor"
+Operator = torch._ops.OpOverload
+is_in_torch_func = torch._C._are_functorch_transforms_active
+is_below_autograd = partial(
+    torch._C._dispatch_tls_is_dispatch_key_excluded, torch.DispatchKey.AutogradFunctionality
+)
+
+
+def is_in_forward_mode() -> bool:
+    return forward_ad._current_level >= 0
+
+
+def is_dtensor(x: Tensor) -> bool:
+    return DTENSOR in sys.modules and isinstance(x, importlib.import_module(DTENSOR).DTensor)
+
+
+def argument_names(op: Operator) -> list[str]:
+    return [argument.name for argument in op._schema.arguments]
+
+
+def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return op(*args, **options)
+
+
+def call_below_version_counting(op: Operator, *args: Any) -> Any:
+    with torch._C._AutoDispatchBelowADInplaceOrView():
+        return op(*args)
+
+
+class GraphNode(_SingleLevelFunction):
+    """An ``autograd.Function`` for use inside an Autograd kernel.
+
+    torch.func calls that kernel once for each of its levels, as it does a native op's, and a
+    public Function refuses to run there.
+    """
+
+    # Compiled autograd asks every node for this, and torch gives it to public Functions only.
+    _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
+
+    @classmethod
+    def record(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Run ``forward`` on ``(compute, options)`` and the arguments, and add a node for it."""
+        if not is_in_torch_func():
+            return cls.apply((compute, options), *args)  # type: ignore[attr-defined]
+        forward_mode = forward_ad._is_fwd_grad_enabled()
+
+        def for_outer_levels(*args: Any, **options: Any) -> Any:
+            # A Function switches autograd off, which would hide the call from outer transforms.
+            with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(forward_mode):
+                return compute(*args, **options)
+
+        with enable_single_level_autograd_function():
+            return cls.apply((for_outer_levels, options), *args)  # type: ignore[attr-defined]
+
+
+def _is_tracing_to_compile() -> bool:
+    context = torch._guards.TracingContext.try_get()
+    if not context or not torch._guards.CompileContext.try_get() or torch.compiler.is_exporting():
+        return False
+    # In torch 2.9, DTensor works out shapes inside the trace, under a fake mode of its own.
+    return torch._guards.active_fake_mode() is context.fake_mode
+
+
+def decompose_when_compiled(
+    op: Operator, decomposition: Callable[..., Any], library: torch.library.Library
+) -> None:
+    """In torch.compile's last trace, run ``decomposition`` for ``op``, unless it returns None."""
+
+    def rule(mode: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:
+        # A subclass, such as DTensor, comes back here with its inner tensors.
+        if _is_tracing_to_compile() and all(kind is FunctionalTensor for kind in types):
+            with mode:
+                if (result := decomposition(*args, **options)) is not None:
+                    return result
+        return mode.__torch_dispatch__(op, types, args, options)
+
+    torch.library.register_torch_dispatch(op, FunctionalTensorMode, rule, lib=library)
+
+
+def add_to_compile_cache_key(name: str, key: str) -> None:
+    """Inductor's settings are part of every key, and this one is meant for a library's own."""
+    config: Any = sys.modules.get("torch._inductor.config")
+    if config and (keys := config.unsafe_marked_cacheable_functions).get(name) != key:
+        config.unsafe_marked_cacheable_functions = {**keys, name: key}
+
+
+def dtensor_dispatches_in_python() -> bool:
+    """It does in torch 2.9, and in some pre-releases of 2.10."""
+    from torch.distributed.tensor import DTensor
+
+    return hasattr(DTensor._op_dispatcher, "dispatch")
+
+
+def key_sharding_by_every_argument(op: Operator) -> None:
+    """``register_sharding`` caches by int arguments alone, and would mix up sizes and dims."""
+    from torch.distributed.tensor import DTensor
+    from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
+
+    options = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
+    propagator = DTensor._op_dispatcher.sharding_propagator
+    # No `needs_pytree`: with it, torch 2.11 tries to hash the list `dim`.
+    propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, options or None)

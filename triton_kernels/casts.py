@@ -1,0 +1,55 @@
+"""Converts between dtypes exactly as torch does."""
+
+import torch
+import triton
+import triton.language as tl
+
+
+def triton_dtype(dtype: torch.dtype) -> tl.dtype:
+    return tl.int1 if dtype == torch.bool else getattr(tl, str(dtype).removeprefix("torch."))
+
+
+@triton.jit
+def _to_float32(value: tl.tensor) -> tl.tensor:
+    if value.dtype.is_bf16():
+        # A shift hides the conversion from LLVM, which would otherwise move bfloat16 arithmetic
+        # with a float16 result into float16, where it overflows.
+        value = (value.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
+    elif value.dtype.is_int():
+        # torch rounds an integer to float32 and then to 16 bits. The addition keeps MLIR from
+        # merging those two roundings into one, and LLVM drops it afterwards.
+        value = value.to(tl.float32) + 0.0
+    return value.to(tl.float32)
+
+
+@triton.jit
+def promote(value: tl.tensor, COMPUTE: tl.constexpr, IS_NUMBER: tl.constexpr) -> tl.tensor:
+    """Convert an operand to COMPUTE, held in at least 32 bits.
+
+    uint64 stands for "64 bits, each operand with its own signedness".
+    """
+    if COMPUTE.is_fp64():
+        value = value.to(tl.float64)
+    elif COMPUTE.is_floating():
+        value = _to_float32(value)
+        # torch's GPU kernels round a tensor to the 16-bit type first, but not a number.
+        if not IS_NUMBER:
+            value = _to_float32(value.to(COMPUTE))
+    elif COMPUTE.primitive_bitwidth <= 32:
+        value = value.to(tl.int32)
+    elif not value.dtype.is_uint64():
+        value = value.to(tl.int64)
+    return value
+
+
+@triton.jit
+def saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
+    """Clamp to an integer OUT's range, or round to a float OUT as torch does: through float32."""
+    if OUT.is_floating():
+        value = value.to(tl.float64) if OUT.is_fp64() else _to_float32(value)
+    else:
+        if value.dtype.get_int_max_value() > OUT.get_int_max_value():
+            value = tl.minimum(value, tl.full((1,), OUT.get_int_max_value(), value.dtype))
+        if value.dtype.get_int_min_value() < OUT.get_int_min_value():
+            value = tl.maximum(value, tl.full((1,), OUT.get_int_min_value(), value.dtype))
+    return value.to(OUT)
