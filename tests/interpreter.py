@@ -4,6 +4,7 @@ import numpy as np
 import torch
 import triton.language as tl
 from torch.utils._pytree import tree_leaves
+from triton.language.semantic import TritonSemantic
 from triton.runtime import interpreter
 
 from torch_imgops import triton_kernels
@@ -62,5 +63,7 @@ def _check_addresses(monkeypatch):
 def use_interpreter(monkeypatch):
     _check_addresses(monkeypatch)
     monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
+    # This only feeds an assertion that is off outside debug mode, and takes two fifths of the time.
+    monkeypatch.setattr(TritonSemantic, "binary_op_sanitize_overflow_impl", lambda *_: None)
     monkeypatch.setattr(interpreter, "_convert_float", _convert_float)
     monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", _call)
