@@ -18,7 +18,7 @@ from ._checks import images as _images
 
 __all__ = ["PyrDown", "PyrUp"]
 
-# Their values are indices or bits, which cannot be averaged.
+# In these PIL modes the values are indices or bits, which cannot be averaged.
 _LABEL_MODES = ("1", "P", "PA")
 
 

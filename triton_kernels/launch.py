@@ -70,14 +70,14 @@ class Variant(NamedTuple):
             dict(self.constants),
             {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
         )
-        # With no multiply-add fused unasked, every kernel rounds as the reference does.
+        # The compiler may not fuse multiply-adds itself, so kernels round as the reference does.
         options = {"num_warps": self.warps, "enable_fp_fusion": False}
         return triton.compile(source, target, options)
 
     def load(self, device: int) -> _Launcher:
         """Build for ``device``, which is the current one, and load the binary into it."""
         kernel = self.compile()
-        kernel[(1, 1, 1)]  # this loads it
+        kernel[(1, 1, 1)]  # asking for a launcher loads the binary
 
         def launch(programs: int, arguments: tuple[Any, ...]) -> None:
             kernel[(programs, 1, 1)](*arguments)
@@ -191,7 +191,7 @@ def _values(argument: Any) -> Any:
 
 
 def float_bits(number: float) -> int:
-    """Triton would round a float argument, so it travels as a `Word`."""
+    """Triton would round a float argument to 32 bits, so its bits are passed as a `Word`."""
     return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 

@@ -51,7 +51,7 @@ def only_warning(program, **environment):
     ("triton", "cause"),
     [
         ("raise ModuleNotFoundError('no triton')", "cannot import Triton (ModuleNotFoundError"),
-        ("raise OSError('bad library')", "cannot import Triton (OSError: bad library)"),
+        ("raise OSError('bad library')", "cannot import Triton (OSError('bad library'))"),
         ("__version__ = '3.4.0+git1'", "needs Triton 3.5 or later, not 3.4.0+git1"),
     ],
 )
@@ -65,7 +65,7 @@ def test_without_a_usable_triton_the_reference_runs_with_one_warning(tmp_path, t
 
 def test_a_triton_that_cannot_start_gives_the_reference_and_one_warning():
     warning = only_warning(on_a_mock_gpu(has_c_compiler=False) + EVERY_KIND_OF_CALL)
-    assert "cannot start Triton (RuntimeError: Failed to find C compiler)" in warning
+    assert "cannot start Triton (RuntimeError('Failed to find C compiler'))" in warning
     assert "Python.h" in warning
 
 

@@ -36,7 +36,10 @@ def _fresh_compiler():
 
 @pytest.mark.parametrize(
     ("ops", "memory_format"),
-    [(ti, torch.channels_last), (torch.ops.torch_imgops, torch.contiguous_format)],
+    [
+        (ti, torch.channels_last),
+        pytest.param(torch.ops.torch_imgops, torch.contiguous_format, marks=pytest.mark.slow),
+    ],
     ids=["functions, channels_last", "torch.ops, contiguous"],
 )
 def test_inductor_forward_and_backward(real_device, ops, memory_format):
@@ -181,9 +184,9 @@ def test_wide_integers_still_reach_bfloat16_through_float32(real_device):
 
 
 @pytest.mark.parametrize("kind", [Bands, Restorer])
-@pytest.mark.slow
-def test_compiled_autograd_of_an_eager_forward_pass(real_device, kind):
-    model, counter = kind().to(real_device), CompileCounterWithBackend("inductor")
+@pytest.mark.parametrize("compiler", ["aot_eager", *slow("inductor")])
+def test_compiled_autograd_of_an_eager_forward_pass(real_device, kind, compiler):
+    model, counter = kind().to(real_device), CompileCounterWithBackend(compiler)
     x = leaf(torch.randn(2, 3, 9, 12, device=real_device))
     loss = model(x).square().sum()
     with torch._dynamo.compiled_autograd._enable(torch.compile(backend=counter, fullgraph=True)):

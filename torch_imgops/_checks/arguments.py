@@ -33,7 +33,7 @@ def _describe(value: Any) -> str:
 
 
 def _is_sequence(value: Any) -> bool:
-    """Config libraries have list classes of their own."""
+    """Any sequence but a string counts, since config libraries have list classes of their own."""
     return isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (str, bytes))
 
 
@@ -74,7 +74,7 @@ def _is_integer(value: Any) -> bool:
 
 def integers(op: str, name: str, value: Any) -> Any:
     if type(value) is tuple and len(value) == 2 and type(value[0]) is int and type(value[1]) is int:
-        return value  # the usual case, quickly
+        return value  # the usual case skips the slower tests
     if isinstance(value, Proxy):
         return value
     if not _is_sequence(value) or not all(_is_integer(item) for item in value):

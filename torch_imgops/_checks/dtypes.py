@@ -75,7 +75,7 @@ def promoted(op: str, input: Tensor, other: Tensor | float) -> torch.dtype:
 
 
 def of_sum(terms: Sequence[torch.dtype]) -> torch.dtype:
-    """As `promoted`, for any number of images whose dtypes are in `PYRAMID`."""
+    """The dtype that a sum of images promotes to. Their dtypes must be in `PYRAMID`."""
     if floats := [dtype for dtype in terms if dtype.is_floating_point]:
         return functools.reduce(torch.promote_types, floats)
     dtype = _holding_all(terms)

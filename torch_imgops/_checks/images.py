@@ -41,7 +41,7 @@ def check_same_device(op: str, name: str, tensor: Tensor, beside: Tensor) -> Non
 
 
 def from_front(dim: Sequence[int], image: Tensor) -> tuple[int, int]:
-    """For a ``dim`` that has been checked."""
+    """The axes of a ``dim`` that has been checked, counted from the front."""
     return dim[0] % image.dim(), dim[1] % image.dim()
 
 

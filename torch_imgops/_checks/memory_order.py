@@ -6,7 +6,7 @@ from .symbolic import is_certainly
 
 
 def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
-    """Axes from the fastest to the slowest, after the operands' ``strides``.
+    """Order the axes from the fastest to the slowest, as the operands' ``strides`` do.
 
     As in torch, the first operand that tells two axes apart decides; a zero stride tells nothing.
     """

@@ -44,7 +44,7 @@ def _overlaps_itself(tensor: Tensor) -> bool:
         return False
     terms = sorted(_terms(tensor), reverse=True)
     for i, (stride, count) in enumerate(terms):
-        # Two indices first differ on this axis, by 1 to count, and on later ones in either way.
+        # Try two indices that first differ on this axis. On later axes either may be the larger.
         later = terms[i + 1 :]
         target = _reach(later) - stride
         if _can_sum_to([(stride, count - 1), *((s, 2 * n) for s, n in later)], target, target):
@@ -58,7 +58,7 @@ def _overlap_partly(out: Tensor, tensor: Tensor) -> bool:
     distance = tensor.data_ptr() - out.data_ptr()
     out_terms, terms = _terms(out), _terms(tensor)
     if distance == 0 and out_terms == terms and out.itemsize == tensor.itemsize:
-        # The very same elements, unless the input broadcasts onto other axes.
+        # These are the same elements, which is safe unless the input broadcasts onto other axes.
         return any(n != m for n, m in zip(out.shape[::-1], tensor.shape[::-1], strict=False))
     # Counting the input from its last element makes all terms positive.
     last = distance + _reach(terms)

@@ -27,7 +27,7 @@ def loss_and_signs(
             signs[i][images] = band.sign()
             term += weight * band.numel() / signs[i].numel() * band.abs_().mean()
         terms.append(term)
-    loss.copy_(torch.stack(terms).sum())  # torch's sum loses less than a running one
+    loss.copy_(torch.stack(terms).sum())  # torch's sum rounds less than a running total
 
 
 def loss_gradient(

@@ -43,7 +43,7 @@ def regions(
 
 
 def elementwise(dtype: torch.dtype, out: Tensor, *others: Any) -> Iterator[Sequence[Any]]:
-    """Matching pieces, for work in ``dtype``. ``others`` are numbers, or broadcast to ``out``."""
+    """Cut ``out`` and ``others``, which are numbers or broadcast to it, into matching pieces."""
     limit = piece_bytes(out.device) // max(dtype.itemsize, out.itemsize)
     if out.numel() <= limit:
         yield out, *others
@@ -72,10 +72,8 @@ def _broadcasting_part(operand: Any, region: Region) -> Any:
 def tiles(
     smaller: Tensor, dim: Sequence[int], order: Sequence[int], dtype: torch.dtype
 ) -> Iterator[Region]:
-    """Parts of a filter's smaller image, for work in ``dtype``."""
-    limit = piece_bytes(smaller.device) // (
-        2 * dtype.itemsize
-    )  # the half-filtered image is twice it
+    """Cut a filter's smaller image into tiles that fit the cache when filtered in ``dtype``."""
+    limit = piece_bytes(smaller.device) // (2 * dtype.itemsize)  # the first pass doubles a tile
     return regions(smaller.shape, order, limit, dict.fromkeys(dim, _SHORTEST_SIDE))
 
 

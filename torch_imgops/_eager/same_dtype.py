@@ -40,7 +40,7 @@ def absdiff(out: Tensor, a: Tensor, b: Operand) -> None:
 
 
 def choose(torch_op: Callable[..., Tensor], out: Tensor, a: Tensor, b: Operand) -> None:
-    """For an op that returns one of its operands, as ``torch.maximum`` does."""
+    """Apply a ``torch_op`` that returns one of its operands, such as ``torch.maximum``."""
     if out.dtype in _SIGNED_TWINS:
         _on_signed_twins(
             lambda out, a, b, top_bit: torch_op(a, b, out=out).bitwise_xor_(top_bit), out, a, b

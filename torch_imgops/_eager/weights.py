@@ -57,7 +57,7 @@ def accumulator(dtype: torch.dtype) -> torch.dtype:
 
 
 def wide_accumulator(dtype: torch.dtype) -> torch.dtype:
-    """At least int32, since ONNX Runtime cannot clamp int16."""
+    """An accumulator of at least 32 bits, since ONNX Runtime cannot clamp int16."""
     return torch.promote_types(accumulator(dtype), torch.int32)
 
 

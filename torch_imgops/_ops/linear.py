@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._checks.images import image_axes, image_size
-from .._runtime.derivative import Derivative, MaybeTensors, needs_input_grad
+from .._runtime.derivative import Derivative, MaybeTensors
 from .._runtime.op import Kernel, Op, Shardings
 from .._runtime.torch_private import Operator, argument_names
 
@@ -36,7 +36,7 @@ def linear_op(
         ctx.options = {**options, "dim": dim, **dict(zip(after_dim, args[3:], strict=False))}
 
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        each = zip(adjoints, ctx.sizes, needs_input_grad(ctx), strict=False)
+        each = zip(adjoints, ctx.sizes, ctx.needs_input_grad[:count], strict=True)
         return [f(grad, size, **ctx.options) if is_needed else None for f, size, is_needed in each]
 
     def tangent(tangents: MaybeTensors, *args: Any, **options: Any) -> Any:
@@ -84,7 +84,7 @@ def _vmap(
 
 
 def _sharding(*args: Any, **options: Any) -> Shardings:
-    """Any axis but the rows and columns, whose shards would need their neighbours' pixels."""
+    """Any batch axis may be sharded. A shard of rows or columns would need a halo from others."""
     images = [x for x in args if hasattr(x, "placements")]
     rank = images[0].ndim
     batch_axes = sorted({*range(rank)} - {axis % rank for axis in _dim(args, options)})

@@ -15,19 +15,15 @@ from .._checks.images import check_same_device, from_front, halved, image_axes, 
 from .._checks.memory_order import dense_strides, memory_order
 from .._checks.symbolic import is_certainly
 from .._runtime.backend import Backend, Band, Fill
-from .._runtime.derivative import (
-    Derivative,
-    MaybeTensors,
-    needs_input_grad,
-    needs_more_than_backward,
-)
+from .._runtime.derivative import Derivative, MaybeTensors, needs_more_than_backward
 from .._runtime.op import CompositeOp, Op
 from .filters import Size
 from .pyramids import laplacian
 
 Weights = Sequence[float]
 _NAME = "laplacian_loss"
-_ALIGNMENT = 16  # each level's signs start at a multiple, so an odd level does not slow the next
+# Each level's signs are aligned, so that an odd size does not slow the levels after it.
+_ALIGNMENT = 16
 
 # Definition
 
@@ -138,9 +134,9 @@ class FusedLoss(Derivative):
         return loss, signs
 
     @classmethod
-    def forward(cls, ctx: Any, call: Any, *args: Any) -> Any:
-        (compute, _), (input, target, *options) = call, args
-        loss, signs = compute(*args)
+    def forward(cls, ctx: Any, *inputs: Any) -> Any:
+        input, target, *options, (compute, _) = inputs
+        loss, signs = compute(input, target, *options)
         tie = loss.new_empty(0)
         ctx.save_for_backward(tie, signs)
         ctx.set_materialize_grads(value=False)
@@ -154,7 +150,7 @@ class FusedLoss(Derivative):
             grad = tie.new_zeros(())
         if torch.is_grad_enabled():
             grad = grad + tie.sum()
-        needs_input, needs_target = needs_input_grad(ctx)[:2]
+        needs_input, needs_target = ctx.needs_input_grad[:2]
         if not needs_input:
             return None, _BACKWARD(-grad, signs, *ctx.options, target_dtype)
         # Autograd casts each gradient to its input's dtype.

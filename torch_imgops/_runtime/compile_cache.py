@@ -15,7 +15,7 @@ from .torch_private import add_to_compile_cache_key
 
 @functools.cache
 def source_digest() -> str:
-    """Not the version number, which an install from git can share with other code."""
+    """A hash of the package's code. Two installs from git can share a version number."""
     digest = hashlib.sha256()
     package = Path(__file__).parent.parent
     # In a checkout the kernels lie behind a symlink, which `rglob` does not follow.
@@ -25,7 +25,7 @@ def source_digest() -> str:
 
 
 def keyed_by_source(fake: Callable[..., Any]) -> Callable[..., Any]:
-    """A fake implementation is all of ours that is sure to run before the cache is looked up."""
+    """The key is added by the fake implementation, which always runs before the cache is read."""
 
     def add_key_and_run(*args: Any, **options: Any) -> Any:
         add_to_compile_cache_key("torch_imgops", source_digest())

@@ -61,21 +61,21 @@ class Derivative(GraphNode):
         return tuple(forward_ad.make_dual(*pair, level=_LEVEL) for pair in pairs)
 
     @classmethod
-    def forward(cls, ctx: Any, call: tuple[Callable[..., Any], dict[str, Any]], *args: Any) -> Any:
-        compute, options = call
+    def forward(cls, ctx: Any, *inputs: Any) -> Any:
+        *args, (compute, options) = inputs
         result = compute(*args, **options)
         cls.save(ctx, *args, **options)
         return result
 
-    @classmethod
-    def backward(cls, ctx: Any, *grads: Any) -> MaybeTensors:
-        found = cls.gradients(ctx, *grads)
-        return None, *found, *[None] * (len(ctx.needs_input_grad) - 1 - len(found))
+    def __init_subclass__(cls) -> None:
+        """Compiled autograd traces ``backward``, and takes only plain functions."""
+        gradients: Any = getattr(cls, "gradients", None)
 
+        def backward(ctx: Any, *grads: Any) -> MaybeTensors:
+            found = gradients(ctx, *grads)
+            return *found, *[None] * (len(ctx.needs_input_grad) - len(found))
 
-def needs_input_grad(ctx: Any) -> Sequence[bool]:
-    """For each of the op's arguments. The node has one more in front."""
-    return tuple(ctx.needs_input_grad[1:])
+        cls.backward = staticmethod(backward)  # type: ignore[method-assign]
 
 
 def needs_graph(tensors: Sequence[Tensor]) -> bool:

@@ -27,5 +27,5 @@ def _with_hashable_dim(kind: Any, op: Operator, types: Any, args: Any, options: 
 for _op, _rule in sharding_rules.items():
     register_sharding(_op)(partial(_as_placements, _rule))
     key_sharding_by_every_argument(_op)
-    if dtensor_dispatches_in_python():  # where its cache of placements cannot hash a list
+    if dtensor_dispatches_in_python():  # that dispatcher cannot hash a list such as `dim`
         torch.library.register_torch_dispatch(_op, DTensor, _with_hashable_dim)

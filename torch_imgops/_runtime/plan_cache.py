@@ -15,7 +15,7 @@ from torch import Tensor
 from . import fast_path, selection
 from .backend import Backend, BackendChangedError, Fill
 
-ALIGNMENT = 16  # no plan asks more of an address, and every new tensor has it
+ALIGNMENT = 16  # no kernel needs more, and every new tensor has this much
 CAPACITY = 1024
 
 _plans: dict[tuple[Any, ...], tuple[list[Callable[[], Tensor]], Fill]] = {}
@@ -36,7 +36,7 @@ class Runner:
         return self._finish(results, fill, args)
 
     def run_cached(self, *args: Any, **options: Any) -> Any:
-        """For strided tensors that have memory."""
+        """The tensors must be strided and have memory, since their addresses are read."""
         key = (self, *map(_signature, args))
         if options:
             key += (*options, *map(_signature, options.values()))
@@ -62,10 +62,10 @@ class Runner:
     ) -> tuple[list[Tensor], Fill]:
         prepared = self.prepare(*args, **options)
         results = [prepared] if isinstance(prepared, Tensor) else list(prepared or ())
-        written = results or args[-1:]  # an op without results writes its last argument
-        if not any(x.numel() for x in written):
+        if results and not any(x.numel() for x in results):
             return results, lambda *_: None
-        backend = backend or selection.for_device(written[0].device)
+        written = results[0] if results else args[-1]  # the last argument is then `out`
+        backend = backend or selection.for_device(written.device)
         return results, self.plan(backend, *results, *args, **options)
 
     def _finish(self, results: list[Tensor], fill: Fill, args: tuple[Any, ...]) -> Any:

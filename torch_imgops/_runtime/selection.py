@@ -47,15 +47,15 @@ def choose(device: torch.device) -> Choice:
 
 
 def give_up_on_triton(error: Exception) -> None:
-    """For when Triton imports, but cannot run even an empty kernel."""
+    """Switch GPUs to the reference, because Triton cannot load even an empty kernel."""
     with _choosing:
         if not _for_gpus or _for_gpus.backend is not _eager:
-            _fall_back(f"cannot start Triton ({_describe(error)})", _HOW_TO_START)
+            _fall_back(f"cannot start Triton ({error!r})", _HOW_TO_START)
 
 
 @functools.cache
 def _is_reference_forced() -> bool:
-    """Read once, since cached plans would not follow a change."""
+    """The variable is read once, since cached plans would not follow a change."""
     value = os.environ.get(VARIABLE, "")
     if value not in ("", "reference"):
         raise ValueError(f"torch_imgops: {VARIABLE} must be 'reference' or unset, got {value!r}")
@@ -67,7 +67,7 @@ def _import_kernels() -> Choice:
     try:
         version = importlib.import_module("triton").__version__
     except Exception as error:  # a broken install raises more than ImportError
-        return _fall_back(f"cannot import Triton ({_describe(error)})", _HOW_TO_INSTALL)
+        return _fall_back(f"cannot import Triton ({error!r})", _HOW_TO_INSTALL)
     if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST_TRITON:
         oldest = ".".join(map(str, _OLDEST_TRITON))
         return _fall_back(f"needs Triton {oldest} or later, not {version}", _HOW_TO_INSTALL)
@@ -86,7 +86,3 @@ def _fall_back(cause: str, cure: str) -> Choice:
         stacklevel=1,
     )
     return _for_gpus
-
-
-def _describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"

@@ -55,9 +55,9 @@ class GraphNode(_SingleLevelFunction):
 
     @classmethod
     def record(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        """Run ``forward`` on ``(compute, options)`` and the arguments, and add a node for it."""
+        """Run ``forward`` on the arguments and ``(compute, options)``, and add a node for it."""
         if not is_in_torch_func():
-            return cls.apply((compute, options), *args)  # type: ignore[attr-defined]
+            return cls.apply(*args, (compute, options))  # type: ignore[attr-defined]
         forward_mode = forward_ad._is_fwd_grad_enabled()
 
         def for_outer_levels(*args: Any, **options: Any) -> Any:
@@ -66,7 +66,7 @@ class GraphNode(_SingleLevelFunction):
                 return compute(*args, **options)
 
         with enable_single_level_autograd_function():
-            return cls.apply((for_outer_levels, options), *args)  # type: ignore[attr-defined]
+            return cls.apply(*args, (for_outer_levels, options))  # type: ignore[attr-defined]
 
 
 def _is_tracing_to_compile() -> bool:
@@ -101,7 +101,7 @@ def add_to_compile_cache_key(name: str, key: str) -> None:
 
 
 def dtensor_dispatches_in_python() -> bool:
-    """It does in torch 2.9, and in some pre-releases of 2.10."""
+    """This is true of torch 2.9, and may be of a pre-release of 2.10."""
     from torch.distributed.tensor import DTensor
 
     return hasattr(DTensor._op_dispatcher, "dispatch")
@@ -114,5 +114,5 @@ def key_sharding_by_every_argument(op: Operator) -> None:
 
     options = [argument.name for argument in op._schema.arguments if argument.kwarg_only]
     propagator = DTensor._op_dispatcher.sharding_propagator
-    # No `needs_pytree`: with it, torch 2.11 tries to hash the list `dim`.
+    # With `needs_pytree`, torch 2.11 would try to hash the list `dim`.
     propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, options or None)

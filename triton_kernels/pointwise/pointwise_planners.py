@@ -33,7 +33,7 @@ class SegmentTile(NamedTuple):
     warps: int
 
 
-# These three come from sweeps on an H100. `vector` is the elements in 16 bytes.
+# These three tiles come from sweeps on an H100. `vector` is the count of elements in 16 bytes.
 def flat_tile(vector: int) -> SegmentTile:
     return SegmentTile(1, 4 * THREADS_PER_WARP * vector, 4)
 
@@ -182,7 +182,7 @@ def _plan_flat(task: _Task) -> Launch:
 def _plan_rows(task: _Task, in_vectors: list[bool], tile: SegmentTile) -> Launch:
     row, *outer = task.axes
     segments = triton.cdiv(row.size, tile.length)
-    # A stride that is never taken could pass the span, and so the index type.
+    # With one segment the advance is set to 0, since it could overflow the index type.
     advance = tile.length if segments > 1 else 0
     along_row = Axis(segments, tuple(advance * step for step in row.strides))
     # Where an input is transposed, its own fast axes go first, so a program uses what it fetches.

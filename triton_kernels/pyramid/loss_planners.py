@@ -23,7 +23,7 @@ from .tiles import expanding, shrinking
 def _layouts(
     signs: Tensor, bands: list[Band], dim: Dim, dtype: torch.dtype
 ) -> tuple[list[Layout], dict[int, Layout], int]:
-    """Those of the signs, those of the Gaussian levels from 1 on, and their buffer's length."""
+    """The layouts of the signs and of the Gaussian levels from 1 on, and the levels' length."""
     alignment, upper, top = Layout.of(signs).alignment, bands[1:], bands[-1]
     of_signs = [Layout(signs.dtype, x.shape, x.strides, alignment, x.start) for x in bands]
     levels = {

@@ -126,7 +126,7 @@ class Images(NamedTuple):
     ) -> Launch:
         vector = self.channel_vector
         for name, image in self.named.items():
-            # A stride that is never taken could pass the span, and so the index type.
+            # With one vector the advance is set to 0, since it could overflow the index type.
             advance = Index(vector * image.channel_stride * (self.channels > vector), vector)
             rest |= self._arguments(name, vector, advance, Index(image.pixel_stride, vector), None)
         return self._launch(kernel, tile, 1, vector, None, rest)

@@ -11,7 +11,7 @@ import triton.language as tl
 
 @triton.jit
 def _plus(total: tl.tensor, x: tl.tensor, weight: tl.tensor) -> tl.tensor:
-    """The weight is a power of two, so fusing changes no rounding above the subnormals."""
+    """A multiply-add. The weight is a power of two, so fusing it changes only subnormals."""
     return tl.fma(x, tl.full(x.shape, 1, x.dtype) * weight, total)
 
 
@@ -37,7 +37,7 @@ def up(
 def down_adjoint(
     before: tl.tensor, centre: tl.tensor, after: tl.tensor, i: tl.tensor, n: tl.tensor
 ) -> tl.tuple:
-    beyond = n - 1 - 2 * i  # the outputs past 2i
+    beyond = n - 1 - 2 * i  # how many outputs lie past output 2i
     before = tl.where(i == 0, 0.0, before)
     after, after_weight = tl.where(beyond < 2, 0.0, after), tl.where(beyond == 2, 0.125, 0.0625)
     even_centre = tl.where(n == 1, 1.0, tl.where(n == 2, 0.5, tl.where(beyond == 1, 0.4375, 0.375)))

@@ -13,7 +13,7 @@ import triton
 from ..launch import VECTOR_BYTES, Launch
 from .strips import Images, StripTile
 
-_SHORT_ROW = 40  # pixels
+_SHORT_ROW_PIXELS = 40
 
 
 def _full_run(itemsize: int) -> int:
@@ -22,10 +22,7 @@ def _full_run(itemsize: int) -> int:
 
 
 def expanding_run_tile(itemsize: int, channels: int, store_length: int, width: int) -> StripTile:
-    """``width`` is the input's.
-
-    Narrow dtypes are limited by instructions, so they take longer strips, which have less halo.
-    """
+    """Narrow dtypes are limited by instructions, so they take long strips, with less halo."""
     pixels = _full_run(itemsize)
     if store_length * itemsize < VECTOR_BYTES:
         return _unaligned_run_tile(itemsize, channels, store_length, width)
@@ -43,7 +40,7 @@ def _unaligned_run_tile(itemsize: int, channels: int, store_length: int, width: 
     if itemsize >= 4:
         return StripTile(_full_run(itemsize), 2, 4)
     if channels == 1:
-        if width >= _SHORT_ROW and (itemsize == 2 or store_length < 4):
+        if width >= _SHORT_ROW_PIXELS and (itemsize == 2 or store_length < 4):
             return StripTile(4, 7, 4)
         # A lane that writes four bytes needs no shuffle, and short rows leave few such lanes idle.
         return StripTile(2 // itemsize, 2 if itemsize == 1 and width < 16 else 7, 4)

@@ -96,6 +96,7 @@ def test_empty(device, name):
     assert getattr(ti, name)(a, b).shape == (0, 3, 4)
     out = torch.empty(0, 3, 4, device=device)
     assert getattr(ti, name)(a, b, out=out) is out
+    assert out._version
 
 
 @pytest.mark.ragged

@@ -1,3 +1,4 @@
+import itertools
 import math
 
 import cv2
@@ -87,8 +88,12 @@ def test_stereo_pair_equals_cv2(backend, device):
         assert_same(result, torch.from_numpy(oracle(left, right)))
 
 
-@pytest.mark.parametrize("name", POINTWISE)
-@pytest.mark.parametrize("first", WHOLE, ids=short)
+# Integers have no NaN, so fmax and fmin repeat maximum and minimum. One dtype shows that.
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [*itertools.product(POINTWISE[:3], WHOLE), ("fmax", torch.int16), ("fmin", torch.uint16)],
+    ids=short,
+)
 def test_integer_pairs_are_exact(device, name, first):
     for second in WHOLE:
         a, b = all_pairs(first, second, device)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from ..._checks.symbolic import is_certainly
 from ..._runtime.backend import Backend, Fill, Operand, Pair
-from ..._runtime.derivative import Derivative, MaybeTensors, needs_input_grad
+from ..._runtime.derivative import Derivative, MaybeTensors
 from ..._runtime.op import Op, Shardings
 from ..._runtime.torch_private import Operator
 from . import rules
@@ -91,7 +91,7 @@ def _weighted_sum(
 
 @functools.cache
 def _torch_splits_fmax_ties() -> bool:
-    """torch does from 2.14 on, but a pre-release's version number does not tell."""
+    """torch splits them from 2.14 on. It is asked, since a pre-release may follow either rule."""
 
     def ask_torch() -> bool:
         one = torch.ones((), device="cpu", requires_grad=True)
@@ -130,7 +130,7 @@ class _ForwardDerivative(Derivative):
             (x.dtype if is_certainly(x.numel() == grad.numel()) else ctx.compute)
             if is_needed
             else None
-            for x, is_needed in zip((input, other), needs_input_grad(ctx), strict=True)
+            for x, is_needed in zip((input, other), ctx.needs_input_grad[:2], strict=True)
         ]
         grads = _BACKWARD.taking(other)(grad, input, other, ctx.formula, ctx.compute, *wanted)
         return [g if dtype else None for g, dtype in zip(grads, wanted, strict=True)]
@@ -155,10 +155,10 @@ class PointwiseGradient(Derivative):
     def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
         operands = _saved_operands(ctx)
         pair = [g if dtype else None for g, dtype in zip(grads, ctx.wanted, strict=True)]
-        needs_grad, *needs = needs_input_grad(ctx)
+        needs_grad, *needs = ctx.needs_input_grad[:3]
         total = _weighted_sum(pair, *operands, ctx.formula, ctx.compute) if needs_grad else None
         # With None in place of zeros, asking autograd for a second derivative would be an error.
-        zeros = [torch.zeros_like(x) if n else None for x, n in zip(operands, needs, strict=False)]
+        zeros = [torch.zeros_like(x) if n else None for x, n in zip(operands, needs, strict=True)]
         return total, *zeros
 
     @staticmethod

@@ -24,7 +24,7 @@ def define(
     if compute in (torch.int8, torch.int16):
         compute = torch.int32
     elif compute in (torch.float16, torch.bfloat16):
-        # The exporter widens a 16-bit `abs` and does not narrow it again. This rounds the same.
+        # The exporter widens a 16-bit `abs` for good. Working in float32 gives the same bits.
         input, other, compute = input.to(compute), promote(other, compute), torch.float32
     other = widened_for_onnx(other) if isinstance(other, Tensor) else other
     return op.onnx_formula(widened_for_onnx(input), other, compute, result)
@@ -35,7 +35,7 @@ def _for_inductor(
 ) -> Tensor | None:
     """This is traced below autograd, so the gradients are still ours. Export keeps the op."""
     out = _prepare(op, input, other, out_dtype)
-    if isinstance(other, torch.SymInt):  # choosing a dtype would fix its value
+    if isinstance(other, torch.SymInt):  # reading it would recompile for each new value
         return None
     compute, _ = rules.dtypes_of(op.name, input, other, out_dtype)
     if not rules.is_fusible(out, compute, input, other):

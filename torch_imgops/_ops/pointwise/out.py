@@ -41,7 +41,7 @@ def _check(op: PointwiseOp, input: Tensor, other: Operand, out: Tensor) -> None:
 
 
 def _plan(op: PointwiseOp, backend: Backend, input: Tensor, other: Operand, out: Tensor) -> Fill:
-    name, fill = op.name, forward.plan(op, backend, out, input, other)
+    name, fill = op.name, forward.plan(op, backend, out, input, other) if out.numel() else None
 
     def check_and_fill(input: Tensor, other: Operand, out: Tensor) -> None:
         """These checks depend on addresses and modes, so they run at every call."""
@@ -49,15 +49,16 @@ def _plan(op: PointwiseOp, backend: Backend, input: Tensor, other: Operand, out:
             raise RuntimeError(
                 f"{name}: out is an inference tensor, which only inference mode may write; clone it"
             )
-        check_overlap(name, out, input=input, other=other)
+        if fill:
+            check_overlap(name, out, input=input, other=other)
+            fill(out, _or_out(input, out), _or_out(other, out))
         torch.autograd.graph.increment_version(out)
-        fill(out, _or_out(input, out), _or_out(other, out))
 
     return check_and_fill
 
 
 def _or_out(operand: Any, out: Tensor) -> Any:
-    """``out``, if the operand is ``out`` under another shape, which torch takes for an overlap."""
+    """Replace an operand that is ``out`` reshaped, which torch would refuse as an overlap."""
     is_alike = isinstance(operand, Tensor) and operand is not out and operand.dtype == out.dtype
     return out if is_alike and operand.data_ptr() == out.data_ptr() else operand
 

@@ -99,7 +99,7 @@ def is_fusible(result: Tensor, compute: torch.dtype, *operands: Any) -> bool:
 
 def _suits(operand: Any, compute: torch.dtype) -> bool:
     if not isinstance(operand, Tensor):
-        # A symbolic number would have to be fixed, and each new value compiled.
+        # Fusing a symbolic number would recompile for each new value.
         return type(operand) is float or (type(operand) is int and abs(operand) < 2**31)
     if compute in _HALVES:
         return operand.dtype == compute  # Inductor would skip the rounding to 16 bits
