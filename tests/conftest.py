@@ -25,6 +25,11 @@ settings.load_profile("seeded")
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
+def pytest_collection_modifyitems(items):
+    """Long tests go first, so that no worker is left with one at the end."""
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not HAS_GPU:
         pytest.skip("needs a GPU")

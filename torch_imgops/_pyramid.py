@@ -165,7 +165,7 @@ def collapse_pyramid(
     if isinstance(out_dtype, torch.dtype):
         dtypes.check(op, "out_dtype", out_dtype, dtypes.NUMBERS)
     dtype = _check_levels(op, pyramid, dim)
-    image = pyramids.collapse([level.to(dtype) for level in pyramid], dim)
+    image = pyramids.collapse([x if x.dtype is dtype else x.to(dtype) for x in pyramid], dim)
     return image if out_dtype is None else _converted(image, out_dtype)
 
 

@@ -71,7 +71,8 @@ class Variant(NamedTuple):
             {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
         )
         # The compiler may not fuse multiply-adds itself, so kernels round as the reference does.
-        options = {"num_warps": self.warps, "enable_fp_fusion": False}
+        # Overflow checks are dropped outside debug mode, but only after slowing the compiler.
+        options = {"num_warps": self.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
         return triton.compile(source, target, options)
 
     def load(self, device: int) -> _Launcher:
@@ -80,7 +81,8 @@ class Variant(NamedTuple):
         kernel[(1, 1, 1)]  # asking for a launcher loads the binary
 
         def launch(programs: int, arguments: tuple[Any, ...]) -> None:
-            kernel[(programs, 1, 1)](*arguments)
+            with torch.cuda.device(device):
+                kernel[(programs, 1, 1)](*arguments)
 
         return fast_path.launcher(kernel, device, launch) if fast_path else launch
 
@@ -138,15 +140,11 @@ class Launch:
             self.variant.kernel[(self.programs,)](*arguments)
             return
         device = beside.get_device()
-        if device != torch.cuda.current_device():
-            with torch.cuda.device(device):
-                self(beside, *data)
-            return
         (self._loaded.get(device) or self._load(device))(self.programs, arguments)
 
     def _load(self, device: int) -> _Launcher:
         # Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
-        with _loading:
+        with _loading, torch.cuda.device(device):
             if (self.variant, device) not in _kernels:
                 _kernels[self.variant, device] = _build(self.variant, device)
         self._loaded[device] = _kernels[self.variant, device]
@@ -186,7 +184,8 @@ def _like(original: Any, items: list[Any]) -> Any:
 
 def _values(argument: Any) -> Any:
     if isinstance(argument, tuple):
-        return _like(argument, list(map(_values, argument)))
+        # Only the interpreter needs the field names, and a launcher reads plain tuples faster.
+        return _like(argument if _INTERPRETED else (), list(map(_values, argument)))
     return argument.value if isinstance(argument, (Index, Word)) else argument
 
 

@@ -8,8 +8,9 @@ from tests.oracles import assert_is_pyr_down, assert_is_pyr_up
 from tests.support import assert_same, random
 
 HUGE = 2**31 + 4099
-# One worker takes them all, so that their gigabytes are not allocated side by side.
-pytestmark = [pytest.mark.xdist_group("large"), pytest.mark.slow]
+pytestmark = pytest.mark.slow
+# A group runs on one worker, so at most two tests hold their gigabytes at a time.
+FIRST_GROUP, SECOND_GROUP = (pytest.mark.xdist_group(name) for name in ("huge", "huge_too"))
 
 
 @pytest.fixture(autouse=True)
@@ -62,6 +63,7 @@ def test_a_side_past_2_to_the_31_gets_64_bit_indices(monkeypatch, shape):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(1, 2**31 + 10), (2**31 + 10, 1)], ids=str)
+@FIRST_GROUP
 def test_a_side_past_2_to_the_31_with_a_small_span(shape):
     result = ti.pyr_down(torch.full((1, 1), 7, dtype=torch.uint8, device="cuda").expand(shape))
     assert result.numel() == 2**30 + 5
@@ -83,6 +85,7 @@ def test_more_than_65535_images(real_device, channels):
     [(23171, 23171, 1), (46400, 46400, 1), (13400, 13400, 3), (5800, 5800, 16), (10400, 10400, 5)],
     ids=str,
 )
+@FIRST_GROUP
 def test_pyr_up_past_2_to_the_31(shape):
     image = torch.empty(shape, dtype=torch.uint8, device="cuda").random_()
     image[-2:] = 7
@@ -105,12 +108,14 @@ def test_pyr_up_past_2_to_the_31(shape):
     ],
     ids=["dense", "long rows", "short rows"],
 )
+@FIRST_GROUP
 def test_pointwise_past_2_to_the_31(view):
     a, b = (view(torch.empty(HUGE, dtype=torch.uint8, device="cuda").random_()) for _ in range(2))
     assert torch.equal(ti.absdiff(a, b), torch.maximum(a, b) - torch.minimum(a, b))
 
 
 @pytest.mark.gpu
+@FIRST_GROUP
 def test_broadcast_past_2_to_the_31():
     column, row = random((46400, 1), torch.uint8, "cuda"), random((46400,), torch.uint8, "cuda")
     assert torch.equal(ti.maximum(column, row), torch.maximum(column, row))
@@ -118,6 +123,7 @@ def test_broadcast_past_2_to_the_31():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("channels", [1, 8])
+@SECOND_GROUP
 def test_gradients_past_2_to_the_31(channels):
     images = torch.zeros(2100 // channels, 512, 512, channels, dtype=torch.half, device="cuda")
     up = ti.pyr_up(images.requires_grad_(), dim=(1, 2))
@@ -133,6 +139,7 @@ def test_gradients_past_2_to_the_31(channels):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(46400, 46400, 1), (26801, 26801, 3)], ids=str)
+@SECOND_GROUP
 def test_pyramids_past_2_to_the_31(shape):
     image = torch.empty(shape, dtype=torch.uint8, device="cuda").random_()
     band, low = ti.laplacian_pyramid(image, 2, dim=(0, 1))
@@ -144,6 +151,7 @@ def test_pyramids_past_2_to_the_31(shape):
 
 
 @pytest.mark.gpu
+@SECOND_GROUP
 def test_loss_past_2_to_the_31():
     """A batch of copies has the loss of one image, and its gradient in equal shares."""
     one, target = torch.randn(2, 512, 512, dtype=torch.half, device="cuda")

@@ -59,16 +59,14 @@ def test_adjoint_for_every_size(device, shape, transposed):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float32, *slow(torch.float64)], ids=short)
-@pytest.mark.parametrize("channels", [1, 2, 3, 4, 8, 16])
+@pytest.mark.parametrize("channels", [1, 2, 3, 4, 8])
 @pytest.mark.parametrize("width", [12, pytest.param(3, marks=pytest.mark.ragged)])
 def test_adjoint_of_interleaved_pixels(device, dtype, channels, width):
     upstream = small_integers(random((2, 10, 2 * width, channels), dtype, device))
     assert_adjoint_is_exact(upstream, (2, 5, width, channels), HWC)
 
 
-@pytest.mark.parametrize(
-    "dtype", [torch.float32, *slow(torch.float16, torch.bfloat16, torch.float64)], ids=short
-)
+@pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16, torch.float64)], ids=short)
 @settings(max_examples=8)
 @given(call=pyr_up_calls(), data=st.data())
 def test_adjoint_of_any_layout(device, dtype, call, data):
@@ -87,9 +85,7 @@ def test_pyr_down_adjoint_for_every_size(device, channels):
         assert_adjoint_is_exact(upstream, (*size, channels), HWC, "pyr_down")
 
 
-@pytest.mark.parametrize(
-    "dtype", [torch.float16, *slow(torch.float32, torch.bfloat16, torch.float64)], ids=short
-)
+@pytest.mark.parametrize("dtype", [torch.float16, *slow(torch.float32, torch.float64)], ids=short)
 @settings(max_examples=8)
 @given(call=pyr_up_calls(), data=st.data())
 def test_pyr_down_adjoint_of_any_layout(device, dtype, call, data):

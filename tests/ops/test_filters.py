@@ -33,8 +33,6 @@ from tests.support import (
     slow,
 )
 
-DTYPES = [*PYRAMID_INTEGERS, *FLOATS]
-QUICK = [torch.uint8, torch.float32]
 HWC = (-3, -2)
 
 
@@ -222,7 +220,9 @@ def test_inf_and_nan_reach_only_their_taps(device, name, value, channels):
 
 
 @pytest.mark.parametrize(
-    "dtype", [*QUICK, *slow(*(dtype for dtype in DTYPES if dtype not in QUICK))], ids=short
+    "dtype",
+    [torch.uint8, torch.float32, *slow(torch.int8, torch.uint16, torch.bfloat16, torch.float64)],
+    ids=short,
 )
 @settings(max_examples=8)
 @given(call=pyr_up_calls(), data=st.data(), rounding=st.sampled_from(["half_up", "half_even"]))

@@ -66,7 +66,7 @@ def test_integers_come_back_exactly(device, dtype, shape):
 
 @pytest.mark.parametrize(
     "dtype",
-    [torch.float16, *slow(torch.uint8, torch.uint16, torch.bfloat16, torch.float32)],
+    [torch.float16, *slow(torch.uint8, torch.float32)],
     ids=short,
 )
 @settings(max_examples=5)

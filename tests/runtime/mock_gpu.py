@@ -42,5 +42,5 @@ def install(has_c_compiler=True, broken_kernel=None):
             utils=utilities,
         )
     )
-    torch.cuda.current_device = lambda: -1  # the index of the CPU
+    torch._C._cuda_getDevice = lambda: -1  # the index of the CPU
     selection.for_device = lambda device: selection.choose(torch.device("cuda")).backend

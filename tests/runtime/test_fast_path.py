@@ -136,7 +136,8 @@ def test_the_public_allocator_serves_when_the_private_one_is_gone(monkeypatch, c
 
 
 @pytest.mark.parametrize(
-    "spoilt", [None, "run", "function", "packed_metadata", "signature", "launch_exit_hook"]
+    "spoilt",
+    [None, "run", "function", "packed_metadata", "signature", "launch_exit_hook", "device"],
 )
 def test_the_public_launch_serves_when_triton_has_changed(monkeypatch, spoilt):
     triton = pytest.importorskip("triton")
@@ -147,6 +148,9 @@ def test_the_public_launch_serves_when_triton_has_changed(monkeypatch, spoilt):
         parts["run"] = lambda programs: launches.append("direct")
     parts.pop(spoilt, None), hooks.pop(spoilt, None)
     driver = SimpleNamespace(active=SimpleNamespace(get_current_stream=lambda device: 0))
+    monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: 0, raising=False)
+    if spoilt == "device":
+        monkeypatch.delattr(torch._C, "_cuda_getDevice")
     monkeypatch.setattr(triton.runtime, "driver", driver)
     monkeypatch.setattr(triton.knobs, "runtime", SimpleNamespace(**hooks))
     fast_path.launcher(SimpleNamespace(**parts), 0, lambda *_: launches.append("public"))(1, ())

@@ -42,6 +42,8 @@ def _tolist_hint(value: Any) -> str:
 
 
 def tensor(op: str, name: str, value: Any) -> None:
+    if type(value) is Tensor:
+        return  # the op checks its layout, and only once for each plan
     if isinstance(value, Tensor):
         dtypes.check_layout(op, name, value)
     elif not isinstance(value, Proxy):

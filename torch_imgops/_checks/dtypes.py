@@ -31,7 +31,8 @@ def check(op: str, name: str, dtype: torch.dtype, allowed: Sequence[torch.dtype]
 
 
 def check_tensor(op: str, name: str, tensor: Tensor, allowed: Sequence[torch.dtype]) -> None:
-    check(op, f"the dtype of {name}", tensor.dtype, allowed)
+    if tensor.dtype not in allowed:
+        check(op, f"the dtype of {name}", tensor.dtype, allowed)
     check_layout(op, name, tensor)
 
 
@@ -76,6 +77,8 @@ def promoted(op: str, input: Tensor, other: Tensor | float) -> torch.dtype:
 
 def of_sum(terms: Sequence[torch.dtype]) -> torch.dtype:
     """The dtype that a sum of images promotes to. Their dtypes must be in `PYRAMID`."""
+    if terms.count(terms[0]) == len(terms):
+        return terms[0]
     if floats := [dtype for dtype in terms if dtype.is_floating_point]:
         return functools.reduce(torch.promote_types, floats)
     dtype = _holding_all(terms)

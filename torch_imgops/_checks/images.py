@@ -73,7 +73,7 @@ def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") 
     rank = input.dim()
     if rank < 2:
         raise ValueError(f"{op}: {name} must have at least 2 axes, got shape {tuple(input.shape)}")
-    if len(dim) != 2 or not all(-rank <= d < rank for d in dim) or dim[0] % rank == dim[1] % rank:
+    if len(dim) != 2 or min(dim) < -rank or max(dim) >= rank or (dim[0] - dim[1]) % rank == 0:
         raise ValueError(
             f"{op}: dim must name two different axes from {-rank} to {rank - 1}, got {tuple(dim)}"
         )

@@ -8,8 +8,8 @@ is_jit_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: Fals
 
 def is_certainly(condition: bool | torch.SymBool) -> bool:
     """A symbolic condition is guarded on. One that depends on data counts as False."""
-    if not isinstance(condition, torch.SymBool):
-        return bool(condition)  # under torch.jit.trace it is a tensor
+    if isinstance(condition, (bool, torch.Tensor)):  # under torch.jit.trace it is a tensor
+        return bool(condition)
     # Imports sympy, which eager calls should not pay for.
     from torch.fx.experimental.symbolic_shapes import guard_or_false
 

@@ -4,7 +4,7 @@ The fused forward op also returns the signs of the bands, which are all that bac
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ from .._checks.memory_order import dense_strides, memory_order
 from .._checks.symbolic import is_certainly
 from .._runtime.backend import Backend, Band, Fill
 from .._runtime.derivative import Derivative, MaybeTensors, needs_more_than_backward
-from .._runtime.op import CompositeOp, Op
+from .._runtime.op import CompositeOp, Kernel, Op
 from .filters import Size
 from .pyramids import laplacian
 
@@ -38,8 +38,9 @@ def _define(input: Tensor, target: Tensor, weights: Weights, dim: Size) -> Tenso
     return sum(rest, first).sum()
 
 
-def _fused(input: Tensor, target: Tensor, weights: Weights, dim: Size) -> Any:
-    return _FORWARD(input, target, input.stride(), weights, dim)[0]
+def _fused(forward: Kernel, input: Tensor, target: Tensor, weights: Weights, dim: Size) -> Any:
+    dtypes.check_layout(_NAME, "input", input)
+    return forward(input, target, input.stride(), weights, dim)[0]
 
 
 # Rules
@@ -120,7 +121,7 @@ class FusedLoss(Derivative):
     """
 
     @classmethod
-    def differentiate(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def differentiate(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
         if needs_more_than_backward(*(x for x in args if isinstance(x, Tensor))):
             raise RuntimeError(
                 f"{_NAME}: a decomposed graph supports neither forward mode nor torch.func; "
@@ -129,7 +130,7 @@ class FusedLoss(Derivative):
         return super().differentiate(compute, *args, **options)
 
     @classmethod
-    def record(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def record(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
         loss, signs, _ = super().record(compute, *args, **options)
         return loss, signs
 
@@ -191,11 +192,6 @@ def _backward_of_mapped_grad(grad: Tensor, signs: Tensor, *rest: Any) -> Any:
 # a compiler does to the input.
 
 _OPTIONS = "float[] weights, int[] dim"
-LAPLACIAN_LOSS = CompositeOp(
-    f"_laplacian_loss(Tensor input, Tensor target, {_OPTIONS}) -> Tensor",
-    definition=_define,
-    fused=_fused,
-)
 _FORWARD = Op(
     f"_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, {_OPTIONS})"
     " -> (Tensor, Tensor)",
@@ -222,3 +218,9 @@ _BACKWARD = Op(
 )
 for _key in ("FuncTorchBatched", "Batched"):  # the second serves `is_grads_batched`
     _BACKWARD.implement(_key, _backward_of_mapped_grad)
+LAPLACIAN_LOSS = CompositeOp(
+    f"_laplacian_loss(Tensor input, Tensor target, {_OPTIONS}) -> Tensor",
+    definition=_define,
+    fused_op=_FORWARD,
+    fused=_fused,
+)

@@ -92,6 +92,7 @@ def launcher(kernel: Any, device: int, public: Launcher) -> Launcher:
 
         run, function, metadata = kernel.run, kernel.function, kernel.packed_metadata
         current_stream, hooks = driver.active.get_current_stream, knobs.runtime
+        current_device = torch._C._cuda_getDevice
     except (AttributeError, ImportError):
         return public
 
@@ -99,7 +100,8 @@ def launcher(kernel: Any, device: int, public: Launcher) -> Launcher:
         try:
             # Tools add to Triton's lists of hooks, or replace one with a function or None.
             enter, leave = hooks.launch_enter_hook, hooks.launch_exit_hook
-            if not (getattr(enter, "calls", enter) or getattr(leave, "calls", leave)):
+            is_watched = getattr(enter, "calls", enter) or getattr(leave, "calls", leave)
+            if not is_watched and current_device() == device:
                 stream = current_stream(device)
                 run(programs, 1, 1, stream, function, metadata, None, None, None, *arguments)
                 return

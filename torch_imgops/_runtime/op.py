@@ -142,16 +142,18 @@ class CompositeOp(_Registered):
 
     Args:
         definition: the op in terms of others. It serves torch.func, forward mode, ONNX and DTensor.
-        fused: the same by a quicker route, which need support only reverse mode.
+        fused_op: an op that does the same work faster. It need support only reverse mode.
+        fused: takes ``fused_op`` first, and gets the result from it.
     """
 
-    def __init__(self, schema: str, *, definition: Kernel, fused: Kernel) -> None:
+    def __init__(self, schema: str, *, definition: Kernel, fused_op: Op, fused: Kernel) -> None:
         def choose(*args: Any) -> Any:
             tensors = [x for x in args if isinstance(x, Tensor)]
             if needs_more_than_backward(*tensors) or is_dtensor(args[0]) or _is_exporting_to_onnx():
                 return definition(*args)
-            return fused(*args)
+            return fused(fused_op, *args)
 
-        super().__init__(schema, definition, fused, fused)
+        kernels = fused_op._with_graph, fused_op._without_graph
+        super().__init__(schema, definition, *(partial(fused, kernel) for kernel in kernels))
         self.implement("CompositeImplicitAutograd", choose)
         self.implement("FuncTorchBatched", definition)

@@ -17,6 +17,7 @@ from .backend import Backend, BackendChangedError, Fill
 
 ALIGNMENT = 16  # no kernel needs more, and every new tensor has this much
 CAPACITY = 1024
+_OPTION_TYPES = {type(None), tuple, str, torch.dtype}
 
 _plans: dict[tuple[Any, ...], tuple[list[Callable[[], Tensor]], Fill]] = {}
 clear = _plans.clear
@@ -75,9 +76,11 @@ class Runner:
 
 def _signature(value: Any) -> Any:
     """All that a plan may depend on. It may not depend on the value of a float operand."""
+    kind = type(value)
+    if kind in _OPTION_TYPES:  # a quicker test than the next
+        return value
     if isinstance(value, Tensor):
         return value.dtype, value.shape, value.stride(), value.device, value.data_ptr() % ALIGNMENT
-    kind = type(value)
     if kind is float:
         return kind, torch.get_default_dtype()
     return kind, tuple(value) if kind is list else value

@@ -95,7 +95,9 @@ def test_stereo_pair_equals_cv2(backend, device):
     ids=short,
 )
 def test_integer_pairs_are_exact(device, name, first):
-    for second in WHOLE:
+    # maximum and minimum share their code, so each takes one order of a pair.
+    i = WHOLE.index(first)
+    for second in {"maximum": WHOLE[i:], "minimum": WHOLE[: i + 1]}.get(name, WHOLE):
         a, b = all_pairs(first, second, device)
         if torch.uint64 in (first, second) and {first, second} & set(SIGNED):
             with pytest.raises(TypeError, match=f"{name}: no dtype holds"):
@@ -157,7 +159,9 @@ def test_bool_with_a_number(device, number, dtype):
 @pytest.mark.parametrize("name", POINTWISE)
 @pytest.mark.parametrize("first", FLOATS, ids=short)
 def test_floats_equal_torch(device, name, first):
-    for second in [*FLOATS, torch.uint8, torch.int32, torch.int64, torch.uint16, torch.uint64]:
+    # Every op converts an integer operand alike, so two of them show it.
+    integers = [torch.uint8, torch.int32, torch.int64, torch.uint16, torch.uint64]
+    for second in FLOATS + (integers if name in ("absdiff", "fmin") else []):
         a, b = all_pairs(first, second, device)
         dtype = torch.result_type(a, b)
         assert_same(getattr(ti, name)(a, b), TORCH_TWINS[name](a.to(dtype), b.to(dtype)))

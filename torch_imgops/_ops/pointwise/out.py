@@ -42,6 +42,9 @@ def _check(op: PointwiseOp, input: Tensor, other: Operand, out: Tensor) -> None:
 
 def _plan(op: PointwiseOp, backend: Backend, input: Tensor, other: Operand, out: Tensor) -> Fill:
     name, fill = op.name, forward.plan(op, backend, out, input, other) if out.numel() else None
+    strides_differ = any(
+        x.stride() != out.stride() for x in (input, other) if isinstance(x, Tensor)
+    )
 
     def check_and_fill(input: Tensor, other: Operand, out: Tensor) -> None:
         """These checks depend on addresses and modes, so they run at every call."""
@@ -51,7 +54,9 @@ def _plan(op: PointwiseOp, backend: Backend, input: Tensor, other: Operand, out:
             )
         if fill:
             check_overlap(name, out, input=input, other=other)
-            fill(out, _or_out(input, out), _or_out(other, out))
+            if strides_differ:
+                input, other = _or_out(input, out), _or_out(other, out)
+            fill(out, input, other)
         torch.autograd.graph.increment_version(out)
 
     return check_and_fill
@@ -59,7 +64,7 @@ def _plan(op: PointwiseOp, backend: Backend, input: Tensor, other: Operand, out:
 
 def _or_out(operand: Any, out: Tensor) -> Any:
     """Replace an operand that is ``out`` reshaped, which torch would refuse as an overlap."""
-    is_alike = isinstance(operand, Tensor) and operand is not out and operand.dtype == out.dtype
+    is_alike = isinstance(operand, Tensor) and operand.dtype == out.dtype
     return out if is_alike and operand.data_ptr() == out.data_ptr() else operand
 
 
