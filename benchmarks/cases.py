@@ -50,14 +50,11 @@ def _compiled(form: str, function: Callable[..., Any]) -> Contenders:
     }
 
 
-_GATHERS = {"rows first": gathers.rows_first, "one pass": gathers.one_pass}
-
-
 def _compiled_gathers(filter: gathers.Gather) -> Contenders:
-    across = partial(gathers.apply, gathers.columns_first, filter)
-    contenders = {"compiled: columns first, flat": peers.compiled(across, flat=True, search=True)}
-    for name, form in _GATHERS.items():
-        contenders |= _compiled(name, partial(gathers.apply, form, filter))
+    contenders = _compiled("one pass", partial(gathers.apply, gathers.one_pass, filter))
+    for name, form in {"rows": gathers.rows_first, "columns": gathers.columns_first}.items():
+        peer = peers.compiled(partial(gathers.apply, form, filter), flat=True, search=True)
+        contenders[f"compiled: {name} first, flat"] = peer
     return contenders
 
 
@@ -103,7 +100,7 @@ def _laplacian_pyramid(random: Random) -> Workload:
         "eager: slices": by(peers.sliced_pyr_down, peers.sliced_pyr_up),
         "eager: conv": by(peers.conv_pyr_down(x), peers.shuffle_pyr_up(x)),
     }
-    for name, form in _GATHERS.items():
+    for name, form in {"rows first": gathers.rows_first, "one pass": gathers.one_pass}.items():
         pyramid = by(partial(gathers.apply, form, gathers.DOWN), gathers.pyr_up)
         contenders[f"compiled: {name}"] = peers.compiled(pyramid, flat=True)
     return Workload((x,), contenders, {})
@@ -153,7 +150,11 @@ def _pointwise(
 ) -> Workload:
     a, b = layout(random(shape), random(shape))
     eager = getattr(peers, name)
-    contenders = {OURS: getattr(ti, name), "eager": eager, **_compiled("the same", eager)}
+    contenders = {
+        OURS: getattr(ti, name),
+        "eager": eager,
+        "compiled": peers.compiled(eager, search=True),
+    }
     if shape == _SMALL:
         contenders["torch.ops"] = getattr(torch.ops.torch_imgops, name)
     if a.shape == b.shape and a.is_contiguous() and b.is_contiguous():

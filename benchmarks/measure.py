@@ -10,6 +10,8 @@ from typing import Any, TypedDict
 import torch
 from torch import Tensor
 
+import torch_imgops as ti
+
 from .cases import CASES, GRAPH, ONE_THREAD, OURS, Workload
 
 
@@ -103,6 +105,8 @@ def check(
 
 def build(case: str, dtype: torch.dtype, device: torch.device) -> Workload:
     torch.compiler.reset()  # or later cases would pass the limit on recompiles
+    # Tracing any of our ops adds to the compile cache's key, so every process does that first.
+    ti.pyr_up(torch.empty(1, 1, device="meta"))
     batch = 1 if device.type == "cpu" else None
     return CASES[case](lambda shape: random(dtype, device, (batch or shape[0], *shape[1:])))
 
