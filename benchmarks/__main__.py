@@ -2,15 +2,17 @@
 
 import argparse
 import json
+import sys
+import traceback
+from functools import partial
 from pathlib import Path
 
-import cv2
 import torch
 from tqdm import tqdm
 
-from . import report, warm_up
+from . import report, workers
 from .cases import CASES, dtypes_of
-from .measure import Row, copy_bytes_per_us, measure
+from .measure import Row, compile_case, copy_bytes_per_us, measure
 
 
 def main() -> None:
@@ -19,7 +21,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
     parser.add_argument("--only", default="", help="run what has this text in 'case, dtype'")
     parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
-    warm_up.add_option(parser)
+    workers.add_option(parser)
     options = parser.parse_args()
 
     jobs = [
@@ -33,22 +35,30 @@ def main() -> None:
     options.output.mkdir(parents=True, exist_ok=True)
     device = torch.device(options.device)
     machine = torch.cuda.get_device_name() if device.type == "cuda" else "CPU, one thread"
-    torch.manual_seed(0)
-    torch.set_num_threads(1)
-    cv2.setNumThreads(1)
-    torch.backends.cudnn.benchmark = True
-    if device.type == "cuda":
-        warm_up.run(warm_up.contender, warm_up.contenders_of(jobs), options.processes)
-
-    copy_speed = copy_bytes_per_us(device)
     stem = options.output / report.file_stem(machine)
     rows: list[Row] = []
-    for case, dtype in tqdm(jobs, unit="case"):
-        rows += measure(case, dtype, device, copy_speed)
-        # Saved as it goes, so that an interrupted run loses nothing.
-        data = {"machine": machine, "versions": report.versions()}
-        saved = {**data, "copy_gb_per_s": copy_speed / 1e3, "rows": rows}
-        stem.with_suffix(".json").write_text(json.dumps(saved, indent=1) + "\n")
+    versions, failed = report.versions(), []
+
+    # Whole pyramids take longest to compile, so they start first.
+    longest_first = sorted(jobs, key=lambda job: not job[0].startswith(("loss", "laplacian")))
+    compile_here = partial(compile_case, device=device)
+    with workers.prepared(compile_here, longest_first, options.processes) as call:
+        torch.set_num_threads(1)
+        copy_speed = copy_bytes_per_us(device)
+        for job in tqdm(jobs, "Timing"):
+            try:
+                rows += call(job, measure, *job, device, copy_speed)
+            except Exception:  # the other cases took long to compile
+                failed.append(job)
+                traceback.print_exc()
+            versions |= call(job, report.versions)
+            # It is saved as it goes, so that an interrupted run loses nothing.
+            data = {"machine": machine, "versions": versions, "copy_gb_per_s": copy_speed / 1e3}
+            stem.with_suffix(".json").write_text(
+                json.dumps({**data, "rows": rows}, indent=1) + "\n"
+            )
+    if failed:
+        sys.exit(f"These cases failed: {failed}")
 
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
     report.chart(rows, title, stem.with_suffix(".png"))

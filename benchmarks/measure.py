@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypedDict
 
+import cv2
 import torch
 from torch import Tensor
-
-import torch_imgops as ti
 
 from .cases import CASES, GRAPH, ONE_THREAD, OURS, Workload
 
@@ -103,12 +102,29 @@ def check(
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
 
 
-def build(case: str, dtype: torch.dtype, device: torch.device) -> Workload:
-    torch.compiler.reset()  # or later cases would pass the limit on recompiles
-    # Tracing any of our ops adds to the compile cache's key, so every process does that first.
-    ti.pyr_up(torch.empty(1, 1, device="meta"))
+_compiled: dict[tuple[str, torch.dtype], dict[str, Callable[..., Any]]] = {}
+
+
+def _build(case: str, dtype: torch.dtype, device: torch.device) -> Workload:
+    """With the contenders that `compile_case` has compiled in this process."""
+    torch.manual_seed(0)
+    torch.set_num_threads(1)
+    cv2.setNumThreads(1)
+    # For integers, cuDNN might otherwise pick an algorithm that is not exact.
+    torch.backends.cudnn.benchmark = dtype.is_floating_point
     batch = 1 if device.type == "cpu" else None
-    return CASES[case](lambda shape: random(dtype, device, (batch or shape[0], *shape[1:])))
+    workload = CASES[case](lambda shape: random(dtype, device, (batch or shape[0], *shape[1:])))
+    workload.contenders |= _compiled.pop((case, dtype), {})
+    return workload
+
+
+def compile_case(case: str, dtype: torch.dtype, device: torch.device) -> None:
+    """The inputs are not kept, since those of all cases would not fit in memory together."""
+    workload = _build(case, dtype, device)
+    kept = {n: f for n, f in workload.contenders.items() if n.startswith(("compiled", OURS))}
+    for contender in kept.values():
+        contender(*workload.inputs)
+    _compiled[case, dtype] = kept
 
 
 def _captured(call: Callable[[], object]) -> Callable[[], object]:
@@ -126,7 +142,7 @@ def _time_us(call: Callable[[], object], timing: str, count: int | None, on: tor
 
 
 def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: float) -> list[Row]:
-    workload = build(case, dtype, device)
+    workload = _build(case, dtype, device)
     first_peer = next(f for name, f in workload.contenders.items() if name != OURS)
     expected = first_peer(*workload.inputs)
     check(workload.contenders, workload.inputs, expected, workload.relative_error)

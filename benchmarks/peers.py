@@ -1,11 +1,14 @@
 """What a skilled user would write in torch. Images are (N, C, H, W), in either memory format."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+_peer_numbers = itertools.count()
 
 
 def compiled(function: Callable[..., Any], *, flat: bool = False, search: bool = False) -> Any:
@@ -17,7 +20,13 @@ def compiled(function: Callable[..., Any], *, flat: bool = False, search: bool =
     options: dict[str, Any] = {"max_autotune_pointwise": True, "coordinate_descent_tuning": search}
     if flat:
         options |= {"triton.max_tiles": 1, "triton.coalesce_tiling_analysis": False}
-    return torch.compile(function, dynamic=False, fullgraph=True, options=options)
+
+    # Dynamo counts recompiles for each code object, so every peer gets one of its own.
+    def call(*args: Any) -> Any:
+        return function(*args)
+
+    call.__code__ = call.__code__.replace(co_name=f"peer_{next(_peer_numbers)}")
+    return torch.compile(call, dynamic=False, fullgraph=True, options=options)
 
 
 def memory_format(x: Tensor) -> torch.memory_format:

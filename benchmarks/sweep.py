@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 import torch_imgops as ti
 
-from . import warm_up
+from . import workers
 from .cases import POINTWISE_LAYOUTS
 from .measure import copy_bytes_per_us, median_us, name_of, random
 from .report import file_stem, markdown
@@ -123,7 +123,7 @@ def chart(sizes: dict[str, dict[str, list[float]]], title: str, path: Path) -> N
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
     parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
-    warm_up.add_option(parser)
+    workers.add_option(parser)
     options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("this needs a GPU")
@@ -133,7 +133,8 @@ def main() -> None:
     curves = [(op, _squares(op, layout, side)) for op, layout in panels for side in _SIDES]
     calls = [(*cell, dtype) for cell in _layouts().values() for dtype in DTYPES]
     calls += [(*point, dtype) for point in curves for dtype in _CURVE_DTYPES]
-    warm_up.run(_call, calls, options.processes)
+    with workers.prepared(_call, calls, options.processes):
+        pass  # this fills Triton's disk cache, from which the timed calls load
     copy_speed = copy_bytes_per_us(GPU)
 
     layouts = {

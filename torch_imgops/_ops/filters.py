@@ -38,16 +38,14 @@ def _define_pyr_down(input: Tensor, **options: Any) -> Tensor:
 def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
     n = x.shape[axis]
     index = torch.arange(n, device=x.device)
-    halves = torch.cat(
-        [
-            _filtered(x, axis, index, half, lambda i: i.abs().clamp(max=n - 1))
-            for half in (weights.UP_EVEN, weights.UP_ODD)
-        ],
-        axis,
-    )
+
+    def border(i: Tensor) -> Tensor:
+        return i.abs() - (i.abs() >= n).long()  # a traced `n` is on the CPU, which `clamp` refuses
+
+    halves = [_filtered(x, axis, index, f, border) for f in (weights.UP_EVEN, weights.UP_ODD)]
     index = torch.arange(size, device=x.device)
     index = torch.where(index < 2 * n, index, index + repeated)
-    return halves.index_select(axis, index // 2 + index % 2 * n)
+    return torch.cat(halves, axis).index_select(axis, index // 2 + index % 2 * n)
 
 
 def _downsample_axis(x: Tensor, axis: int) -> Tensor:
