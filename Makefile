@@ -16,8 +16,9 @@ test: $(VENV)/installed
 test-all: $(VENV)/installed
 	$(PYTEST) $(ARGS)
 
+# The workers already fill the cores, so Inductor starts no processes of its own.
 test-gpu: $(VENV)/installed
-	$(PYTEST) -m gpu
+	TORCHINDUCTOR_COMPILE_THREADS=1 $(PYTEST) -m gpu
 
 # Each torch brings its own Triton. The newest is looked up afresh every time.
 test-versions:

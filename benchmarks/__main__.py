@@ -57,8 +57,8 @@ def main() -> None:
             stem.with_suffix(".json").write_text(
                 json.dumps({**data, "rows": rows}, indent=1) + "\n"
             )
-    if failed:
-        sys.exit(f"These cases failed: {failed}")
+    if not rows:
+        sys.exit("Every case failed")
 
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
     report.chart(rows, title, stem.with_suffix(".png"))
@@ -66,6 +66,8 @@ def main() -> None:
     if device.type == "cuda":
         print(report.memory_table(rows))
     print(f"Saved {stem}.json and {stem}.png")
+    if failed:
+        sys.exit(f"These cases failed: {failed}")
 
 
 if __name__ == "__main__":

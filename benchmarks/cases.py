@@ -100,7 +100,10 @@ def _laplacian_pyramid(random: Random) -> Workload:
         "eager: slices": by(peers.sliced_pyr_down, peers.sliced_pyr_up),
         "eager: conv": by(peers.conv_pyr_down(x), peers.shuffle_pyr_up(x)),
     }
-    for name, form in {"rows first": gathers.rows_first, "one pass": gathers.one_pass}.items():
+    forms = {"rows first": gathers.rows_first}
+    if x.is_floating_point():  # compiled for a GPU, torch 2.11 gives wrong integer pixels for this
+        forms["one pass"] = gathers.one_pass
+    for name, form in forms.items():
         pyramid = by(partial(gathers.apply, form, gathers.DOWN), gathers.pyr_up)
         contenders[f"compiled: {name}"] = peers.compiled(pyramid, flat=True)
     return Workload((x,), contenders, {})

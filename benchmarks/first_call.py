@@ -94,7 +94,7 @@ def main() -> None:
         parser.error("this needs a GPU")
     options.output.mkdir(parents=True, exist_ok=True)
 
-    # A process compiles on one core, so two at a time do not slow each other.
+    # A process compiles on one core, so two run at a time, the longest first.
     with ThreadPoolExecutor(2) as pool:
         times = {
             name: pool.submit(_cold_and_warm_seconds, FIRST_CALLS[name])
