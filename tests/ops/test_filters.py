@@ -164,9 +164,9 @@ def test_rows_of_one_run_and_of_several_halved(device, dtype, channels):
 
 
 @pytest.mark.ragged
-@pytest.mark.parametrize("width", [2, 4, 6, 12, 20])
+@pytest.mark.parametrize("width", [2, 4, 6, 12, 20, 41])
 @pytest.mark.parametrize("channels", [1, 3])
-def test_doubled_byte_rows_that_divide_by_4_or_8_but_not_16(device, width, channels):
+def test_doubled_byte_rows_that_divide_by_2_4_or_8_but_not_16(device, width, channels):
     image = random((2, 9, width, channels), torch.uint8, device)
     for result, each in zip(ti.pyr_up(image, dim=HWC), image, strict=True):
         assert_same(result, cv2_filter("pyr_up", each))

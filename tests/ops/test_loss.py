@@ -104,6 +104,12 @@ def test_any_two_layouts(device, call, data):
     assert_is_dense_in_the_order_of(value_and_gradients(loss, input, target)[1], input)
 
 
+def test_a_low_pass_of_weight_zero(device):
+    options = {"levels": 2, "weights": (2, 0)}
+    loss, oracle = partial(ti.laplacian_loss, **options), partial(dense_laplacian_loss, **options)
+    assert_equals_oracle(loss, oracle, *torch.randn(2, 5, 8, device=device))
+
+
 def test_only_the_target_needs_a_gradient(device):
     input, target = torch.randn(2, 5, 8, device=device)
     loss, target = partial(ti.laplacian_loss, levels=2), leaf(target.half())

@@ -3,7 +3,7 @@
 import torch
 
 # Under torch.jit.trace, sizes are 0-d tensors. Later releases of torch have no TorchScript.
-is_jit_tracing = getattr(getattr(torch, "jit", None), "is_tracing", lambda: False)
+is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
 
 
 def is_certainly(condition: bool | torch.SymBool) -> bool:

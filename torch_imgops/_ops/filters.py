@@ -187,7 +187,8 @@ PYR_DOWN_ADJOINT: Op = linear_op(
 def pyr_up_to_traced_size(input: Tensor, size: Sequence[Any], dim: Size, rounding: str) -> Tensor:
     """A JIT trace cannot pass a traced size to a custom op, but it records a script that can."""
     sides = (n if isinstance(n, Tensor) else torch.full((), n) for n in size)
-    result: Tensor = torch.jit.script(_script)(input, *sides, list(dim), rounding)
+    jit: Any = torch.jit  # later releases of torch have neither the tracer nor `script`
+    result: Tensor = jit.script(_script)(input, *sides, list(dim), rounding)
     return result
 
 
