@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..._checks import dtypes
+from ..._checks.arguments import TENSORS
 from ..._checks.images import mixed_devices
 from ..._checks.memory_order import dense_strides, memory_order
 from ..._checks.symbolic import is_certainly
@@ -32,7 +33,7 @@ class Overloads(NamedTuple):
         return cls(register("", "Tensor other"), register(".Scalar", "Scalar other"))
 
     def taking(self, other: Any) -> Op:
-        return self.tensor if isinstance(other, (Tensor, torch.fx.Proxy)) else self.number
+        return self.tensor if isinstance(other, TENSORS) else self.number
 
 
 def check_operands(op: str, input: Tensor, other: Operand) -> None:
