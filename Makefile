@@ -16,9 +16,10 @@ test: $(VENV)/installed
 test-all: $(VENV)/installed
 	$(PYTEST) $(ARGS)
 
-# The workers already fill the cores, so Inductor starts no processes of its own.
+# The workers already fill the cores, so Inductor starts no processes of its own. Nor does it try
+# out each of the CPU's instruction sets, which takes a new process for each.
 test-gpu: $(VENV)/installed
-	TORCHINDUCTOR_COMPILE_THREADS=1 $(PYTEST) -m gpu
+	TORCHINDUCTOR_COMPILE_THREADS=1 TORCHINDUCTOR_VEC_ISA_OK=1 $(PYTEST) -m gpu
 
 # Each torch brings its own Triton. The newest is looked up afresh every time.
 test-versions:

@@ -26,8 +26,11 @@ CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
 
 
 def pytest_collection_modifyitems(items):
-    """Long tests go first, so that no worker is left with one at the end."""
-    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+    """Long tests go first, so that no worker is left with one at the end.
+
+    The longest lead, since only the first tests are sure to get a worker each.
+    """
+    items.sort(key=lambda x: ("aot_inductor" not in x.name, not x.get_closest_marker("slow")))
 
 
 def pytest_runtest_setup(item):

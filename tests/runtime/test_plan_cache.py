@@ -77,7 +77,9 @@ def test_no_tensor_is_kept_alive(real_device):
     up = ti.pyr_up(x)
     difference = ti.absdiff(up, torch.tensor(0.5))
     larger = ti.maximum(difference, up)
-    (gradient,) = torch.autograd.grad(larger.sum(), x)
+    # Autograd's device thread would hold the gradient for a moment after it returns.
+    with torch.autograd.set_multithreading_enabled(False):
+        (gradient,) = torch.autograd.grad(larger.sum(), x)
     out = ti.minimum(gradient, gradient, out=torch.empty_like(gradient))
     memories = [
         weakref.ref(t.untyped_storage()) for t in (x, up, difference, larger, gradient, out)
