@@ -60,7 +60,14 @@ def _check_addresses(monkeypatch):
     monkeypatch.setattr(builder, "create_masked_store", checked_store)
 
 
+def _patch_tensor(*args, patch=interpreter._patch_lang_tensor):
+    """Before Triton 3.7, `range` of a tensor fails with NumPy 2.4."""
+    patch(*args)
+    tl.tensor.__index__ = lambda self: self.handle.data.item()
+
+
 def use_interpreter(monkeypatch):
+    monkeypatch.setattr(interpreter, "_patch_lang_tensor", _patch_tensor)
     _check_addresses(monkeypatch)
     monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
     # This only feeds an assertion that is off outside debug mode, and takes two fifths of the time.

@@ -1,14 +1,13 @@
 """The public pyramid functions."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ._checks import arguments, dtypes
-from ._checks.images import check_next_level, image_axes
+from ._checks import arguments
 from ._checks.symbolic import is_jit_tracing
-from ._eager.conversions import convert
 from ._ops import filters, loss, pyramids
 
 
@@ -66,33 +65,20 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
     return result
 
 
-# These read shapes and dtypes, so torch.fx must record them as calls, and a pickled trace holds
-# them by name. torch.jit.trace would warn at each look at a shape; the ops check shapes anyway.
+# Pickled torch.fx traces of release 769ec5d call these by name. The ops now make the checks.
 @torch.fx.wrap
 def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
-    """Return the dtype of the levels that ``op`` makes."""
-    dtype = dtypes.laplacian(input.dtype) if op == "laplacian_pyramid" else input.dtype
-    dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
-    if not is_jit_tracing():
-        image_axes(op, input, dim)
-    return dtype
+    return pyramids.check_image(op, input, 1, dim)[1]
 
 
 @torch.fx.wrap
 def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> torch.dtype:
-    """Return the dtype that the levels promote to."""
-    for i, level in enumerate(pyramid):
-        dtypes.check_tensor(op, f"pyramid[{i}]", level, dtypes.PYRAMID)
-    if not is_jit_tracing():
-        axes = image_axes(op, pyramid[0], dim, "pyramid[0]")
-        for i in range(1, len(pyramid)):
-            check_next_level(op, f"pyramid[{i}]", pyramid[i], pyramid[i - 1], axes)
-    return dtypes.of_sum([level.dtype for level in pyramid])
+    return pyramids.check_levels(pyramid, dim, None)[1]
 
 
-@torch.fx.wrap
-def _converted(image: Tensor, out_dtype: torch.dtype | None) -> Tensor:
-    return image if out_dtype is None else convert(image, out_dtype)
+def _as_list(levels: Any, count: int) -> list[Tensor]:
+    """Under torch.fx an op returns one proxy, whose length the caller could not ask."""
+    return levels if type(levels) is list else [levels[i] for i in range(count)]
 
 
 def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
@@ -110,8 +96,7 @@ def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1
     op = "gaussian_pyramid"
     arguments.tensor(op, "input", input)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    _check_image(op, input, dim)
-    return pyramids.gaussian(input, levels, dim)
+    return _as_list(pyramids.GAUSSIAN_PYRAMID(input, levels, dim=dim), levels)
 
 
 def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
@@ -132,7 +117,7 @@ def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -
     op = "laplacian_pyramid"
     arguments.tensor(op, "input", input)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    return pyramids.laplacian(input, levels, dim, _check_image(op, input, dim))
+    return _as_list(pyramids.LAPLACIAN_PYRAMID(input, levels, dim=dim), levels)
 
 
 def collapse_pyramid(
@@ -162,11 +147,8 @@ def collapse_pyramid(
     op = "collapse_pyramid"
     pyramid, dim = arguments.list_of_levels(op, pyramid), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    if isinstance(out_dtype, torch.dtype):
-        dtypes.check(op, "out_dtype", out_dtype, dtypes.NUMBERS)
-    dtype = _check_levels(op, pyramid, dim)
-    image = pyramids.collapse([x if x.dtype is dtype else x.to(dtype) for x in pyramid], dim)
-    return image if out_dtype is None else _converted(image, out_dtype)
+    result: Tensor = pyramids.COLLAPSE_PYRAMID(pyramid, dim=dim, out_dtype=out_dtype)
+    return result
 
 
 def laplacian_loss(
@@ -197,7 +179,7 @@ def laplacian_loss(
     op = "laplacian_loss"
     arguments.tensor(op, "input", input)
     arguments.tensor(op, "target", target)
-    weights = arguments.weights(op, weights, arguments.levels(op, levels))
-    dim = arguments.integers(op, "dim", dim)
-    result: Tensor = loss.LAPLACIAN_LOSS(input, target, weights, dim)
+    levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
+    weights = arguments.weights(op, weights, levels)
+    result: Tensor = loss.LAPLACIAN_LOSS(input, target, levels, weights=weights, dim=dim)
     return result

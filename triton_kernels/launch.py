@@ -1,13 +1,14 @@
 """Compiles and runs a kernel from an explicit description of its arguments.
 
 ``kernel[grid](...)`` compiles anew whenever an integer becomes 1 or a multiple of 16, so random
-crops would keep compiling. Here a plan states which facts the compiler may use, and those facts
-alone tell one compiled variant from another.
+crops would keep compiling. Here a plan has two parts. A `Kernel` states which facts the compiler
+may use, and planners cache it by those facts. A `Launch` adds one shape's sizes and strides.
 """
 
 import struct
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,31 +33,30 @@ _Launcher = Callable[[int, tuple[Any, ...]], None]  # takes the count of program
 
 @dataclass(frozen=True)
 class Pointer:
-    """A tensor given at each call, whose address is a multiple of ``alignment`` bytes."""
+    """A tensor, whose address is a multiple of ``alignment`` bytes."""
 
     dtype: torch.dtype
     alignment: int = 1
 
 
 @dataclass(frozen=True)
-class Word:
-    """A signed 64-bit integer. Without a value, it is given at each call."""
+class Scalar:
+    """A number of a fixed type."""
 
-    value: int | None = None
+    dtype: torch.dtype
 
 
 @dataclass(frozen=True)
 class Index:
     """A size or stride, of which the compiler learns only that ``multiple_of`` divides it."""
 
-    value: int
     multiple_of: int = 1
 
 
 class Variant(NamedTuple):
     """All that a compiled kernel depends on, but for the GPU."""
 
-    kernel: triton.JITFunction
+    function: triton.JITFunction
     types: tuple[Any, ...]
     constants: tuple[tuple[tuple[int, ...], Any], ...]
     divisors: tuple[tuple[tuple[int, ...], int], ...]
@@ -65,8 +65,8 @@ class Variant(NamedTuple):
     def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
         """Build for ``target``, or for the current device."""
         source = ASTSource(
-            self.kernel,
-            dict(zip(self.kernel.arg_names, self.types, strict=True)),
+            self.function,
+            dict(zip(self.function.arg_names, self.types, strict=True)),
             dict(self.constants),
             {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
         )
@@ -76,9 +76,10 @@ class Variant(NamedTuple):
         return triton.compile(source, target, options)
 
     def load(self, device: int) -> _Launcher:
-        """Build for ``device``, which is the current one, and load the binary into it."""
-        kernel = self.compile()
-        kernel[(1, 1, 1)]  # asking for a launcher loads the binary
+        """Build for ``device``, and load the binary into it."""
+        with torch.cuda.device(device):
+            kernel = self.compile()
+            kernel[(1, 1, 1)]  # asking for a launcher loads the binary
 
         def launch(programs: int, arguments: tuple[Any, ...]) -> None:
             with torch.cuda.device(device):
@@ -87,32 +88,27 @@ class Variant(NamedTuple):
         return fast_path.launcher(kernel, device, launch) if fast_path else launch
 
 
-class Launch:
-    """A kernel with everything but its data filled in.
+class Kernel:
+    """A Triton function, and what the compiler may assume of its arguments.
 
-    An argument is a `Pointer`, a `Word`, an `Index`, a compile-time constant, or a tuple of
-    these; one that is left out is None. What is given at each call comes first among the kernel's
-    parameters. ``index`` is the type of every `Index`.
+    An argument is a `Pointer`, a `Scalar`, an `Index`, a compile-time constant, or a tuple of
+    these; one that is left out is None. ``index`` is the type of every `Index`.
     """
 
     def __init__(
-        self,
-        kernel: triton.JITFunction,
-        programs: int,
-        warps: int,
-        index: tl.dtype,
-        **arguments: Any,
+        self, function: triton.JITFunction, warps: int, index: tl.dtype, **arguments: Any
     ) -> None:
-        self.programs = programs
         self._index_type = index
         self._constants: list[tuple[tuple[int, ...], Any]] = []
         self._divisors: list[tuple[tuple[int, ...], int]] = []
-        ordered = tuple(arguments.get(name) for name in kernel.arg_names)
-        types = self._declare(ordered, ())
+        self.arguments = tuple(arguments.get(name) for name in function.arg_names)
+        types = self._declare(self.arguments, ())
         facts = tuple(self._constants), tuple(self._divisors)
-        self.variant = Variant(kernel, types, *facts, warps)
-        self._values = _values(ordered)
-        self._loaded: dict[int, _Launcher] = {}
+        self.variant = Variant(function, types, *facts, warps)
+        # The constants that end the parameters, by the convention of their capitals.
+        self.last_arguments = self.arguments[sum(map(str.islower, function.arg_names)) :]
+        # Different facts can come to the same variant. It is loaded into one device at a time.
+        self.launchers = _launchers.setdefault(self.variant, {})
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
         """Return the argument's type in Triton's notation, and note what is known about it."""
@@ -124,35 +120,62 @@ class Launch:
             case Pointer(dtype, alignment):
                 self._divisors.append((path, alignment))
                 return "*" + _type_name(triton_dtype(dtype))
-            case Index(_, multiple_of):
+            case Index(multiple_of):
                 self._divisors.append((path, multiple_of))
                 return _type_name(self._index_type)
-            case Word():
-                return "i64"
+            case Scalar(dtype):
+                return _type_name(triton_dtype(dtype))
             case _:
                 self._constants.append((path, argument))
                 return "constexpr"
 
+    def load(self, device: int) -> _Launcher:
+        # Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
+        with _loading:
+            if device not in self.launchers:
+                self.launchers[device] = _build(self.variant, device)
+        return self.launchers[device]
+
+
+class Launch:
+    """A kernel with everything but its data filled in.
+
+    The data come first among the kernel's parameters, then ``sizes``, then the constants. Sizes are
+    plain tuples, which a launcher reads faster than named ones. Any value may stand for a constant.
+    """
+
+    __slots__ = ("_rest", "kernel", "programs")
+
+    def __init__(self, kernel: Kernel, programs: int, *sizes: Any) -> None:
+        self.kernel, self.programs, self._rest = kernel, programs, sizes + kernel.last_arguments
+
     def __call__(self, beside: torch.Tensor, *data: Any) -> None:
         """Run on the device of ``beside``, in its current stream."""
-        arguments = data + self._values[len(data) :]
+        kernel, arguments = self.kernel, data + self._rest
         if _INTERPRETED:
-            self.variant.kernel[(self.programs,)](*arguments)
+            kernel.variant.function[(self.programs,)](*_as_declared(kernel.arguments, arguments))
             return
         device = beside.get_device()
-        (self._loaded.get(device) or self._load(device))(self.programs, arguments)
-
-    def _load(self, device: int) -> _Launcher:
-        # Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
-        with _loading, torch.cuda.device(device):
-            if (self.variant, device) not in _kernels:
-                _kernels[self.variant, device] = _build(self.variant, device)
-        self._loaded[device] = _kernels[self.variant, device]
-        return self._loaded[device]
+        (kernel.launchers.get(device) or kernel.load(device))(self.programs, arguments)
 
 
-_kernels: dict[tuple[Variant, int], _Launcher] = {}  # a kernel is loaded into one device only
+_launchers: dict[Variant, dict[int, _Launcher]] = {}
 _loading = threading.Lock()
+
+
+def load_together(launches: Iterable[Launch], beside: torch.Tensor) -> None:
+    """Compile a plan's kernels side by side. One that fails is tried again when it is launched."""
+    device = beside.get_device()
+    missing = [x.kernel for x in launches if device not in x.kernel.launchers]
+    if len(missing) < 2 or not beside.is_cuda:
+        return
+    with _loading:
+        variants = {x.variant for x in missing if device not in x.launchers}
+        with ThreadPoolExecutor(len(missing)) as pool:
+            loads = {variant: pool.submit(variant.load, device) for variant in variants}
+        for variant, load in loads.items():
+            if not load.exception():
+                _launchers[variant][device] = load.result()
 
 
 @triton.jit
@@ -182,15 +205,20 @@ def _like(original: Any, items: list[Any]) -> Any:
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
 
 
-def _values(argument: Any) -> Any:
-    if isinstance(argument, tuple):
-        # Only the interpreter needs the field names, and a launcher reads plain tuples faster.
-        return _like(argument if _INTERPRETED else (), list(map(_values, argument)))
-    return argument.value if isinstance(argument, (Index, Word)) else argument
+def _as_declared(declared: Any, value: Any) -> Any:
+    """The interpreter needs the field names and the constants that a compiled kernel has."""
+    if isinstance(declared, tuple):
+        return _like(declared, [_as_declared(*x) for x in zip(declared, value, strict=True)])
+    if isinstance(declared, Index):
+        assert value % declared.multiple_of == 0
+    if isinstance(declared, Pointer):
+        assert value.dtype == declared.dtype
+        assert value.data_ptr() % declared.alignment == 0
+    return value if isinstance(declared, (Pointer, Scalar, Index)) else declared
 
 
 def float_bits(number: float) -> int:
-    """Triton would round a float argument to 32 bits, so its bits are passed as a `Word`."""
+    """Triton would round a float argument to 32 bits, so its bits are passed as an int64."""
     return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
@@ -198,6 +226,14 @@ def _type_name(dtype: tl.dtype) -> str:
     return str(dtype).replace("uint", "u").replace("int", "i")
 
 
-def addresses(*tensors: torch.Tensor) -> list[Any]:
+def addresses(tensors: Iterable[torch.Tensor]) -> tuple[Any, ...]:
     """Triton asks the driver about each tensor that it is given, but not about an address."""
-    return [x if _INTERPRETED else x.data_ptr() for x in tensors]
+    return tuple(tensors if _INTERPRETED else map(torch.Tensor.data_ptr, tensors))
+
+
+def parts(buffer: torch.Tensor, starts: Iterable[int], dtype: torch.dtype) -> list[Any]:
+    """The addresses of arrays of ``dtype``, at these distances into a buffer of bytes."""
+    if _INTERPRETED:
+        return [buffer[start:].view(dtype) for start in starts]
+    address = buffer.data_ptr()
+    return [address + start for start in starts]

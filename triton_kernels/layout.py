@@ -1,11 +1,16 @@
-"""Describes tensors to the planners, and reduces their axes to as few as will do."""
+"""Describes tensors to the planners, and reduces their axes to as few as will do.
 
+All of this runs for each new shape, so it keeps to plain arithmetic.
+"""
+
+import functools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from operator import mul
 from typing import Any, NamedTuple
 
-import torch
 import triton.language as tl
+from torch import Tensor
 
 from .launch import VECTOR_BYTES, Index
 
@@ -13,32 +18,36 @@ from .launch import VECTOR_BYTES, Index
 _INT32_LIMIT = 2**31 - 2**20
 
 
-class Layout(NamedTuple):
-    """All that a plan may know about a tensor."""
+def cdiv(count: int, size: int) -> int:
+    """Triton's own takes microseconds."""
+    return -(-count // size)
 
-    dtype: torch.dtype
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    alignment: int  # of the first element, in bytes, up to VECTOR_BYTES
-    start: int | None = None  # for a part of a buffer, the elements before it
 
-    @classmethod
-    def of(cls, tensor: torch.Tensor) -> "Layout":
-        alignment = math.gcd(tensor.data_ptr(), VECTOR_BYTES)
-        return cls(tensor.dtype, tensor.shape, tensor.stride(), alignment)
+def span(x: Tensor) -> int:
+    """The number of elements from the first to the last, gaps included."""
+    strides = x.stride()
+    return 1 + sum(map(mul, x.shape, strides)) - sum(strides)  # type: ignore[no-any-return]
 
-    @property
-    def span(self) -> int:
-        """The number of elements from the first to the last, gaps included."""
-        return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
 
-    def broadcast_strides(self, rank: int) -> tuple[int, ...]:
-        own = (0 if n == 1 else step for n, step in zip(self.shape, self.strides, strict=True))
-        return (*[0] * (rank - len(self.shape)), *own)
+def vector_length(x: Tensor, *steps: int) -> int:
+    """The most elements one access can take at any sum of multiples of ``steps``."""
+    return math.gcd(math.gcd(x.data_ptr(), VECTOR_BYTES) // x.itemsize, *steps)
 
-    def vector_length(self, *steps: int) -> int:
-        """The most elements one access can take at any sum of multiples of ``steps``."""
-        return math.gcd(self.alignment // self.dtype.itemsize, *steps)
+
+def needs_wide_indices(*tensors: Tensor) -> bool:
+    """32 bits are used where they suffice, since 64-bit arithmetic costs several times as much."""
+    for x in tensors:
+        # A stride can pass the span where its axis has one element, and the count of elements can
+        # where a stride is 0.
+        if x.numel() >= _INT32_LIMIT or max((0, *x.stride())) >= _INT32_LIMIT:
+            return True
+        if not x.is_contiguous() and span(x) >= _INT32_LIMIT:
+            return True
+    return False
+
+
+def index_type(*, wide: bool) -> tl.dtype:
+    return tl.int64 if wide else tl.int32
 
 
 class Axis(NamedTuple):
@@ -46,22 +55,21 @@ class Axis(NamedTuple):
     strides: tuple[int, ...]  # one per tensor, the output's first
 
 
-def merge_axes(axes: Iterable[Axis]) -> list[Axis]:
-    """Order axes as the output lies in memory, fastest first, and join contiguous ones."""
+def merge_axes(axes: Iterable[tuple[tuple[int, ...], int]]) -> list[Axis]:
+    """Order axes as the output lies in memory, fastest first, and join contiguous ones.
+
+    Each comes as its strides and its size.
+    """
     merged: list[Axis] = []
-    for axis in sorted((a for a in axes if a.size > 1), key=lambda a: a.strides[0]):
-        if merged and axis.strides == tuple(merged[-1].size * s for s in merged[-1].strides):
-            merged[-1] = Axis(merged[-1].size * axis.size, merged[-1].strides)
-        else:
-            merged.append(axis)
+    following = None
+    for strides, size in sorted(axes):
+        if size > 1:
+            if strides == following:
+                merged[-1] = Axis(merged[-1].size * size, merged[-1].strides)
+            else:
+                merged.append(Axis(size, strides))
+            following = tuple([size * step for step in strides])
     return merged
-
-
-def index_type(layouts: Sequence[Layout]) -> tl.dtype:
-    """32-bit indices where they suffice, since 64-bit arithmetic costs several times as much."""
-    # A stride can pass the span where its axis has one element, and a size where its stride is 0.
-    largest = max(max((x.span, x.start or 0, *x.strides, *x.shape)) for x in layouts)
-    return tl.int32 if largest < _INT32_LIMIT else tl.int64
 
 
 class Divisor(NamedTuple):
@@ -74,9 +82,12 @@ class ConstantDivisor(NamedTuple):
     size: int
 
 
-def divisor(size: int, index: tl.dtype) -> Divisor:
-    """Division by a multiplication and a shift, after Granlund and Montgomery (1994)."""
-    bits, shift = index.primitive_bitwidth, (size - 1).bit_length()
+ANY_DIVISOR = Divisor(Index(), Index(), Index())
+
+
+@functools.lru_cache(4096)
+def divisor(size: int, wide: bool) -> tuple[int, int, int]:
+    """A `Divisor`'s values: a multiplication and a shift, after Granlund and Montgomery (1994)."""
+    bits, shift = 64 if wide else 32, (size - 1).bit_length()
     multiplier = (((1 << shift) - size) << bits) // size + 1
-    as_signed = multiplier - (multiplier >> (bits - 1) << bits)
-    return Divisor(Index(size), Index(as_signed), Index(shift))
+    return size, multiplier - (multiplier >> (bits - 1) << bits), shift

@@ -107,7 +107,7 @@ def describe(compiled):
 def main(target, calls):
     variants = []
     selection.for_device = lambda device: triton_kernels
-    Launch.__call__ = lambda launch, *data: variants.append(launch.variant)
+    Launch.__call__ = lambda launch, *data: variants.append(launch.kernel.variant)
     report = {}
     for name, function, *arguments in calls:
         function(*arguments)

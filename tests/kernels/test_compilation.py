@@ -52,7 +52,9 @@ def test_random_crops_share_a_few_compiled_kernels(monkeypatch, dtype, memory_fo
     variants = set()
     monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
     monkeypatch.setattr(
-        triton_kernels.launch.Launch, "__call__", lambda launch, *data: variants.add(launch.variant)
+        triton_kernels.launch.Launch,
+        "__call__",
+        lambda launch, *data: variants.add(launch.kernel.variant),
     )
     images = torch.empty(2, 3, 512, 512, dtype=dtype, memory_format=memory_format)
     draw = random.Random(0).randrange

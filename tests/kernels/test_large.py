@@ -54,7 +54,9 @@ def test_a_side_past_2_to_the_31_gets_64_bit_indices(monkeypatch, shape):
     types = []
     monkeypatch.setattr("torch_imgops._runtime.selection.for_device", lambda device: triton_kernels)
     monkeypatch.setattr(
-        triton_kernels.launch.Launch, "__call__", lambda self, *_: types.append(self.variant.types)
+        triton_kernels.launch.Launch,
+        "__call__",
+        lambda self, *_: types.append(self.kernel.variant.types),
     )
     ti.pyr_down(torch.ones(1, 1, dtype=torch.uint8).expand(shape))
     assert "i64" in str(types)

@@ -15,7 +15,6 @@ from .symbolic import is_jit_tracing
 # Under torch.fx a proxy stands for any value. The op checks the real one.
 TENSORS = (Tensor, Proxy)
 
-_REALS = (int, float, numbers.Real)  # the first two are quicker to test
 _MAX_LEVELS = 32
 _COLOUR_HINT = (
     "; for a colour, pass a tensor of the image's dtype that broadcasts over its channels: "
@@ -123,6 +122,8 @@ def module_options(module: str, size: Any, dim: Any, rounding: Any = "half_up") 
 
 
 def levels(op: str, value: Any) -> int:
+    if type(value) is int and 1 <= value <= _MAX_LEVELS:
+        return value  # the usual case skips the slower tests
     if isinstance(value, Proxy) or not _is_integer(value):
         raise TypeError(f"{op}: levels must be an int, got {value!r}")
     if not 1 <= value <= _MAX_LEVELS:
@@ -136,14 +137,17 @@ def list_of_levels(op: str, value: Any) -> list[Tensor]:
     if not 1 <= len(value) <= _MAX_LEVELS:
         raise ValueError(f"{op}: pyramid must have 1 to {_MAX_LEVELS} levels, got {len(value)}")
     for i, level in enumerate(value):
-        tensor(op, f"pyramid[{i}]", level)
+        if type(level) is not Tensor:  # this spares plain tensors the making of a name
+            tensor(op, f"pyramid[{i}]", level)
     return list(value)
 
 
 def weights(op: str, value: Any, count: int) -> list[float]:
     if value is None:
         return [1.0] * count
-    if not _is_sequence(value) or not all(isinstance(x, _REALS) for x in value):
+    if not _is_sequence(value) or not (
+        set(map(type, value)) <= {int, float} or all(isinstance(x, numbers.Real) for x in value)
+    ):
         hint = _tolist_hint(value)
         raise TypeError(f"{op}: weights must be a tuple of numbers, got {value!r}{hint}")
     if len(value) != count:
@@ -151,4 +155,4 @@ def weights(op: str, value: Any, count: int) -> list[float]:
             f"{op}: weights must have one number for each of the {count} levels, the low-pass "
             f"included; got {len(value)}"
         )
-    return [float(x) for x in value]
+    return list(map(float, value))

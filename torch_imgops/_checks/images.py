@@ -28,6 +28,15 @@ def check_next_level(
         )
 
 
+def check_levels_halve(op: str, pyramid: Sequence[Tensor], axes: tuple[int, int]) -> None:
+    """`check_next_level` on each pair, which it takes a third of the time to rule out."""
+    shape, device, (rows, columns) = list(pyramid[0].shape), pyramid[0].device, axes
+    for i, level in enumerate(pyramid[1:], 1):
+        shape[rows], shape[columns] = (shape[rows] + 1) // 2, (shape[columns] + 1) // 2
+        if level.device != device or [*level.shape] != shape:
+            check_next_level(op, f"pyramid[{i}]", level, pyramid[i - 1], axes)
+
+
 def mixed_devices(op: str, device: torch.device, name: str, other: torch.device) -> RuntimeError:
     return RuntimeError(
         f"{op}: Expected all tensors to be on the same device, but got {name} on {other} "
@@ -66,6 +75,20 @@ def resized(
     shape = with_size(image.shape, dim, size)
     strides = dense_strides(shape, memory_order(image.shape, image.stride()))
     return torch.empty_strided(shape, strides, dtype=dtype or image.dtype, device=image.device)
+
+
+def new_levels(
+    image: Tensor, dim: tuple[int, int], levels: range, dtype: torch.dtype
+) -> list[Tensor]:
+    """New dense tensors for those levels of a pyramid, all in the memory order of ``image``."""
+    shape, (rows, columns), found = list(image.shape), dim, []
+    order, device = memory_order(shape, image.stride()), image.device
+    for level in range(levels.stop):
+        if level >= levels.start:
+            strides = dense_strides(shape, order)
+            found.append(torch.empty_strided(shape, strides, dtype=dtype, device=device))
+        shape[rows], shape[columns] = (shape[rows] + 1) // 2, (shape[columns] + 1) // 2
+    return found
 
 
 def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") -> tuple[int, int]:

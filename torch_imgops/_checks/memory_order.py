@@ -10,6 +10,12 @@ def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
 
     As in torch, the first operand that tells two axes apart decides; a zero stride tells nothing.
     """
+    first = strides[0]
+    if set(map(type, first)) == {int} == set(map(type, shape)) and 0 not in first:
+        # The usual case is a plain sort, which takes a tenth of the time.
+        keys = list(zip(first, shape, strict=True))
+        if len(strides) == 1 or len(set(first)) == len(first):
+            return sorted(range(len(keys) - 1, -1, -1), key=keys.__getitem__)
 
     def is_slower(axis: int, than: int) -> bool | None:
         for steps in strides:

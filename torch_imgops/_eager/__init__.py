@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from .._runtime.backend import Band, Dim, Fill, Operand, Pair
-from . import adjoints, band_sums, pieces, resampling, same_dtype
-from .weights import added, wide_accumulator
+from .._runtime.backend import Dim, Fill, Operand, Pair
+from . import adjoints, band_sums, chains, pieces, resampling, same_dtype
 
 if TYPE_CHECKING:
     from .._ops.pointwise.table import Gradient, PointwiseOp
@@ -67,22 +66,31 @@ def plan_pyr_down_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
     return _as_fill(adjoints.downsampling_adjoint, dim)
 
 
-def plan_pyr_up_add(out: Tensor, input: Tensor, base: Tensor, dim: Dim, *, subtract: bool) -> Fill:
-    def write(out: Tensor, input: Tensor, base: Tensor) -> None:
-        resampling.upsample(out, input, dim, half_even=False)
-        for up, fine in pieces.elementwise(wide_accumulator(out.dtype), out, base):
-            up.copy_(added(fine, up, out.dtype, subtract=subtract))
+def plan_pyr_up_subtract(out: Tensor, input: Tensor, base: Tensor, dim: Dim) -> Fill:
+    return _as_fill(chains.upsample_and_add, dim, subtract=True)
 
-    return _as_fill(write)
+
+def plan_gaussian_pyramid(levels: Sequence[Tensor], input: Tensor, dim: Dim) -> Fill:
+    return _as_fill(chains.gaussian, dim=dim)
+
+
+def plan_laplacian_pyramid(levels: Sequence[Tensor], input: Tensor, dim: Dim) -> Fill:
+    return _as_fill(chains.laplacian, dim=dim)
+
+
+def plan_collapse_pyramid(
+    out: Tensor, pyramid: Sequence[Tensor], dim: Dim, dtype: torch.dtype
+) -> Fill:
+    return _as_fill(chains.collapse, dim, dtype)
 
 
 def plan_laplacian_loss(
-    loss: Tensor, signs: Tensor, a: Tensor, b: Tensor, bands: list[Band], dim: Dim
+    loss: Tensor, signs: Tensor, slope: Tensor, a: Tensor, b: Tensor, levels: int, dim: Dim
 ) -> Fill:
-    return _as_fill(band_sums.loss_and_signs, bands, dim)
+    return _as_fill(band_sums.loss_and_slope, dim)
 
 
 def plan_laplacian_loss_gradient(
-    out: Tensor, grad: Tensor, signs: Tensor, bands: list[Band], dim: Dim
+    out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, dim: Dim
 ) -> Fill:
-    return _as_fill(band_sums.loss_gradient, bands, dim)
+    return _as_fill(band_sums.loss_gradient, dim)

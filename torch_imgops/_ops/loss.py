@@ -1,36 +1,50 @@
 """The Laplacian loss. There is one weight for each level.
 
-The fused forward op also returns the signs of the bands, which are all that backward needs.
+When a gradient is wanted, the fused op also returns all that backward needs: the signs of the first
+band, and the slope, which is the loss's gradient by Gaussian level 1.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._checks import dtypes
-from .._checks.images import check_same_device, from_front, halved, image_axes, with_size
-from .._checks.memory_order import dense_strides, memory_order
+from .._checks import arguments, dtypes
+from .._checks.images import (
+    check_next_level,
+    check_same_device,
+    from_front,
+    image_axes,
+    image_size,
+    new_levels,
+    resized,
+)
 from .._checks.symbolic import is_certainly
-from .._runtime.backend import Backend, Band, Fill
+from .._runtime.backend import Backend, Dim, Fill
 from .._runtime.derivative import Derivative, MaybeTensors, needs_more_than_backward
 from .._runtime.op import CompositeOp, Kernel, Op
 from .filters import Size
-from .pyramids import laplacian
+from .pyramids import define_laplacian
 
 Weights = Sequence[float]
 _NAME = "laplacian_loss"
-# Each level's signs are aligned, so that an odd size does not slow the levels after it.
-_ALIGNMENT = 16
+_LEVELS, _LAST_AXES = 5, (-2, -1)
 
 # Definition
 
 
-def _define(input: Tensor, target: Tensor, weights: Weights, dim: Size) -> Tensor:
-    dtype = _check(input, target, dim)
-    bands = laplacian(input.to(dtype) - target.to(dtype), len(weights), dim, dtype)
+def _define(
+    input: Tensor,
+    target: Tensor,
+    levels: int = _LEVELS,
+    *,
+    weights: Weights | None = None,
+    dim: Size = _LAST_AXES,
+) -> Tensor:
+    weights = arguments.weights(_NAME, weights, arguments.levels(_NAME, levels))
+    _, dtype = _check(input, target, dim)
+    bands = define_laplacian(input.to(dtype) - target.to(dtype), levels, dim)
     # torch 2.9 gets `mean` wrong for a DTensor of uneven shards, so this divides a sum. The sum
     # keeps one axis, since a 0-d tensor times a Python number gets a float64 tangent.
     pairs = zip(weights, bands, strict=True)
@@ -38,16 +52,25 @@ def _define(input: Tensor, target: Tensor, weights: Weights, dim: Size) -> Tenso
     return sum(rest, first).sum()
 
 
-def _fused(forward: Kernel, input: Tensor, target: Tensor, weights: Weights, dim: Size) -> Any:
-    dtypes.check_layout(_NAME, "input", input)
-    return forward(input, target, input.stride(), weights, dim)[0]
+def _loss_by(
+    fused: Kernel,
+    input: Tensor,
+    target: Tensor,
+    levels: int = _LEVELS,
+    *,
+    weights: Weights | None = None,
+    dim: Size = _LAST_AXES,
+) -> Any:
+    if weights is None or len(weights) != levels:
+        weights = arguments.weights(_NAME, weights, arguments.levels(_NAME, levels))
+    return fused(input, target, weights, dim, for_backward=False)[0]
 
 
 # Rules
 
 
-def _check(input: Tensor, target: Tensor, dim: Size) -> torch.dtype:
-    """Return the dtype that the loss is computed and returned in."""
+def _check(input: Tensor, target: Tensor, dim: Size) -> tuple[Dim, torch.dtype]:
+    """Return the image axes, and the dtype that the loss is computed and returned in."""
     dtypes.check_tensor(_NAME, "input", input, dtypes.FLOATS)
     dtypes.check_tensor(_NAME, "target", target, dtypes.FLOATS)
     check_same_device(_NAME, "target", target, input)
@@ -56,73 +79,63 @@ def _check(input: Tensor, target: Tensor, dim: Size) -> torch.dtype:
             f"{_NAME}: target must have the shape of input, {tuple(input.shape)}, "
             f"got {tuple(target.shape)}"
         )
-    image_axes(_NAME, input, dim)
-    return torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
-
-
-def _bands(shape: Size, strides: Size, weights: Weights, dim: Size) -> tuple[list[Band], int]:
-    """The levels, with their signs in the memory order of ``strides``, and the count of signs."""
-    if not weights:
-        raise ValueError(f"{_NAME}: weights must have a number for each level, got none")
-    order, bands, start = memory_order(shape, strides), [], 0
-    for weight in weights:
-        bands.append(Band(weight, tuple(shape), dense_strides(shape, order), start))
-        start = start + (math.prod(shape) + _ALIGNMENT - 1) // _ALIGNMENT * _ALIGNMENT
-        shape = with_size(shape, dim, halved([shape[axis] for axis in dim]))
-    return bands, start
+    dtype = torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
+    return image_axes(_NAME, input, dim), dtype
 
 
 def _prepare_forward(
-    input: Tensor, target: Tensor, strides: Size, weights: Weights, dim: Size
-) -> tuple[Tensor, Tensor]:
-    dtype = _check(input, target, dim)
-    _, length = _bands(input.shape, strides, weights, dim)
-    return input.new_empty((), dtype=dtype), input.new_empty(length, dtype=torch.int8)
+    input: Tensor, target: Tensor, weights: Weights, dim: Size, for_backward: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """What is not wanted is empty, as is the slope of a single level."""
+    axes, dtype = _check(input, target, dim)
+    has_slope = arguments.levels(_NAME, len(weights)) > 1 and for_backward
+    loss = input.new_empty((), dtype=dtype)
+    if for_backward:
+        (signs,) = new_levels(input, axes, range(1), torch.int8)
+    else:
+        signs = loss.new_empty(0, dtype=torch.int8)
+    slope = new_levels(input, axes, range(1, 2), dtype)[0] if has_slope else loss.new_empty(0)
+    return loss, signs, slope
 
 
-def _prepare_backward(grad: Tensor, signs: Tensor, *options: Any) -> Tensor:
-    shape, strides, weights, dim, dtype = options
+def _prepare_backward(
+    grad: Tensor, signs: Tensor, slope: Tensor, weight: float, dim: Size, dtype: torch.dtype
+) -> Tensor:
     dtypes.check_tensor(_NAME, "grad", grad, (torch.float32, torch.float64))
     dtypes.check_tensor(_NAME, "signs", signs, (torch.int8,))
+    dtypes.check(_NAME, "dtype", dtype, dtypes.FLOATS)
     check_same_device(_NAME, "grad", grad, signs)
-    dense = dense_strides(shape, memory_order(shape, strides))
-    out = torch.empty_strided(shape, dense, dtype=dtype, device=grad.device)
-    _, length = _bands(shape, strides, weights, image_axes(_NAME, out, dim))
-    if grad.dim() or signs.stride() != (1,) or is_certainly(signs.shape[0] != length):
-        raise ValueError(f"{_NAME}: backward takes a 0-d grad, and the signs that forward returned")
-    return out
+    axes = image_axes(_NAME, signs, dim)
+    if grad.dim():
+        raise ValueError(f"{_NAME}: grad must be 0-d, got shape {tuple(grad.shape)}")
+    if not (slope.dim() == 1 and is_certainly(slope.shape[0] == 0)):
+        check_next_level(_NAME, "slope", slope, signs, axes)
+    return resized(signs, axes, image_size(signs, axes), dtype)
 
 
 # Plans
 
 
-def _plan_forward(backend: Backend, loss: Tensor, signs: Tensor, *args: Any) -> Fill:
-    input, target, strides, weights, dim = args
+def _plan_forward(backend: Backend, *args: Any, **_: Any) -> Fill:
+    loss, signs, slope, input, target, weights, dim, *_ = args
     if not input.numel():
         return lambda loss, *_: loss.fill_(torch.nan)  # as for any mean of nothing
-    bands, _ = _bands(input.shape, strides, weights, dim)
-    return backend.plan_laplacian_loss(loss, signs, input, target, bands, from_front(dim, input))
+    axes = from_front(dim, input)
+    return backend.plan_laplacian_loss(loss, signs, slope, input, target, len(weights), axes)
 
 
 def _plan_backward(backend: Backend, out: Tensor, *args: Any) -> Fill:
-    grad, signs, shape, strides, weights, dim, _ = args
-    bands, _ = _bands(shape, strides, weights, dim)
-    return backend.plan_laplacian_loss_gradient(out, grad, signs, bands, from_front(dim, out))
+    grad, signs, slope, _, dim, _ = args
+    return backend.plan_laplacian_loss_gradient(out, grad, signs, slope, from_front(dim, out))
 
 
 # Derivatives
 
 
 class FusedLoss(Derivative):
-    """Saves only the signs of the bands.
-
-    The node has a third result, which is empty. Under ``create_graph`` it ties the gradient to the
-    inputs, so that a second derivative is zero, as for ``abs``, and not an error.
-    """
-
     @classmethod
     def differentiate(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
-        if needs_more_than_backward(*(x for x in args if isinstance(x, Tensor))):
+        if needs_more_than_backward(*args[:2]):
             raise RuntimeError(
                 f"{_NAME}: a decomposed graph supports neither forward mode nor torch.func; "
                 "call the function, or the exported program before run_decompositions()"
@@ -130,72 +143,66 @@ class FusedLoss(Derivative):
         return super().differentiate(compute, *args, **options)
 
     @classmethod
-    def record(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
-        loss, signs, _ = super().record(compute, *args, **options)
-        return loss, signs
-
-    @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
-        input, target, *options, (compute, _) = inputs
-        loss, signs = compute(input, target, *options)
-        tie = loss.new_empty(0)
-        ctx.save_for_backward(tie, signs)
+        input, target, weights, dim, *_, (compute, _) = inputs
+        results = compute(input, target, weights, dim, for_backward=True)
+        ctx.save_for_backward(*results[1:])
         ctx.set_materialize_grads(value=False)
-        ctx.options, ctx.dtypes = (input.shape, *options), (input.dtype, target.dtype)
-        return loss, signs, tie
+        ctx.options = weights[0], dim, input.dtype, target.dtype
+        return results
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor | None, *_: Any) -> MaybeTensors:
-        (tie, signs), (input_dtype, target_dtype) = ctx.saved_tensors, ctx.dtypes
+        (signs, slope), (weight, dim, input_dtype, target_dtype) = ctx.saved_tensors, ctx.options
         if grad is None:
-            grad = tie.new_zeros(())
+            grad = slope.new_zeros(())
         if torch.is_grad_enabled():
-            grad = grad + tie.sum()
+            # This ties the gradient to the inputs, so that a second derivative is zero, as for
+            # `abs`, and not an error.
+            grad, slope = grad + slope[:0].sum(), slope.detach()
         needs_input, needs_target = ctx.needs_input_grad[:2]
         if not needs_input:
-            return None, _BACKWARD(-grad, signs, *ctx.options, target_dtype)
+            return None, _BACKWARD(-grad, signs, slope, weight, dim, target_dtype)
         # Autograd casts each gradient to its input's dtype.
         dtype = torch.promote_types(input_dtype, target_dtype) if needs_target else input_dtype
-        gradient = _BACKWARD(grad, signs, *ctx.options, dtype)
+        gradient = _BACKWARD(grad, signs, slope, weight, dim, dtype)
         return gradient, -gradient if needs_target else None
 
 
-def _slope(dtype: torch.dtype, signs: Tensor, *options: Any) -> Any:
+def _unit_gradient(dtype: torch.dtype, signs: Tensor, *rest: Any) -> Any:
     """The loss's gradient for a ``grad`` of 1."""
-    return _BACKWARD(torch.ones((), dtype=dtype, device=signs.device), signs, *options, dtype)
+    return _BACKWARD(torch.ones((), dtype=dtype, device=signs.device), signs, *rest, dtype)
 
 
 class FusedLossGradient(Derivative):
     """The backward op is linear in ``grad``."""
 
     @staticmethod
-    def save(ctx: Any, grad: Tensor, signs: Tensor, *options: Any) -> None:
-        ctx.save_for_backward(signs)
+    def save(ctx: Any, grad: Tensor, signs: Tensor, slope: Tensor, *options: Any) -> None:
+        ctx.save_for_backward(signs, slope)
         (*ctx.options, _), ctx.dtype = options, grad.dtype
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        return [(grad * _slope(ctx.dtype, *ctx.saved_tensors, *ctx.options)).sum()]
+        return [(grad * _unit_gradient(ctx.dtype, *ctx.saved_tensors, *ctx.options)).sum()]
 
     @staticmethod
     def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
         return _BACKWARD(tangents[0], *rest)
 
 
-def _backward_of_mapped_grad(grad: Tensor, signs: Tensor, *rest: Any) -> Any:
+def _backward_of_mapped_grad(grad: Tensor, *rest: Any) -> Any:
     """Only ``grad`` can be mapped, since a mapped loss takes the definition."""
-    *options, dtype = rest
-    return (grad * _slope(grad.dtype, signs, *options)).to(dtype)
+    *others, dtype = rest
+    return (grad * _unit_gradient(grad.dtype, *others)).to(dtype)
 
 
-# Schemas. ``strides`` is an argument so that both passes agree on the order of the signs, whatever
-# a compiler does to the input.
+# Schemas
 
-_OPTIONS = "float[] weights, int[] dim"
 _FORWARD = Op(
-    f"_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, {_OPTIONS})"
-    " -> (Tensor, Tensor)",
-    operands=2,
+    "_laplacian_loss_levels(Tensor input, Tensor target, float[] weights, int[] dim, *, "
+    "bool for_backward) -> (Tensor, Tensor, Tensor)",
+    operands=3,
     definition=None,
     prepare=_prepare_forward,
     plan=_plan_forward,
@@ -205,9 +212,9 @@ _FORWARD = Op(
     inductor=None,
 )
 _BACKWARD = Op(
-    "_laplacian_loss_backward(Tensor grad, Tensor signs, SymInt[] shape, SymInt[] strides, "
-    f"{_OPTIONS}, ScalarType dtype) -> Tensor",
-    operands=2,
+    "_laplacian_loss_gradient(Tensor grad, Tensor signs, Tensor slope, float weight, int[] dim, "
+    "ScalarType dtype) -> Tensor",
+    operands=4,
     definition=None,
     prepare=_prepare_backward,
     plan=_plan_backward,
@@ -219,8 +226,9 @@ _BACKWARD = Op(
 for _key in ("FuncTorchBatched", "Batched"):  # the second serves `is_grads_batched`
     _BACKWARD.implement(_key, _backward_of_mapped_grad)
 LAPLACIAN_LOSS = CompositeOp(
-    f"_laplacian_loss(Tensor input, Tensor target, {_OPTIONS}) -> Tensor",
+    f"laplacian_loss(Tensor input, Tensor target, int levels={_LEVELS}, *, float[]? weights=None, "
+    "int[] dim=[-2, -1]) -> Tensor",
     definition=_define,
     fused_op=_FORWARD,
-    fused=_fused,
+    fused=_loss_by,
 )

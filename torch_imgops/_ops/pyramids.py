@@ -1,80 +1,280 @@
-"""Whole pyramids, as chains of pyr_down and of one op that upsamples and adds or subtracts."""
+"""gaussian_pyramid, laplacian_pyramid and collapse_pyramid.
+
+Each public op chooses between its definition and a fused op, which makes all levels in one call.
+"""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._checks import dtypes
-from .._checks.images import check_next_level, from_front, image_axes, image_size, resized
-from .._eager.weights import added
-from .._runtime.backend import Backend, Fill
-from .filters import PYR_DOWN, PYR_UP_ADJOINT, Size, define_pyr_up
-from .linear import linear_op
+from .._checks import arguments, dtypes
+from .._checks.images import (
+    check_levels_halve,
+    from_front,
+    halved,
+    image_axes,
+    image_size,
+    new_levels,
+    resized,
+)
+from .._eager.conversions import convert
+from .._runtime.backend import Backend, Dim, Fill
+from .._runtime.derivative import Derivative, MaybeTensors, needs_definition, needs_graph
+from .._runtime.op import CompositeOp, Kernel, Op
+from .bands import PYR_UP_ADD
+from .filters import PYR_DOWN, PYR_DOWN_ADJOINT, PYR_UP_ADJOINT, Size
 
-# Definitions. The first three take arguments that have been checked.
+_LAST_AXES = (-2, -1)
+
+# Definitions
 
 
-def gaussian(input: Tensor, count: int, dim: Size) -> list[Tensor]:
-    levels = [input]
-    for _ in range(count - 1):
-        levels.append(PYR_DOWN(levels[-1], dim=dim))
-    return levels
+def _define_gaussian(input: Tensor, levels: int, dim: Size = _LAST_AXES) -> list[Tensor]:
+    check_image("gaussian_pyramid", input, levels, dim)
+    found = [input]
+    for _ in range(levels - 1):
+        found.append(PYR_DOWN(found[-1], dim=dim))
+    return found
 
 
-def laplacian(input: Tensor, count: int, dim: Size, dtype: torch.dtype) -> list[Tensor]:
+def define_laplacian(input: Tensor, levels: int, dim: Size = _LAST_AXES) -> list[Tensor]:
+    _, dtype = check_image("laplacian_pyramid", input, levels, dim)
     bands, fine = [], input
-    for _ in range(count - 1):
+    for _ in range(levels - 1):
         coarse = PYR_DOWN(fine, dim=dim)
         bands.append(PYR_UP_ADD(coarse, fine, dim, subtract=True))
         fine = coarse
     return [*bands, fine.to(dtype, copy=not bands)]
 
 
-def collapse(levels: Sequence[Tensor], dim: Size) -> Tensor:
-    image = levels[-1] if len(levels) > 1 else levels[0].clone()
-    for band in levels[-2::-1]:
-        image = PYR_UP_ADD(image, band, dim, subtract=False)
-    return image
+def _define_collapse(
+    pyramid: Sequence[Tensor], dim: Size = _LAST_AXES, out_dtype: torch.dtype | None = None
+) -> Tensor:
+    _, dtype = check_levels(pyramid, dim, out_dtype)
+    image = pyramid[-1].to(dtype, copy=len(pyramid) == 1)
+    for band in pyramid[-2::-1]:
+        image = PYR_UP_ADD(image, band.to(dtype), dim, subtract=False)
+    return image if out_dtype is None else convert(image, out_dtype)
 
 
-def _define_pyr_up_add(input: Tensor, base: Tensor, dim: Size, subtract: bool) -> Tensor:
-    dtype = _prepare(input, base, dim, subtract=subtract).dtype
-    up = define_pyr_up(input, image_size(base, dim), dim=dim)
-    return added(base, up, dtype, subtract=subtract)
+# Rules
 
 
-# Rules, plan and derivative
+def check_image(op: str, input: Tensor, levels: int, dim: Size) -> tuple[Dim, torch.dtype]:
+    """Return the image axes, and the dtype of the levels that ``op`` makes."""
+    dtype = dtypes.laplacian(input.dtype) if op == "laplacian_pyramid" else input.dtype
+    dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
+    arguments.levels(op, levels)
+    return image_axes(op, input, dim), dtype
 
 
-def _prepare(input: Tensor, base: Tensor, dim: Size, subtract: bool) -> Tensor:
-    """A difference gets the dtype of a Laplacian level. The result has the order of ``base``."""
-    op = "laplacian_pyramid" if subtract else "collapse_pyramid"
-    dtypes.check_tensor(op, "a level", base, dtypes.PYRAMID)
-    axes = image_axes(op, base, dim)
-    dtypes.check_tensor(op, "the next level", input, (base.dtype,))
-    check_next_level(op, "the next level", input, base, axes)
-    dtype = dtypes.laplacian(base.dtype) if subtract else base.dtype
-    return resized(base, axes, image_size(base, axes), dtype)
+def check_levels(
+    pyramid: Sequence[Tensor], dim: Size, out_dtype: torch.dtype | None
+) -> tuple[Dim, torch.dtype]:
+    """Return the image axes, and the dtype that the levels promote to."""
+    op = "collapse_pyramid"
+    for i, level in enumerate(arguments.list_of_levels(op, pyramid)):
+        dtypes.check_tensor(op, f"pyramid[{i}]", level, dtypes.PYRAMID)
+    if out_dtype is not None:
+        dtypes.check(op, "out_dtype", out_dtype, dtypes.NUMBERS)
+    axes = image_axes(op, pyramid[0], dim, "pyramid[0]")
+    check_levels_halve(op, pyramid, axes)
+    return axes, dtypes.of_sum([level.dtype for level in pyramid])
 
 
-def _plan(
-    backend: Backend, out: Tensor, input: Tensor, base: Tensor, dim: Size, subtract: bool
-) -> Fill:
-    return backend.plan_pyr_up_add(out, input, base, from_front(dim, out), subtract=subtract)
+def _prepare_gaussian(input: Tensor, levels: int, dim: Size) -> list[Tensor]:
+    axes, dtype = check_image("gaussian_pyramid", input, levels, dim)
+    return new_levels(input, axes, range(1, levels), dtype)
 
 
-def _adjoint_of_input(grad: Tensor, size: Size, *, dim: Size, subtract: bool) -> Any:
-    gathered = PYR_UP_ADJOINT(grad, size, dim)
-    return -gathered if subtract else gathered
+def _prepare_laplacian(input: Tensor, levels: int, dim: Size) -> list[Tensor]:
+    axes, dtype = check_image("laplacian_pyramid", input, levels, dim)
+    return new_levels(input, axes, range(levels), dtype)
 
 
-PYR_UP_ADD = linear_op(
-    "_pyr_up_add(Tensor input, Tensor base, int[] dim, bool subtract) -> Tensor",
-    node="PyrUpAdd",
-    definition=_define_pyr_up_add,
-    prepare=_prepare,
-    plan=_plan,
-    adjoints=[_adjoint_of_input, lambda grad, size, **_: grad],
+def _prepare_collapse(pyramid: list[Tensor], dim: Size, out_dtype: torch.dtype | None) -> Tensor:
+    axes, dtype = check_levels(pyramid, dim, out_dtype)
+    return resized(pyramid[0], axes, image_size(pyramid[0], axes), out_dtype or dtype)
+
+
+# Plans
+
+
+def _plan_gaussian(backend: Backend, *args: Any) -> Fill:
+    *levels, input, _, dim = args
+    return backend.plan_gaussian_pyramid(levels, input, from_front(dim, input))
+
+
+def _plan_laplacian(backend: Backend, *args: Any) -> Fill:
+    *levels, input, _, dim = args
+    return backend.plan_laplacian_pyramid(levels, input, from_front(dim, input))
+
+
+def _plan_collapse(backend: Backend, out: Tensor, pyramid: list[Tensor], dim: Size, _: Any) -> Fill:
+    if len(pyramid) == 1:
+        return lambda out, pyramid: out.copy_(convert(pyramid[0].detach(), out.dtype))  # type: ignore[return-value]
+    dtype = dtypes.of_sum([level.dtype for level in pyramid])
+    return backend.plan_collapse_pyramid(out, pyramid, from_front(dim, out), dtype)
+
+
+# Derivatives. A gradient of None stands for zeros.
+
+
+def _sum(a: Tensor | None, b: Tensor | None, sign: int = 1) -> Tensor | None:
+    if b is None:
+        return a
+    return b * sign if a is None else a.add(b, alpha=sign)
+
+
+def gradient_of_image(grads: MaybeTensors, size: Size, dim: Size, *, of_bands: bool) -> Any:
+    """The adjoint of a Gaussian pyramid, or with ``of_bands`` that of a Laplacian one."""
+    own, *upper = grads
+    if not upper:
+        return own
+    coarse = gradient_of_image(upper, halved(size), dim, of_bands=of_bands)
+    if of_bands and own is not None:
+        coarse = _sum(coarse, PYR_UP_ADJOINT(own, halved(size), dim), -1)
+    return own if coarse is None else _sum(own, PYR_DOWN_ADJOINT(coarse, size, dim))
+
+
+class _FusedPyramid(Derivative):
+    """An exported program that was decomposed holds a fused op, so that too may need to choose."""
+
+    definition: Kernel
+
+    @classmethod
+    def differentiate(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
+        if needs_definition(args):
+            return cls.definition(*args)
+        tensors = args[0] if isinstance(args[0], list) else args[:1]
+        return cls.record(compute, *args) if needs_graph(tensors) else compute(*args)
+
+
+class _Decomposition(_FusedPyramid):
+    @classmethod
+    def record(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
+        return list(super().record(compute, *args))
+
+    @classmethod
+    def forward(cls, ctx: Any, *inputs: Any) -> Any:
+        input, levels, dim, (compute, _) = inputs
+        results = compute(input, levels, dim)
+        ctx.set_materialize_grads(value=False)
+        ctx.size, ctx.dim = image_size(input, dim), dim
+        return tuple(results)
+
+
+class GaussianPyramid(_Decomposition):
+    definition = staticmethod(lambda *args: _define_gaussian(*args)[1:])
+
+    @staticmethod
+    def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
+        return [gradient_of_image([None, *grads], ctx.size, ctx.dim, of_bands=False)]
+
+
+class LaplacianPyramid(_Decomposition):
+    definition = staticmethod(define_laplacian)
+
+    @staticmethod
+    def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
+        return [gradient_of_image(grads, ctx.size, ctx.dim, of_bands=True)]
+
+
+class CollapsePyramid(_FusedPyramid):
+    definition = staticmethod(_define_collapse)
+
+    @classmethod
+    def record(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
+        pyramid, *rest = args
+        return super().record(compute, *pyramid, *rest)  # a node does not look into lists
+
+    @classmethod
+    def forward(cls, ctx: Any, *inputs: Any) -> Any:
+        *pyramid, dim, out_dtype, (compute, _) = inputs
+        result = compute(pyramid, dim, out_dtype)
+        ctx.sizes, ctx.dim = [image_size(level, dim) for level in pyramid], dim
+        ctx.dtype = dtypes.of_sum([level.dtype for level in pyramid])
+        return result
+
+    @staticmethod
+    def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
+        is_needed = ctx.needs_input_grad[: len(ctx.sizes)]
+        last = max(level for level, needed in enumerate(is_needed) if needed)
+        grads = [grad.to(ctx.dtype)]
+        for size in ctx.sizes[1 : last + 1]:
+            grads.append(PYR_UP_ADJOINT(grads[-1], size, ctx.dim))
+        return [x if needed else None for x, needed in zip(grads, is_needed, strict=False)]
+
+
+# Schemas
+
+
+def _fused_op(schema: str, prepare: Kernel, plan: Kernel, derivative: type[_FusedPyramid]) -> Op:
+    op = Op(
+        schema,
+        operands=1,
+        definition=derivative.definition,
+        prepare=prepare,
+        plan=plan,
+        derivative=derivative,
+        vmap=None,
+        sharding=None,
+        inductor=None,
+    )
+    op.implement("FuncTorchBatched", derivative.definition)
+    return op
+
+
+def _gaussian_by(fused: Kernel, input: Tensor, levels: int, dim: Size = _LAST_AXES) -> Any:
+    return _define_gaussian(input, 1, dim) if levels == 1 else [input, *fused(input, levels, dim)]
+
+
+def _laplacian_by(fused: Kernel, input: Tensor, levels: int, dim: Size = _LAST_AXES) -> Any:
+    return fused(input, levels, dim)
+
+
+def _collapse_by(
+    fused: Kernel, pyramid: list[Tensor], dim: Size = _LAST_AXES, out_dtype: Any = None
+) -> Any:
+    return fused(pyramid, dim, out_dtype)
+
+
+_DIM = "int[] dim=[-2, -1]"
+_decomposing = partial(str.format, "{}(Tensor input, int levels, {}) -> Tensor[]")
+GAUSSIAN_PYRAMID = CompositeOp(
+    _decomposing("gaussian_pyramid", f"*, {_DIM}"),
+    definition=_define_gaussian,
+    fused_op=_fused_op(
+        _decomposing("_gaussian_levels", "int[] dim"),
+        _prepare_gaussian,
+        _plan_gaussian,
+        GaussianPyramid,
+    ),
+    fused=_gaussian_by,
+    tags=[torch.Tag.maybe_aliasing_or_mutating],  # level 0 is the input itself
+)
+LAPLACIAN_PYRAMID = CompositeOp(
+    _decomposing("laplacian_pyramid", f"*, {_DIM}"),
+    definition=define_laplacian,
+    fused_op=_fused_op(
+        _decomposing("_laplacian_levels", "int[] dim"),
+        _prepare_laplacian,
+        _plan_laplacian,
+        LaplacianPyramid,
+    ),
+    fused=_laplacian_by,
+)
+COLLAPSE_PYRAMID = CompositeOp(
+    f"collapse_pyramid(Tensor[] pyramid, *, {_DIM}, ScalarType? out_dtype=None) -> Tensor",
+    definition=_define_collapse,
+    fused_op=_fused_op(
+        "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
+        _prepare_collapse,
+        _plan_collapse,
+        CollapsePyramid,
+    ),
+    fused=_collapse_by,
 )

@@ -1,7 +1,7 @@
 """What a back end is: a module of planners. There are ``_eager`` and ``triton_kernels``."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import torch
 from torch import Tensor
@@ -15,18 +15,6 @@ Pair = tuple[Tensor, Tensor]
 # Takes a call's results and then its operands, and writes the results. The plan cache keeps it for
 # later calls, so it must hold no tensor.
 Fill = Callable[..., None]
-
-
-class Band(NamedTuple):
-    """One level of the loss: its weight, and where its signs lie in the buffer of them all."""
-
-    weight: float
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    start: int
-
-    def view(self, signs: Tensor) -> Tensor:
-        return signs[self.start :].as_strided(self.shape, self.strides)
 
 
 class BackendChangedError(Exception):
@@ -60,17 +48,35 @@ class Backend(Protocol):
 
     def plan_pyr_down_adjoint(self, out: Tensor, grad: Tensor, dim: Dim) -> Fill: ...
 
-    def plan_pyr_up_add(
-        self, out: Tensor, input: Tensor, base: Tensor, dim: Dim, *, subtract: bool
+    def plan_pyr_up_subtract(self, out: Tensor, input: Tensor, base: Tensor, dim: Dim) -> Fill:
+        """``base - pyr_up(input)``, which the dtype of ``out`` holds."""
+
+    def plan_gaussian_pyramid(self, levels: Sequence[Tensor], input: Tensor, dim: Dim) -> Fill:
+        """``levels`` are those from 1 on. The fill takes them one by one, as does the next."""
+
+    def plan_laplacian_pyramid(self, levels: Sequence[Tensor], input: Tensor, dim: Dim) -> Fill: ...
+
+    def plan_collapse_pyramid(
+        self, out: Tensor, pyramid: Sequence[Tensor], dim: Dim, dtype: torch.dtype
     ) -> Fill:
-        """``base`` plus or minus ``pyr_up(input)``, saturated."""
+        """There are two levels or more. They are promoted to ``dtype``."""
 
     def plan_laplacian_loss(
-        self, loss: Tensor, signs: Tensor, a: Tensor, b: Tensor, bands: list[Band], dim: Dim
+        self,
+        loss: Tensor,
+        signs: Tensor,
+        slope: Tensor,
+        a: Tensor,
+        b: Tensor,
+        levels: int,
+        dim: Dim,
     ) -> Fill:
-        """The loss of ``a - b``, and the signs of its bands."""
+        """The loss of ``a - b``, the signs of band 0, and the gradient of Gaussian level 1.
+
+        The last two are empty if they are not wanted. The fill takes the weights after ``b``.
+        """
 
     def plan_laplacian_loss_gradient(
-        self, out: Tensor, grad: Tensor, signs: Tensor, bands: list[Band], dim: Dim
+        self, out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, dim: Dim
     ) -> Fill:
-        """The gradient of ``a - b``, computed in the dtype of ``grad``."""
+        """The gradient of ``a - b``. The fill takes the weight of band 0 after ``slope``."""

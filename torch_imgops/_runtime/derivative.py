@@ -86,6 +86,12 @@ def needs_more_than_backward(*tensors: Tensor) -> bool:
     return is_in_torch_func() or (not is_below_autograd() and any(map(has_tangent, tensors)))
 
 
+def needs_definition(args: Sequence[Any]) -> bool:
+    """Whether a call asks more than a fused op does. Its tensors may come as one list."""
+    tensors = [x for x in (args[0] if isinstance(args[0], list) else args) if isinstance(x, Tensor)]
+    return needs_more_than_backward(*tensors) or any(map(is_dtensor, tensors))
+
+
 def has_tangent(x: Tensor) -> bool:
     if type(x) is not Tensor and is_dtensor(x) and not is_in_forward_mode():
         return False  # asking makes an alias, which torch 2.9 cannot shard

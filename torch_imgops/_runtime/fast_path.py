@@ -5,9 +5,10 @@ importing it fails, as the checks at its end see to when a name has changed, cal
 route. What needs a GPU is checked on first use instead.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import reduce
+from itertools import starmap
 from operator import or_
 from typing import Any, TypeVar
 
@@ -19,6 +20,7 @@ from torch.overrides import has_torch_function
 from .torch_private import is_below_autograd
 
 Kernel = TypeVar("Kernel")
+Allocator = Callable[[list[Any]], list[Tensor]]
 Launcher = Callable[[int, tuple[Any, ...]], None]
 
 unpack_dual = torch._unpack_dual
@@ -37,9 +39,7 @@ _ALL_BUT_INERT = ~_bits("BackendSelect", "ADInplaceOrView", "AutocastCPU", "Auto
 _ALL_BUT_PLAIN = _ALL_BUT_INERT & ~reduce(or_, _PLAIN_KEYS)
 
 
-def choose_kernel(
-    args: tuple[Any, ...], with_graph: Kernel, without_graph: Kernel
-) -> Kernel | None:
+def choose_kernel(args: Sequence[Any], with_graph: Kernel, without_graph: Kernel) -> Kernel | None:
     """The kernel to call in place of the dispatcher, or None if the dispatcher has work to do.
 
     It has work for a mode, a subclass, a transform, a tracer, the profiler, forward mode, and any
@@ -68,14 +68,14 @@ def only_the_device_is_left(keys: torch.DispatchKeySet) -> bool:
     return keys.raw_repr() in _PLAIN_KEYS
 
 
-def allocator(like: Tensor, public: Callable[[], Tensor]) -> Callable[[], Tensor]:
+def allocator(device: torch.device, public: Allocator) -> Allocator:
     """Allocates GPU tensors as Inductor's generated code does."""
-    layout, index = (tuple(like.shape), like.stride(), like.dtype), like.device.index
+    index = device.index
     with suppress(Exception):
-        allocate = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
+        empty = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
         current_device = torch._C._cuda_getDevice
-        if like.is_cuda and current_device() == index and _allocates_as_asked(allocate):
-            return lambda: allocate(*layout) if current_device() == index else public()
+        if isinstance(current_device(), int) and _allocates_as_asked(empty):
+            return lambda x: list(starmap(empty, x)) if current_device() == index else public(x)
     return public
 
 

@@ -6,7 +6,7 @@ what it lacks.
 
 import importlib
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,14 +17,13 @@ from torch.compiler import is_dynamo_compiling
 from . import fast_path
 from .backend import Fill
 from .compile_cache import keyed_by_source
-from .derivative import Derivative, needs_more_than_backward
+from .derivative import Derivative, needs_definition
 from .plan_cache import Runner
 from .torch_private import (
     DTENSOR,
     Operator,
     call_below_autograd,
     decompose_when_compiled,
-    is_dtensor,
 )
 
 Kernel = Callable[..., Any]
@@ -50,9 +49,14 @@ def _is_exporting_to_onnx() -> bool:
 
 class _Registered:
     def __init__(
-        self, schema: str, definition: Kernel | None, with_graph: Kernel, without_graph: Kernel
+        self,
+        schema: str,
+        definition: Kernel | None,
+        with_graph: Kernel,
+        without_graph: Kernel,
+        tags: Sequence[torch.Tag] = (),
     ) -> None:
-        _library.define(schema, tags=(torch.Tag.pt2_compliant_tag,))
+        _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
         name, _, overload = schema.partition("(")[0].partition(".")
         self.overload: Operator = getattr(
             getattr(torch.ops.torch_imgops, name), overload or "default"
@@ -65,7 +69,9 @@ class _Registered:
         if is_dynamo_compiling():
             return self.overload(*args, **options)
         if fast_path and (
-            kernel := fast_path.choose_kernel(args, self._with_graph, self._without_graph)
+            kernel := fast_path.choose_kernel(
+                args[0] if type(args[0]) is list else args, self._with_graph, self._without_graph
+            )
         ):
             return kernel(*args, **options)
         # The Autograd kernel intercepts too, but inference mode skips that kernel.
@@ -144,16 +150,33 @@ class CompositeOp(_Registered):
         definition: the op in terms of others. It serves torch.func, forward mode, ONNX and DTensor.
         fused_op: an op that does the same work faster. It need support only reverse mode.
         fused: takes ``fused_op`` first, and gets the result from it.
+        tags: any that the schema needs.
     """
 
-    def __init__(self, schema: str, *, definition: Kernel, fused_op: Op, fused: Kernel) -> None:
-        def choose(*args: Any) -> Any:
-            tensors = [x for x in args if isinstance(x, Tensor)]
-            if needs_more_than_backward(*tensors) or is_dtensor(args[0]) or _is_exporting_to_onnx():
-                return definition(*args)
-            return fused(fused_op, *args)
+    def __init__(
+        self,
+        schema: str,
+        *,
+        definition: Kernel,
+        fused_op: Op,
+        fused: Kernel,
+        tags: Sequence[torch.Tag] = (),
+    ) -> None:
+        def choose(*args: Any, **options: Any) -> Any:
+            if needs_definition(args) or _is_exporting_to_onnx():
+                return definition(*args, **options)
+            return fused(fused_op, *args, **options)
 
-        kernels = fused_op._with_graph, fused_op._without_graph
-        super().__init__(schema, definition, *(partial(fused, kernel) for kernel in kernels))
+        with_graph, without_graph = (
+            partial(fused, kernel) for kernel in (fused_op._with_graph, fused_op._without_graph)
+        )
+        super().__init__(schema, definition, with_graph, without_graph, tags)
         self.implement("CompositeImplicitAutograd", choose)
         self.implement("FuncTorchBatched", definition)
+
+
+def define_retired(schema: str, kernel: Kernel) -> None:
+    """Register an op that only stored programs call. ``kernel`` computes it from today's ops."""
+    op = _Registered(schema, kernel, kernel, kernel)
+    for key in ("CompositeImplicitAutograd", "FuncTorchBatched"):
+        op.implement(key, kernel)

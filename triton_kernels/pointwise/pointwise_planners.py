@@ -1,22 +1,39 @@
 """Chooses the pointwise kernel and its tile for a layout."""
 
 import functools
-import itertools
 import math
-import operator
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import torch
 import triton
-import triton.language as tl
 from torch import Tensor
 
 from ..._ops.pointwise.table import Gradient, PointwiseOp
 from ..._runtime.backend import Fill, Operand, Pair
 from ..casts import triton_dtype
-from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Launch, Pointer, Word, float_bits
-from ..layout import Axis, ConstantDivisor, Layout, divisor, index_type, merge_axes
+from ..launch import (
+    THREADS_PER_WARP,
+    VECTOR_BYTES,
+    Index,
+    Kernel,
+    Launch,
+    Pointer,
+    Scalar,
+    float_bits,
+)
+from ..layout import (
+    ANY_DIVISOR,
+    Axis,
+    ConstantDivisor,
+    cdiv,
+    divisor,
+    index_type,
+    merge_axes,
+    needs_wide_indices,
+    span,
+    vector_length,
+)
 from . import formulas
 from .pointwise_kernels import PerOperand, pointwise_flat, pointwise_rows
 
@@ -52,8 +69,7 @@ def ragged_tile(vector: int, row_length: int) -> SegmentTile:
 def plan_pointwise(
     op: PointwiseOp, out: Tensor, a: Tensor, b: Operand, compute: torch.dtype
 ) -> Fill:
-    inputs = _describe(a), _describe(b)
-    launch = _launch(formulas.VALUES[op.name], (None,), (Layout.of(out),), inputs, compute)
+    launch = _launch(op.name, (None,), (out,), (a, b), compute)
     if isinstance(b, Tensor):
         return lambda out, a, b: launch(out, (out,), (a, b))
     return lambda out, a, b: launch(out, (out,), (a, _pack(b)))
@@ -63,17 +79,16 @@ def plan_pointwise_gradients(
     gradient: Gradient, outs: Pair, inputs: Sequence[Operand], compute: torch.dtype
 ) -> Fill:
     wrt = tuple(i for i, out in enumerate(outs) if out.numel())
-    layouts, formula = tuple(Layout.of(outs[i]) for i in wrt), formulas.GRADIENTS[gradient.name]
-    launch = _launch(formula, wrt, layouts, tuple(map(_describe, inputs)), compute)
     wanted = slice(wrt[0], wrt[-1] + 1)
+    launch = _launch(gradient.name, wrt, outs[wanted], inputs, compute)
     return lambda a_grad, b_grad, *inputs: launch(
         a_grad, (a_grad, b_grad)[wanted], tuple(map(_pack, inputs))
     )
 
 
-def _describe(operand: Operand) -> Layout | torch.dtype:
+def _number_dtype(operand: Operand) -> torch.dtype | None:
     if isinstance(operand, Tensor):
-        return Layout.of(operand)
+        return None
     if isinstance(operand, float):
         return torch.float64
     return torch.int64 if operand < 2**63 else torch.uint64
@@ -88,129 +103,178 @@ def _pack(operand: Operand) -> Tensor | int:
 
 
 class _Task(NamedTuple):
-    """What a launch must compute, and on which layouts."""
+    """What a kernel must compute, and from which dtypes."""
 
-    formula: triton.JITFunction
+    name: str
     wrt: tuple[int | None, ...]
-    inputs: tuple[Layout | torch.dtype, ...]  # a number is known by its dtype
+    dtypes: tuple[torch.dtype, ...]  # of the outputs, then of the inputs that are tensors
+    numbers: tuple[torch.dtype | None, ...]  # for each input; None if it is a tensor
     compute: torch.dtype
-    tensors: list[Layout]  # the outputs, then the inputs that are tensors
-    axes: list[Axis]
     vector: int
-    index: tl.dtype
+    wide: bool
 
-    def per_operand(self, per_tensor: Iterable[Any], for_number: Any = None) -> PerOperand:
-        values = iter(per_tensor)
-        outputs = tuple(next(values) for _ in self.wrt)
-        inputs = tuple(next(values) if type(x) is Layout else for_number for x in self.inputs)
-        return PerOperand(outputs, inputs)
+    def per_operand(self, per_tensor: Iterable[Any], for_number: Any = None) -> tuple[Any, Any]:
+        values = list(per_tensor)
+        for i, number in enumerate(self.numbers, len(self.wrt)):
+            if number:
+                values.insert(i, for_number)
+        return tuple(values[: len(self.wrt)]), tuple(values[len(self.wrt) :])
 
-    def arguments(self, in_vectors: Iterable[bool]) -> dict[str, Any]:
-        """The arguments that both kernels take. ``in_vectors`` tells which tensors are aligned."""
+    def kernel(
+        self, function: triton.JITFunction, warps: int, in_vectors: Iterable[bool], **rest: Any
+    ) -> Kernel:
+        """Add the arguments that both kernels take. ``in_vectors`` tells which are aligned."""
         pointers = (
-            Pointer(tensor.dtype, tensor.dtype.itemsize * (self.vector if whole else 1))
-            for tensor, whole in zip(self.tensors, in_vectors, strict=True)
+            Pointer(dtype, dtype.itemsize * (self.vector if whole else 1))
+            for dtype, whole in zip(self.dtypes, in_vectors, strict=True)
         )
-        data = self.per_operand(pointers, Word())
-        return {
-            "outputs": data.outputs,
-            "inputs": data.inputs,
-            "FORMULA": self.formula,
-            "WRT": self.wrt,
-            "NUMBERS": tuple(
-                None if isinstance(x, Layout) else triton_dtype(x) for x in self.inputs
-            ),
-            "COMPUTE": triton_dtype(self.compute),
-            "INDEX": self.index,
-        }
+        outputs, inputs = self.per_operand(pointers, Scalar(torch.int64))
+        index = index_type(wide=self.wide)
+        return Kernel(
+            function,
+            warps,
+            index,
+            outputs=outputs,
+            inputs=inputs,
+            count=Index(),
+            FORMULA=(formulas.VALUES if None in self.wrt else formulas.GRADIENTS)[self.name],
+            WRT=self.wrt,
+            NUMBERS=tuple(dtype and triton_dtype(dtype) for dtype in self.numbers),
+            COMPUTE=triton_dtype(self.compute),
+            INDEX=index,
+            **rest,
+        )
 
 
-# The plan cache tells integer operands apart by value. Most values can share a launch.
-@functools.lru_cache(1024)
 def _launch(
-    formula: triton.JITFunction,
+    name: str,
     wrt: tuple[int | None, ...],
-    outputs: tuple[Layout, ...],
-    inputs: tuple[Layout | torch.dtype, ...],
+    outputs: Sequence[Tensor],
+    inputs: Sequence[Operand],
     compute: torch.dtype,
 ) -> Launch:
-    tensors = [*outputs, *(x for x in inputs if isinstance(x, Layout))]
-    shape = outputs[0].shape
-    strides = zip(*(tensor.broadcast_strides(len(shape)) for tensor in tensors), strict=True)
-    axes = merge_axes(map(Axis, shape, strides)) or [Axis(1, (1,) * len(tensors))]
-    vector = VECTOR_BYTES // max(tensor.dtype.itemsize for tensor in tensors)
-    task = _Task(formula, wrt, inputs, compute, tensors, axes, vector, index_type(tensors))
+    tensors = [*outputs, *[x for x in inputs if isinstance(x, Tensor)]]
+    dtypes, numbers = tuple([x.dtype for x in tensors]), tuple(map(_number_dtype, inputs))
+    vector = VECTOR_BYTES // max([dtype.itemsize for dtype in dtypes])
+    task = _Task(name, wrt, dtypes, numbers, compute, vector, needs_wide_indices(*tensors))
 
+    shape = outputs[0].shape
+    strides = zip(*[_broadcast_strides(x, shape) for x in tensors], strict=True)
+    axes = merge_axes(zip(strides, shape, strict=True)) or [Axis(1, (1,) * len(tensors))]
     row, *outer = axes
     if not outer and set(row.strides) == {1}:
-        return _plan_flat(task)
+        return _plan_flat(task, tensors, axes)
     in_vectors = [
         row.strides[i] == 1
-        and tensor.vector_length(row.size, *(axis.strides[i] for axis in outer)) >= vector
-        for i, tensor in enumerate(tensors)
+        and vector_length(x, row.size, *[axis.strides[i] for axis in outer]) >= vector
+        for i, x in enumerate(tensors)
     ]
     if all(whole or step == 0 for whole, step in zip(in_vectors, row.strides, strict=True)):
-        return _plan_rows(task, in_vectors, vector_tile(vector))
+        return _plan_rows(task, tensors, axes, in_vectors, vector_tile(vector))
     if row.size >= _MIN_RAGGED_ROW:
-        return _plan_rows(task, in_vectors, ragged_tile(vector, row.size))
-    return _plan_flat(task)
+        return _plan_rows(task, tensors, axes, in_vectors, ragged_tile(vector, row.size))
+    return _plan_flat(task, tensors, axes)
 
 
-def _plan_flat(task: _Task) -> Launch:
-    sizes = [axis.size for axis in task.axes]
-    *dense, count = itertools.accumulate(sizes, operator.mul, initial=1)
-    strides = zip(*(axis.strides for axis in task.axes), strict=True)
+def _broadcast_strides(x: Tensor, shape: torch.Size) -> Sequence[int]:
+    if x.shape == shape:
+        return x.stride()
+    own = [0 if n == 1 else step for n, step in zip(x.shape, x.stride(), strict=True)]
+    return [0] * (len(shape) - len(own)) + own
+
+
+def _plan_flat(task: _Task, tensors: list[Tensor], axes: list[Axis]) -> Launch:
+    dense, count = [], 1
+    for axis in axes:
+        dense.append(count)
+        count *= axis.size
+    strides = list(zip(*[axis.strides for axis in axes], strict=True))
+    # There are few such channel counts, so each may have a kernel that divides by a constant.
+    few = axes[0].size if len(axes) > 1 and axes[0].size <= 4 else None
+    aligned = tuple([vector_length(x) >= task.vector for x in tensors])
+    is_dense = tuple([[*steps] == dense for steps in strides])
+    kernel, block, tail_block = _flat_kernel(task, aligned, is_dense, len(axes), few)
+    sizes: list[Any] = [divisor(axis.size, task.wide) for axis in axes]
+    if few:
+        sizes[0] = (few,)
+    given = [None if whole else steps for whole, steps in zip(is_dense, strides, strict=True)]
+    programs = count // block + cdiv(count % block, tail_block)
+    return Launch(kernel, programs, count, tuple(sizes), task.per_operand(given))
+
+
+@functools.cache
+def _flat_kernel(
+    task: _Task, aligned: tuple[bool, ...], is_dense: tuple[bool, ...], rank: int, few: int | None
+) -> tuple[Kernel, int, int]:
+    """With the lengths of its blocks."""
     tile = flat_tile(task.vector)
     tail_block = tile.warps * THREADS_PER_WARP
-    # There are few such channel counts, so each may have a kernel that divides by a constant.
-    is_few = len(sizes) > 1 and sizes[0] <= 4
-    inner = ConstantDivisor(sizes[0]) if is_few else divisor(sizes[0], task.index)
-    return Launch(
+    kernel = task.kernel(
         pointwise_flat,
-        count // tile.length + triton.cdiv(count % tile.length, tail_block),
         tile.warps,
-        task.index,
-        count=Index(count),
-        sizes=(inner, *(divisor(size, task.index) for size in sizes[1:])),
-        strides=task.per_operand(None if [*s] == dense else tuple(map(Index, s)) for s in strides),
+        aligned,
+        sizes=(ConstantDivisor(few) if few else ANY_DIVISOR, *[ANY_DIVISOR] * (rank - 1)),
+        strides=PerOperand(*task.per_operand(None if x else (Index(),) * rank for x in is_dense)),
         BLOCK=tile.length,
         TAIL_BLOCK=tail_block,
-        **task.arguments(tensor.vector_length() >= task.vector for tensor in task.tensors),
     )
+    return kernel, tile.length, tail_block
 
 
-def _plan_rows(task: _Task, in_vectors: list[bool], tile: SegmentTile) -> Launch:
-    row, *outer = task.axes
-    segments = triton.cdiv(row.size, tile.length)
+def _plan_rows(
+    task: _Task, tensors: list[Tensor], axes: list[Axis], in_vectors: list[bool], tile: SegmentTile
+) -> Launch:
+    row, *outer = axes
+    segments = cdiv(row.size, tile.length)
     # With one segment the advance is set to 0, since it could overflow the index type.
     advance = tile.length if segments > 1 else 0
-    along_row = Axis(segments, tuple(advance * step for step in row.strides))
+    along_row = Axis(segments, tuple([advance * step for step in row.strides]))
     # Where an input is transposed, its own fast axes go first, so a program uses what it fetches.
     first = [
         a for a in outer if any(0 < s < r for s, r in zip(a.strides, row.strides, strict=True))
     ]
-    axes = [*first, along_row, *(axis for axis in outer if axis not in first)]
-    count = math.prod(axis.size for axis in axes)
-    vectors = [task.vector if whole else 1 for whole in in_vectors]
-    last_bytes = (
-        Index(x.span - 1) if x.dtype in _BYTES and step == 1 and not whole else None
-        for x, step, whole in zip(task.tensors, row.strides, in_vectors, strict=True)
-    )
+    axes = [*first, along_row, *[axis for axis in outer if axis not in first]]
+    count = math.prod([axis.size for axis in axes])
+    last_bytes = [
+        span(x) - 1 if x.dtype in _BYTES and step == 1 and not whole else None
+        for x, step, whole in zip(tensors, row.strides, in_vectors, strict=True)
+    ]
+    steps = tuple([min(step, 2) for step in row.strides])
+    in_words = tuple([last is not None for last in last_bytes])
     return Launch(
+        _rows_kernel(task, tile, tuple(in_vectors), in_words, steps, len(axes), len(first)),
+        cdiv(count, tile.segments),
+        count,
+        tuple([divisor(axis.size, task.wide) for axis in axes]),
+        task.per_operand(zip(*[axis.strides for axis in axes], strict=True)),
+        row.size,
+        task.per_operand(row.strides),
+        task.per_operand(last_bytes),
+    )
+
+
+@functools.cache
+def _rows_kernel(
+    task: _Task,
+    tile: SegmentTile,
+    in_vectors: tuple[bool, ...],
+    in_words: tuple[bool, ...],
+    steps: tuple[int, ...],
+    rank: int,
+    row_axis: int,
+) -> Kernel:
+    """A step of 2 stands for any above 1."""
+    vectors = [task.vector if whole else 1 for whole in in_vectors]
+    return task.kernel(
         pointwise_rows,
-        triton.cdiv(count, tile.segments),
         tile.warps,
-        task.index,
-        count=Index(count),
-        sizes=tuple(divisor(axis.size, task.index) for axis in axes),
-        strides=task.per_operand(
-            tuple(Index(axis.strides[i], n) for axis in axes) for i, n in enumerate(vectors)
-        ),
-        row_length=Index(row.size, max(vectors)),
-        steps=task.per_operand({0: None, 1: 1}.get(step, Index(step)) for step in row.strides),
-        last_bytes=task.per_operand(last_bytes),
-        ROW_AXIS=len(first),
+        in_vectors,
+        sizes=(ANY_DIVISOR,) * rank,
+        strides=PerOperand(*task.per_operand((Index(n),) * rank for n in vectors)),
+        row_length=Index(max(vectors)),
+        steps=PerOperand(*task.per_operand((None, 1, Index())[step] for step in steps)),
+        last_bytes=PerOperand(*task.per_operand(Index() if x else None for x in in_words)),
+        ROW_AXIS=row_axis,
         SEGMENTS=tile.segments,
         LENGTH=tile.length,
-        **task.arguments(in_vectors),
     )

@@ -1,1 +1,1 @@
-"""The engine of the filters and the loss. Start with the drawing in ``geometry.py``."""
+"""The engine of the single filters. Start with the drawing in ``geometry.py``."""

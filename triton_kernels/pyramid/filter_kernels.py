@@ -6,12 +6,10 @@ Every load comes before the first store, or the compiler could not overlap them.
 import triton
 import triton.language as tl
 
-from ..casts import saturate
 from . import taps
 from .expanding import expand
 from .geometry import Grid, View
-from .lanes import load_rows, locate, row_index, row_mask, slots, store_rows
-from .registers import widen
+from .lanes import locate, row_index, row_mask, slots, store_rows
 from .shrinking import filter_row, load_row, shrink
 
 
@@ -37,30 +35,6 @@ def pyr_up(
             tl.store(
                 first + (i + 2) * out_view.row_stride, tiles[i].to(out.dtype.element_ty), is_last
             )
-
-
-@triton.jit(repr=lambda kernel: "pyr_up_subtract" if kernel.constants["SUBTRACT"] else "pyr_up_add")
-def pyr_up_add(
-    out: tl.tensor,
-    input: tl.tensor,
-    base: tl.tensor,
-    out_view: View,
-    input_view: View,
-    base_view: View,
-    grid: Grid,
-    STRIP: tl.constexpr,
-    SUBTRACT: tl.constexpr,
-) -> None:
-    lanes = locate(grid, STRIP)
-    bases = load_rows(base, base_view, lanes, STRIP)
-    sums = expand(input, input_view, out_view, lanes, taps.up, STRIP)
-    tiles: tl.tuple = ()
-    for i in tl.static_range(len(sums)):
-        # The upsampled value is rounded as if it had been stored, so that fusing changes no bit.
-        up = widen(taps.rounded(sums[i], 6, HALF_EVEN=False).to(input.dtype.element_ty))
-        exact = widen(bases[i]) - up if SUBTRACT else widen(bases[i]) + up
-        tiles = tiles + (saturate(exact, out.dtype.element_ty),)
-    store_rows(out, out_view, lanes, tiles, STRIP)
 
 
 @triton.jit

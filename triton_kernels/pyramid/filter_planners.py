@@ -4,15 +4,20 @@ Rows and columns are filtered alike, but for the extra line of size 2n+1. A kern
 gets that line wrong, so for a transposed image it is made again afterwards.
 """
 
+from collections.abc import Callable
+
 from torch import Tensor
 
 from ..._eager.weights import repeat_extra_lines
 from ..._runtime.backend import Dim, Fill
-from ..launch import Launch
-from ..layout import Layout
 from . import filter_kernels as kernels
-from .strips import Images
+from .strips import Facts, Strategy, is_transposed, plan_strips
 from .tiles import expanding, shrinking
+
+# By whether ties round to even.
+_UP = {even: expanding(kernels.pyr_up, HALF_EVEN=even) for even in (False, True)}
+_DOWN = {even: shrinking(kernels.pyr_down, HALF_EVEN=even) for even in (False, True)}
+_UP_ADJOINT, _DOWN_ADJOINT = shrinking(kernels.pyr_up_adjoint), expanding(kernels.pyr_down_adjoint)
 
 # The gradient of an extra line reaches the last two lines of the smaller image. Four are filtered
 # to get those, because the first two lines of any image have border weights.
@@ -20,9 +25,8 @@ _LINES_REACHED, _LINES_FILTERED = 2, 4
 
 
 def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:
-    images = _images(out, input, dim)
-    fill = _as_fill(expanding(kernels.pyr_up, images, HALF_EVEN=half_even))
-    if not (images.transposed and _axes_with_extra_line(out, input, dim)):
+    fill = _plan(_UP[half_even], out, input, dim)
+    if not (is_transposed(out, dim) and _axes_with_extra_line(out, input, dim)):
         return fill
 
     def fill_and_mend(out: Tensor, input: Tensor) -> None:
@@ -33,13 +37,12 @@ def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fil
 
 
 def plan_pyr_down(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:
-    return _as_fill(shrinking(kernels.pyr_down, _images(out, input, dim), HALF_EVEN=half_even))
+    return _plan(_DOWN[half_even], out, input, dim)
 
 
 def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
-    images = _images(out, grad, dim)
-    fill = _as_fill(shrinking(kernels.pyr_up_adjoint, images))
-    if not (images.transposed and (axes := _axes_with_extra_line(grad, out, dim))):
+    fill = _plan(_UP_ADJOINT, out, grad, dim)
+    if not (is_transposed(out, dim) and (axes := _axes_with_extra_line(grad, out, dim))):
         return fill
     edge_fills = {axis: plan_pyr_up_adjoint(*_far_edge(out, grad, axis, dim), dim) for axis in axes}
 
@@ -69,18 +72,9 @@ def _far_edge(out: Tensor, grad: Tensor, axis: int, dim: Dim) -> tuple[Tensor, T
 
 
 def plan_pyr_down_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:
-    return _as_fill(expanding(kernels.pyr_down_adjoint, _images(out, grad, dim)))
+    return _plan(_DOWN_ADJOINT, out, grad, dim)
 
 
-def plan_pyr_up_add(out: Tensor, input: Tensor, base: Tensor, dim: Dim, *, subtract: bool) -> Fill:
-    images = _images(out, input, dim, base=Layout.of(base))
-    launch = expanding(kernels.pyr_up_add, images, SUBTRACT=subtract)
-    return lambda out, input, base: launch(out, out, input, base)
-
-
-def _images(out: Tensor, input: Tensor, dim: Dim, **others: Layout) -> Images:
-    return Images.of(dim, out=Layout.of(out), input=Layout.of(input), **others)
-
-
-def _as_fill(launch: Launch) -> Fill:
+def _plan(choose: Callable[[Facts], Strategy], out: Tensor, input: Tensor, dim: Dim) -> Fill:
+    launch = plan_strips(choose, out, input, dim)
     return lambda out, input: launch(out, out, input)

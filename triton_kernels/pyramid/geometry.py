@@ -1,4 +1,4 @@
-"""How the threads of a pyramid kernel divide an image, and the records that tell them so.
+"""How the threads of a filter divide an image, and the records that tell them so.
 
 Here is pyr_up of RGB pixels, with runs of 2 pixels and strips of 2 rows:
 
@@ -60,7 +60,6 @@ class View(NamedTuple):
     row_stride: Any
     pixel_stride: Any
     channel_stride: Any  # None where a lane's elements lie side by side
-    start: Any  # the distance from the pointer, for levels that share a buffer
 
 
 class Grid(NamedTuple):

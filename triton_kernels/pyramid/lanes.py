@@ -1,4 +1,4 @@
-"""Device helpers that find a lane's place, and load or store its rows of an output-sized image."""
+"""Device helpers that find a lane's place, and store its rows."""
 
 import triton
 import triton.language as tl
@@ -24,7 +24,7 @@ def locate(grid: Grid, STRIP: tl.constexpr) -> Lanes:
 @triton.jit
 def origin(image: tl.tensor, view: View, lanes: Lanes) -> tl.tensor:
     """The address of row 0 and column 0, in each lane's own image and first channel."""
-    return image + view.start + offset(lanes.position, view.lane_strides)
+    return image + offset(lanes.position, view.lane_strides)
 
 
 @triton.jit
@@ -53,17 +53,6 @@ def row_index(lanes: Lanes, i: tl.constexpr, COUNT: tl.constexpr) -> tl.tensor:
 def row_mask(view: View, lanes: Lanes, i: tl.constexpr, COUNT: tl.constexpr) -> tl.tensor:
     """Which slots of that row lie within the image."""
     return lanes.inside & (i < view.height - lanes.strip[:, None] * COUNT)
-
-
-@triton.jit
-def load_rows(image: tl.tensor, view: View, lanes: Lanes, STRIP: tl.constexpr) -> tl.tuple:
-    """The tiles that line up with those of `expand`. Slots outside the image hold anything."""
-    first = slots(image, view, lanes, 2 * STRIP.rows, STRIP)
-    tiles: tl.tuple = ()
-    for i in tl.static_range(2 * STRIP.rows):
-        exists = row_mask(view, lanes, i, 2 * STRIP.rows)
-        tiles = tiles + (tl.load(first + i * view.row_stride, exists),)
-    return tiles
 
 
 @triton.jit

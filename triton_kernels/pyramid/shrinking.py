@@ -12,15 +12,8 @@ import triton.language as tl
 
 from .geometry import Lanes, View
 from .lanes import origin
-from .registers import differences, stack, unstack, widen
-
-
-@triton.jit
-def _border(index: tl.tensor, size: tl.tensor, MIRROR: tl.constexpr) -> tl.tuple:
-    """The index to read in place of ``index``, and whether there is a pixel to read."""
-    if MIRROR:
-        index = tl.maximum(size - 1 - tl.abs(size - 1 - tl.abs(index)), 0)
-    return index, tl.full(index.shape, 1, tl.int1) if MIRROR else (index >= 0) & (index < size)
+from .registers import stack, unstack, widen
+from .taps import border
 
 
 @triton.jit
@@ -103,7 +96,7 @@ def load_row(
         pieces = _load_aligned_run(start, exists, has_before, has_after, OUT, STRIP)
     else:
         for shift in tl.static_range(-2, 2 * STRIP.out_pixels + 1):
-            pixel, inside = _border(first + shift, view.width, MIRROR=MIRROR)
+            pixel, inside = border(first + shift, view.width, MIRROR=MIRROR)
             start, inside = source + pixel * view.pixel_stride, inside & exists
             if STRIP.runs:
                 for channel in tl.static_range(STRIP.channels):
@@ -184,22 +177,14 @@ def shrink(
     ROWS: tl.constexpr,
     STRIP: tl.constexpr,
     MIRROR: tl.constexpr,
-    target: tl.tensor | None = None,
-    target_view: View | None = None,
 ) -> tl.tuple:
-    """A tile for each of the strip's ROWS output rows, in the type that OUT accumulates in.
-
-    Given a ``target``, it filters ``image - target``.
-    """
+    """A tile for each of the strip's ROWS output rows, in the type that OUT accumulates in."""
     DOWN_FIRST: tl.constexpr = OUT.is_uint8() and STRIP.runs and view.channel_stride is None
     first_row = lanes.strip * ROWS
     rows: tl.tuple = ()
     for i in tl.static_range(-2, 2 * ROWS + 1):
-        row, exists = _border(2 * first_row + i, view.height, MIRROR=MIRROR)
+        row, exists = border(2 * first_row + i, view.height, MIRROR=MIRROR)
         pieces = load_row(image, view, lanes, row, exists, OUT, STRIP, MIRROR=MIRROR)
-        if target is not None:
-            others = load_row(target, target_view, lanes, row, exists, OUT, STRIP, MIRROR=MIRROR)
-            pieces = differences(pieces, others)
         if not DOWN_FIRST:
             pieces = (filter_row(pieces, view, out_view, lanes, TAPS, STRIP, MIRROR=MIRROR),)
         rows = rows + (pieces,)

@@ -1,16 +1,31 @@
-"""Describes a pyramid kernel's images to the planners, and turns a tile into a launch."""
+"""The two parts of a filter's plan: a kernel from a few facts, and a launch from the sizes."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import torch
 import triton
+from torch import Tensor
 
-from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Launch, Pointer
-from ..layout import Axis, ConstantDivisor, Layout, divisor, index_type, merge_axes
+from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Launch, Pointer
+from ..layout import (
+    ANY_DIVISOR,
+    Axis,
+    ConstantDivisor,
+    cdiv,
+    divisor,
+    index_type,
+    merge_axes,
+    needs_wide_indices,
+    vector_length,
+)
 from .geometry import Grid, Strip, View
 
 # A run holds all the channels of its pixels in registers, which run out beyond this.
 _MAX_RUN_CHANNELS = 4
+LONG_ROW = 40  # the tiles tell no longer rows apart
+_ONE_CHANNEL = Axis(1, (1, 1))
 
 
 class StripTile(NamedTuple):
@@ -21,164 +36,142 @@ class StripTile(NamedTuple):
     warps: int
 
 
-class Image(NamedTuple):
-    layout: Layout
-    height: int
-    width: int
-    row_stride: int
-    pixel_stride: int
-    channel_stride: int
-    batch_strides: tuple[int, ...]
+class Strategy(NamedTuple):
+    """A kernel, and how its lanes divide an image."""
 
-    def vector_length(self, step: int) -> int:
-        """The most elements one access can take, at any multiple of ``step`` along any row."""
-        return self.layout.vector_length(step, self.row_stride, *self.batch_strides)
+    kernel: Kernel
+    tile: StripTile
+    out_pixels: int
+    channels: int  # that a lane takes
+    runs: bool
 
 
-class Images(NamedTuple):
-    """A kernel's images, by parameter name: the dense ``out``, the ``input``, and any others."""
+class Facts(NamedTuple):
+    """All that the choice of a kernel depends on. Lengths count elements."""
 
-    named: dict[str, Image]
-    channels: int  # the batch elements that are interleaved within a pixel of the output
-    batch: tuple[int, ...]
-    transposed: bool
+    dtype: torch.dtype
+    run_channels: int | None  # the channels in a pixel, if they suit pixel runs
+    channel_vector: int  # the most channels that one access can take in both images
+    store_length: int  # the most of an output row that one store can take
+    load_length: (
+        int  # a power of two that divides the input's width and aligns its dense rows, or 0
+    )
+    width: int  # of the input, up to LONG_ROW
+    extra_row: bool
+    extra_column: bool
+    batch_axes: int
+    wide: bool
 
-    @classmethod
-    def of(cls, dim: tuple[int, int], **layouts: Layout) -> "Images":
-        out, every = layouts["out"], layouts.values()
-        batch = merge_axes(
-            Axis(size, tuple(x.strides[axis] for x in every))
-            for axis, size in enumerate(out.shape)
-            if axis not in dim
-        )
-        interleaved = batch and batch[0].strides[0] == 1
-        channels = batch.pop(0) if interleaved else Axis(1, (1,) * len(every))
-        # Lanes must run along memory, so a transposed image swaps its rows and columns.
-        transposed = out.strides[dim[0]] < out.strides[dim[1]]
-        if transposed:
-            dim = dim[::-1]
-        named = {
-            name: Image(
-                x,
-                *(x.shape[dim[0]], x.shape[dim[1]]),
-                *(x.strides[dim[0]], x.strides[dim[1]], channels.strides[i]),
-                tuple(axis.strides[i] for axis in batch),
-            )
-            for i, (name, x) in enumerate(layouts.items())
-        }
-        return cls(named, channels.size, tuple(axis.size for axis in batch), transposed)
-
-    @property
-    def out(self) -> Image:
-        return self.named["out"]
-
-    @property
-    def itemsize(self) -> int:
-        """The bytes in an element of the widest dtype."""
-        return max(image.layout.dtype.itemsize for image in self.named.values())
-
-    @property
-    def suits_pixel_runs(self) -> bool:
-        return self.out.pixel_stride == self.channels <= _MAX_RUN_CHANNELS
-
-    def has_vectors_of(self, length: int, name: str, step: int) -> bool:
-        """Whether that image's rows are dense, and in aligned vectors at multiples of ``step``."""
-        image = self.named[name]
-        dense = (image.pixel_stride, image.channel_stride) == (self.channels, 1)
-        return dense and image.vector_length(step) >= length
-
-    @property
-    def store_length(self) -> int:
-        """The most elements of an output row that one store should take."""
-        row_length = self.out.width * self.channels
-        return self.out.layout.vector_length(row_length, VECTOR_BYTES // self.itemsize)
-
-    @property
-    def channel_vector(self) -> int:
-        """The most channels that one access can take in every image."""
-        images = self.named.values()
-        if any(image.channel_stride != 1 for image in images):
-            return 1
-        return math.gcd(self.channels, *(x.vector_length(x.pixel_stride) for x in images))
-
-    def launch_pixel_runs(
+    def pixel_runs(
         self,
-        kernel: triton.JITFunction,
+        function: triton.JITFunction,
         tile: StripTile,
         out_pixels: int,
-        load_lengths: dict[str, int],
+        load_length: int | None,
         **rest: Any,
-    ) -> Launch:
-        """An input with no entry in ``load_lengths`` is read one element at a time."""
-        stored = math.gcd(self.store_length, out_pixels * self.channels)
-        lengths = {"out": stored, **load_lengths}
-        for name, image in self.named.items():
-            if name in lengths:
-                rest |= self._arguments(name, lengths[name], 0, self.channels, None)
-            else:
-                steps = Index(image.pixel_stride), Index(image.channel_stride)
-                rest |= self._arguments(name, 1, 0, *steps)
-        row_length = Index(self.out.width * self.channels, stored)
-        return self._launch(kernel, tile, out_pixels, self.channels, row_length, rest)
+    ) -> Strategy:
+        """Without a ``load_length``, the input is read one element at a time."""
+        channels = self.run_channels
+        assert channels
+        stored = math.gcd(self.store_length, out_pixels * channels)
+        rest |= self._image("out", stored, 0, channels, None)
+        if load_length:
+            rest |= self._image("input", load_length, 0, channels, None)
+        else:
+            rest |= self._image("input", 1, 0, Index(), Index())
+        return self._strategy(function, tile, out_pixels, channels, Index(stored), rest)
 
-    def launch_channel_vectors(
-        self, kernel: triton.JITFunction, tile: StripTile, **rest: Any
-    ) -> Launch:
+    def channel_vectors(
+        self, function: triton.JITFunction, tile: StripTile, **rest: Any
+    ) -> Strategy:
         vector = self.channel_vector
-        for name, image in self.named.items():
-            # With one vector the advance is set to 0, since it could overflow the index type.
-            advance = Index(vector * image.channel_stride * (self.channels > vector), vector)
-            rest |= self._arguments(name, vector, advance, Index(image.pixel_stride, vector), None)
-        return self._launch(kernel, tile, 1, vector, None, rest)
+        for name in ("out", "input"):
+            rest |= self._image(name, vector, Index(vector), Index(vector), None)
+        return self._strategy(function, tile, 1, vector, None, rest)
 
-    def _arguments(
+    def _image(
         self, name: str, vector: int, advance: Any, pixel_stride: Any, channel_stride: Any
     ) -> dict[str, Any]:
         """An image's pointer and view. ``vector`` divides its address and its strides.
 
         ``advance`` is the distance from one channel vector to the next.
         """
-        image = self.named[name]
-        height = image.height
-        if name in ("out", "input"):
-            height = min(height, 2 * self._smaller_height)
-        start = 0 if image.layout.start is None else Index(image.layout.start, vector)
-        lane_strides = (advance, 0, 0, *(Index(step, vector) for step in image.batch_strides))
-        strides = lane_strides, Index(image.row_stride, vector), pixel_stride, channel_stride
-        pointer = Pointer(image.layout.dtype, vector * image.layout.dtype.itemsize)
-        view = View(Index(height), Index(image.width), *strides, start)
-        return {name: pointer, f"{name}_view": view}
+        lane_strides = (advance, 0, 0, *[Index(vector)] * self.batch_axes)
+        view = View(Index(), Index(), lane_strides, Index(vector), pixel_stride, channel_stride)
+        return {name: Pointer(self.dtype, vector * self.dtype.itemsize), f"{name}_view": view}
 
-    @property
-    def _smaller_height(self) -> int:
-        return min(self.out.height, self.named["input"].height)
-
-    def _launch(
+    def _strategy(
         self,
-        kernel: triton.JITFunction,
+        function: triton.JITFunction,
         tile: StripTile,
         out_pixels: int,
         channels: int,
         row_length: Index | None,
         arguments: dict[str, Any],
-    ) -> Launch:
-        lanes = tile.warps * THREADS_PER_WARP
-        index = index_type([image.layout for image in self.named.values()])
+    ) -> Strategy:
+        runs, index = row_length is not None, index_type(wide=self.wide)
         strip = Strip.of(
-            runs=row_length is not None,
+            runs=runs,
             out_pixels=out_pixels,
             channels=channels,
             slots=triton.next_power_of_2(out_pixels * channels),
             rows=tile.rows,
-            extra_row=max(self.out.height, self.named["input"].height) > 2 * self._smaller_height,
-            lanes=lanes,
+            extra_row=self.extra_row,
+            lanes=tile.warps * THREADS_PER_WARP,
             index=index,
         )
-        vectors = self.channels // channels
-        strips = triton.cdiv(self._smaller_height, tile.rows)
-        sizes = [triton.cdiv(self.out.width, out_pixels), strips, *self.batch]
-        count = vectors * math.prod(sizes)
-        first = ConstantDivisor(1) if strip.runs else divisor(vectors, index)
-        axes = (first, *(divisor(n, index) for n in sizes))
-        arguments |= {"grid": Grid(Index(count), axes, row_length), "STRIP": strip}
-        return Launch(kernel, triton.cdiv(count, lanes), tile.warps, index, **arguments)
+        axes = (ConstantDivisor(1) if runs else ANY_DIVISOR, *[ANY_DIVISOR] * (2 + self.batch_axes))
+        grid = Grid(Index(), axes, row_length)
+        kernel = Kernel(function, tile.warps, index, grid=grid, STRIP=strip, **arguments)
+        return Strategy(kernel, tile, out_pixels, channels, runs)
+
+
+def is_transposed(out: Tensor, dim: tuple[int, int]) -> bool:
+    return out.stride(dim[0]) < out.stride(dim[1])
+
+
+def plan_strips(
+    choose: Callable[[Facts], Strategy], out: Tensor, input: Tensor, dim: tuple[int, int]
+) -> Launch:
+    """``out`` is dense. The channels are the batch elements that lie within one of its pixels."""
+    # Lanes must run along memory, so a transposed image swaps its rows and columns.
+    rows, columns = dim[::-1] if is_transposed(out, dim) else dim
+    out_shape, out_strides, shape, strides = out.shape, out.stride(), input.shape, input.stride()
+    out_height, out_width, out_pixel = out_shape[rows], out_shape[columns], out_strides[columns]
+    height, width, pixel = shape[rows], shape[columns], strides[columns]
+    batch = merge_axes(
+        [((out_strides[i], strides[i]), n) for i, n in enumerate(shape) if i not in dim]
+    )
+    channels, (_, channel) = batch.pop(0) if batch and batch[0].strides[0] == 1 else _ONE_CHANNEL
+    out_batch, input_batch = [x.strides[0] for x in batch], [x.strides[1] for x in batch]
+
+    out_length = vector_length(out)
+    length = vector_length(input, strides[rows], *input_batch)
+    vector = math.gcd(channels, length, pixel, out_length, out_pixel, out_strides[rows], *out_batch)
+    smaller_height, wide = min(out_height, height), needs_wide_indices(out, input)
+    facts = Facts(
+        out.dtype,
+        channels if out_pixel == channels <= _MAX_RUN_CHANNELS else None,
+        vector if channel == 1 else 1,
+        math.gcd(out_length, out_width * channels, VECTOR_BYTES),
+        math.gcd(length, width) if pixel == channels and channel == 1 else 0,
+        min(width, LONG_ROW),
+        max(out_height, height) > 2 * smaller_height,
+        out_width > 2 * width,
+        len(batch),
+        wide,
+    )
+    kernel, tile, out_pixels, lane_channels, runs = choose(facts)
+
+    # With one vector the advance is set to 0, since it could overflow the index type.
+    advance = lane_channels if channels > lane_channels else 0
+    tallest = 2 * smaller_height
+    out_lanes, lanes = (advance, 0, 0, *out_batch), (advance * channel, 0, 0, *input_batch)
+    out_view = min(out_height, tallest), out_width, out_lanes, out_strides[rows], out_pixel, 1
+    view = min(height, tallest), width, lanes, strides[rows], pixel, channel
+    sizes = [cdiv(out_width, out_pixels), cdiv(smaller_height, tile.rows), *[x.size for x in batch]]
+    vectors = channels // lane_channels
+    count = vectors * math.prod(sizes)
+    axes = ((1,) if runs else divisor(vectors, wide), *[divisor(n, wide) for n in sizes])
+    programs = cdiv(count, tile.warps * THREADS_PER_WARP)
+    return Launch(kernel, programs, out_view, view, (count, axes, out_width * channels))

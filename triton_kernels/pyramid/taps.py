@@ -10,6 +10,14 @@ import triton.language as tl
 
 
 @triton.jit
+def border(index: tl.tensor, size: tl.tensor, MIRROR: tl.constexpr) -> tl.tuple:
+    """The index to read in place of ``index``, and whether there is a pixel to read."""
+    if MIRROR:
+        index = tl.maximum(size - 1 - tl.abs(size - 1 - tl.abs(index)), 0)
+    return index, tl.full(index.shape, 1, tl.int1) if MIRROR else (index >= 0) & (index < size)
+
+
+@triton.jit
 def _plus(total: tl.tensor, x: tl.tensor, weight: tl.tensor) -> tl.tensor:
     """A multiply-add. The weight is a power of two, so fusing it changes only subnormals."""
     return tl.fma(x, tl.full(x.shape, 1, x.dtype) * weight, total)

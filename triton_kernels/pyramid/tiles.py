@@ -1,19 +1,19 @@
-"""Chooses the strategy and the tile of a pyramid kernel. The tiles come from sweeps on an H100.
+"""Chooses the strategy and the tile of a filter. The tiles come from sweeps on an H100.
 
 Images of up to four channels take pixel runs. If their channels are interleaved and their rows are
-unaligned, they do so only when a single image is expanded. The other kernels would spill
-registers there, and take long to compile.
+unaligned, they do so only when expanding. Shrinking would spill registers there, and take long to
+compile.
 """
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import triton
 
-from ..launch import VECTOR_BYTES, Launch
-from .strips import Images, StripTile
-
-_SHORT_ROW_PIXELS = 40
+from ..launch import VECTOR_BYTES
+from .strips import LONG_ROW, Facts, Strategy, StripTile
 
 
 def _full_run(itemsize: int) -> int:
@@ -40,7 +40,7 @@ def _unaligned_run_tile(itemsize: int, channels: int, store_length: int, width: 
     if itemsize >= 4:
         return StripTile(_full_run(itemsize), 2, 4)
     if channels == 1:
-        if width >= _SHORT_ROW_PIXELS and (itemsize == 2 or store_length < 4):
+        if width >= LONG_ROW and (itemsize == 2 or store_length < 4):
             return StripTile(4, 7, 4)
         # A lane that writes four bytes needs no shuffle, and short rows leave few such lanes idle.
         return StripTile(2 // itemsize, 2 if itemsize == 1 and width < 16 else 7, 4)
@@ -77,47 +77,35 @@ def shrinking_vector_tile(vector: int) -> StripTile:
     return StripTile(1, 8 if vector == 1 else 4, 4)
 
 
-def expanding(kernel: triton.JITFunction, images: Images, **rest: Any) -> Launch:
-    """``input`` is the smaller image. Any others are of the output's size, but for ``finer``."""
-    input, channels, stored = images.named["input"], images.channels, images.store_length
-    beside = {name: x for name, x in images.named.items() if name not in ("out", "input")}
-    aligned = stored * images.itemsize == VECTOR_BYTES
-    runs = images.suits_pixel_runs and (aligned or channels == 1 or not beside)
-    if runs:
-        tile = expanding_run_tile(images.itemsize, channels, stored, input.width)
-    else:
-        tile = expanding_vector_tile(images.itemsize, images.channel_vector)
-    if beside:  # the other images' rows take registers too, so the strip is shorter
-        tile = tile._replace(rows=1 if "finer" in beside and channels > 1 else 2)
-    if not runs:
-        return images.launch_channel_vectors(kernel, tile, **rest)
+def expanding(function: triton.JITFunction, **rest: Any) -> Callable[[Facts], Strategy]:
+    @functools.cache
+    def choose(facts: Facts) -> Strategy:
+        itemsize = facts.dtype.itemsize
+        if not facts.run_channels:
+            tile = expanding_vector_tile(itemsize, facts.channel_vector)
+            return facts.channel_vectors(function, tile, **rest)
+        tile = expanding_run_tile(itemsize, facts.run_channels, facts.store_length, facts.width)
+        in_vectors = facts.load_length >= tile.pixels and not facts.extra_column
+        length = tile.pixels if in_vectors else None
+        return facts.pixel_runs(function, tile, 2 * tile.pixels, length, **rest)
 
-    # For each image, the elements in a vector load, and a row length that this must divide.
-    loads = dict.fromkeys(beside, (stored, stored))
-    if images.out.width <= 2 * input.width:
-        loads["input"] = tile.pixels, input.width
-    if "finer" in beside:
-        loads["finer"] = 4 * tile.pixels, beside["finer"].width
-    lengths = {name: n for name, (n, step) in loads.items() if images.has_vectors_of(n, name, step)}
-    return images.launch_pixel_runs(kernel, tile, 2 * tile.pixels, lengths, **rest)
+    return choose
 
 
-def shrinking(kernel: triton.JITFunction, images: Images, **rest: Any) -> Launch:
-    pixels = _longest_aligned_run(images)
-    if not images.suits_pixel_runs or (images.channels > 1 and not pixels):
-        tile = shrinking_vector_tile(images.channel_vector)
-        return images.launch_channel_vectors(kernel, tile, **rest)
-    tile = shrinking_run_tile(images.out.layout.dtype, images.channels, pixels)
-    lengths = {name: 2 * tile.pixels for name in images.named if pixels and name != "out"}
-    return images.launch_pixel_runs(kernel, tile, tile.pixels, lengths, **rest)
+def shrinking(function: triton.JITFunction, **rest: Any) -> Callable[[Facts], Strategy]:
+    @functools.cache
+    def choose(facts: Facts) -> Strategy:
+        # Even loads of 4 or 8 bytes are quicker than single elements.
+        pixels = facts.load_length // 2
+        if pixels < _full_run(facts.dtype.itemsize) // 4:
+            pixels = 0
+        if not facts.run_channels or (facts.run_channels > 1 and not pixels):
+            return facts.channel_vectors(
+                function, shrinking_vector_tile(facts.channel_vector), **rest
+            )
+        tile = shrinking_run_tile(facts.dtype, facts.run_channels, pixels or None)
+        return facts.pixel_runs(
+            function, tile, tile.pixels, 2 * tile.pixels if pixels else None, **rest
+        )
 
-
-def _longest_aligned_run(images: Images) -> int | None:
-    """Counted in output pixels. Even loads of 4 or 8 bytes are quicker than single elements."""
-    (_, out), *inputs = images.named.items()
-    longest = 2 * _full_run(out.layout.dtype.itemsize)
-    full = min(longest, *(_full_run(image.layout.dtype.itemsize) for _, image in inputs))
-    for pixels in (full, full // 2, full // 4):
-        if pixels and all(images.has_vectors_of(2 * pixels, name, x.width) for name, x in inputs):
-            return pixels
-    return None
+    return choose

@@ -1,0 +1,161 @@
+"""The kernels of the pyramids and the loss. Each says only what it does with a finished piece."""
+
+import triton
+import triton.language as tl
+
+from ..casts import convert, saturate
+from .geometry import Sizes
+from .passes import walk_levels
+
+
+@triton.jit
+def gaussian_levels(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    WALK: tl.constexpr,
+) -> None:
+    walk_levels(fines, coarses, fines, sizes, batch, views, None, WALK)
+
+
+@triton.jit
+def _band(
+    fine: tl.tensor,
+    up: tl.tensor,
+    weight: tl.tensor,
+    options: tl.tuple,
+    LEVEL: tl.constexpr,
+    OUT: tl.constexpr,
+) -> tl.tuple:
+    return (fine - up).to(OUT), 0  # the bands' dtype holds any difference
+
+
+@triton.jit
+def laplacian_levels(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    outs: tl.tuple,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    WALK: tl.constexpr,
+) -> None:
+    walk_levels(fines, coarses, outs, sizes, batch, views, _band, WALK)
+
+
+@triton.jit
+def subtract_level(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    outs: tl.tuple,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    WALK: tl.constexpr,
+) -> None:
+    walk_levels(fines, coarses, outs, sizes, batch, views, _band, WALK)
+
+
+@triton.jit
+def _sum(
+    band: tl.tensor,
+    up: tl.tensor,
+    weight: tl.tensor,
+    options: tl.tuple,
+    LEVEL: tl.constexpr,
+    OUT: tl.constexpr,
+) -> tl.tuple:
+    image = saturate(band + up, LEVEL)
+    return image if OUT == LEVEL else convert(image, OUT), 0
+
+
+@triton.jit
+def collapse_levels(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    outs: tl.tuple,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    WALK: tl.constexpr,
+) -> None:
+    walk_levels(fines, coarses, outs, sizes, batch, views, _sum, WALK)
+
+
+@triton.jit
+def _sign_and_size(
+    fine: tl.tensor,
+    up: tl.tensor,
+    weight: tl.tensor,
+    options: tl.tuple,
+    LEVEL: tl.constexpr,
+    OUT: tl.constexpr,
+) -> tl.tuple:
+    band = fine - up
+    return tl.where(band > 0, 1, tl.where(band < 0, -1, 0)).to(OUT), tl.abs(band)
+
+
+@triton.jit
+def laplacian_loss_levels(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    outs: tl.tuple,
+    weights: tl.tuple,
+    sums: tl.tensor,
+    target: tl.tensor,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    WALK: tl.constexpr,
+) -> None:
+    """Store the signs of the bands, and each program's share of the loss."""
+    terms = walk_levels(
+        fines, coarses, outs, sizes, batch, views, _sign_and_size, WALK, target, weights
+    )
+    tl.store(sums + tl.program_id(0), tl.sum(tl.sum(terms, 1), 0))
+
+
+@triton.jit
+def _gradient(
+    signs: tl.tensor,
+    spread: tl.tensor,
+    weight: tl.tensor,
+    options: tl.tuple,
+    LEVEL: tl.constexpr,
+    OUT: tl.constexpr,
+) -> tl.tuple:
+    gradient = tl.fma(signs, weight, spread)  # the product is exact
+    if options is not None:
+        gradient *= options[0]
+    return gradient.to(OUT), 0
+
+
+@triton.jit
+def laplacian_loss_gradient(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    outs: tl.tuple,
+    weights: tl.tuple,
+    scale: tl.tensor,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    WALK: tl.constexpr,
+) -> None:
+    """The gradient of a Gaussian level, from its band's signs and the next level's gradient."""
+    options = None if scale is None else (tl.load(scale),)
+    walk_levels(fines, coarses, outs, sizes, batch, views, _gradient, WALK, None, weights, options)
+
+
+@triton.jit
+def laplacian_loss_total(
+    out: tl.tensor, sums: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr
+) -> None:
+    """One program adds the sums in a fixed order, which atomics would not keep."""
+    total = tl.zeros((BLOCK,), tl.float64)
+    for start in range(0, count, BLOCK):
+        index = start + tl.arange(0, BLOCK)
+        total += tl.load(sums + index, index < count, 0.0).to(tl.float64)
+    tl.store(out, tl.sum(total, 0).to(out.dtype.element_ty))

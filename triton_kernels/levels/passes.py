@@ -1,0 +1,120 @@
+"""Takes a program through the levels of its launch, and places its lanes in each."""
+
+import triton
+import triton.language as tl
+
+from ..pyramid.registers import widen
+from .geometry import Place, Plane, Sizes
+from .rows import dense_plane, strided_plane
+from .walk import walk
+
+
+@triton.jit
+def _pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
+    item = items[0]
+    for i in tl.static_range(1, len(items)):
+        item = tl.where(index == i, items[i], item)
+    return item
+
+
+@triton.jit
+def _place(
+    lane: tl.tensor,
+    stop: tl.tensor,
+    runs: tl.tensor,
+    strips: tl.tensor,
+    rows: tl.tensor,
+    sizes: Sizes,
+    WALK: tl.constexpr,
+) -> Place:
+    # Spare lanes repeat the last one's place, so their loads need no mask.
+    rest = tl.minimum(lane, stop - 1)
+    if WALK.aligned:
+        plane = rest // runs // strips * WALK.channels
+    else:
+        channel, rest = rest % sizes.interleave, rest // sizes.interleave
+        plane = rest // runs // strips * sizes.interleave + channel
+    return Place(plane, rest % runs * WALK.pixels, rest // runs % strips * rows, rows, lane < stop)
+
+
+@triton.jit
+def _either(condition: tl.tensor, a: Plane, b: Plane) -> Plane:
+    return Plane(
+        tl.where(condition, a.origin, b.origin),
+        b.height,
+        b.width,
+        tl.where(condition, a.row_stride, b.row_stride),
+        tl.where(condition, a.pixel_stride, b.pixel_stride),
+    )
+
+
+@triton.jit
+def walk_levels(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    outs: tl.tuple,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    FINISH: tl.constexpr,
+    WALK: tl.constexpr,
+    target: tl.tensor = None,
+    weights: tl.tuple = None,
+    options: tl.tuple = None,
+) -> tl.tensor:
+    """`walk` each level, and return each lane's weighted sum of terms.
+
+    The first three arguments and ``weights`` have an entry for each level, finest first. ``views``
+    has that of the finest level, and that of ``target``.
+    """
+    LEVEL: tl.constexpr = coarses[0].dtype.element_ty
+    SHARED: tl.constexpr = len(fines) > 1
+    total = widen(tl.zeros((WALK.lanes, 1), LEVEL))
+    if weights is not None:
+        weights = [tl.full((), x, tl.float64).to(LEVEL) for x in weights]
+    # Loops of one round cost nothing, since the compiler removes them.
+    for turn in range(sizes.levels if SHARED else 1):
+        level = sizes.levels - 1 - turn if SHARED and WALK.ascends else turn
+        height, width = (sizes.height - 1 >> level) + 1, (sizes.width - 1 >> level) + 1
+        coarse_height, coarse_width = height + 1 >> 1, width + 1 >> 1
+        runs = tl.cdiv(coarse_width, WALK.pixels)
+        rows, images = sizes.rows, sizes.images_per_program
+        if SHARED:  # the strips are as short as keeps all lanes busy
+            across = tl.maximum(images * sizes.interleave * runs, 1)
+            room = tl.maximum(tl.full((), WALK.lanes, WALK.index) // across, 1)
+            rows = tl.where(images > 0, tl.cdiv(coarse_height, room), rows)
+        strips = tl.cdiv(coarse_height, rows)
+        per_image = sizes.interleave * runs * strips
+        span = tl.where(images > 0, images * per_image, WALK.lanes) if SHARED else WALK.lanes
+        start = tl.program_id(0).to(WALK.index) * span
+        stop = tl.minimum(sizes.images * per_image - start, span) + start
+        weight = 1 if weights is None else _pick(weights, level)
+
+        for done in range(0, stop - start if SHARED else 1, WALK.lanes):
+            lane = start + done + tl.arange(0, WALK.lanes)[:, None]
+            place = _place(lane, stop, runs, strips, rows, sizes, WALK)
+            COUNT: tl.constexpr = 2 * WALK.pixels
+            fine = _either(
+                (level == 0) & (sizes.strided != 0),
+                strided_plane(fines[0], views[0], batch, sizes, place),
+                dense_plane(_pick(fines, level), height, width, sizes, place, COUNT, WALK),
+            )
+            coarse = dense_plane(
+                _pick(coarses, level), coarse_height, coarse_width, sizes, place, WALK.pixels, WALK
+            )
+            out = dense_plane(_pick(outs, level), height, width, sizes, place, COUNT, WALK)
+            total += weight * walk(
+                fine,
+                None if target is None else strided_plane(target, views[1], batch, sizes, place),
+                coarse,
+                out,
+                place,
+                level == sizes.top if WALK.tops else None,
+                weight,
+                options,
+                FINISH,
+                WALK,
+            )
+        if SHARED:
+            tl.debug_barrier()  # the next level reads what other lanes of this program stored
+    return total
