@@ -10,6 +10,7 @@ from triton.runtime import interpreter
 from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
 from torch_imgops.triton_kernels.launch import Launch
+from torch_imgops.triton_kernels.levels import schedule
 
 
 def _convert_float(data, source, target, rounding):
@@ -69,6 +70,8 @@ def _patch_tensor(*args, patch=interpreter._patch_lang_tensor):
 def use_interpreter(monkeypatch):
     monkeypatch.setattr(interpreter, "_patch_lang_tensor", _patch_tensor)
     _check_addresses(monkeypatch)
+    # The interpreter runs programs one by one, and a wide one as quickly as a narrow one.
+    monkeypatch.setattr(schedule, "SHARING_PROGRAMS", 1)
     monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
     # This only feeds an assertion that is off outside debug mode, and takes two fifths of the time.
     monkeypatch.setattr(TritonSemantic, "binary_op_sanitize_overflow_impl", lambda *_: None)

@@ -1,4 +1,4 @@
-"""Compiles and runs a kernel from an explicit description of its arguments.
+"""Runs a kernel from an explicit description of its arguments.
 
 ``kernel[grid](...)`` compiles anew whenever an integer becomes 1 or a multiple of 16, so random
 crops would keep compiling. Here a plan has two parts. A `Kernel` states which facts the compiler
@@ -6,29 +6,21 @@ may use, and planners cache it by those facts. A `Launch` adds one shape's sizes
 """
 
 import struct
-import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 from triton import knobs
-from triton.backends.compiler import GPUTarget
-from triton.compiler import ASTSource, CompiledKernel
 
-from .._runtime import fast_path
-from .._runtime.backend import BackendChangedError
-from .._runtime.selection import give_up_on_triton
+from . import loading
 from .casts import triton_dtype
 
 VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
 _INTERPRETED = knobs.runtime.interpret
-
-_Launcher = Callable[[int, tuple[Any, ...]], None]  # takes the count of programs, and the arguments
 
 
 @dataclass(frozen=True)
@@ -53,41 +45,6 @@ class Index:
     multiple_of: int = 1
 
 
-class Variant(NamedTuple):
-    """All that a compiled kernel depends on, but for the GPU."""
-
-    function: triton.JITFunction
-    types: tuple[Any, ...]
-    constants: tuple[tuple[tuple[int, ...], Any], ...]
-    divisors: tuple[tuple[tuple[int, ...], int], ...]
-    warps: int
-
-    def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
-        """Build for ``target``, or for the current device."""
-        source = ASTSource(
-            self.function,
-            dict(zip(self.function.arg_names, self.types, strict=True)),
-            dict(self.constants),
-            {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
-        )
-        # The compiler may not fuse multiply-adds itself, so kernels round as the reference does.
-        # Overflow checks are dropped outside debug mode, but only after slowing the compiler.
-        options = {"num_warps": self.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
-        return triton.compile(source, target, options)
-
-    def load(self, device: int) -> _Launcher:
-        """Build for ``device``, and load the binary into it."""
-        with torch.cuda.device(device):
-            kernel = self.compile()
-            kernel[(1, 1, 1)]  # asking for a launcher loads the binary
-
-        def launch(programs: int, arguments: tuple[Any, ...]) -> None:
-            with torch.cuda.device(device):
-                kernel[(programs, 1, 1)](*arguments)
-
-        return fast_path.launcher(kernel, device, launch) if fast_path else launch
-
-
 class Kernel:
     """A Triton function, and what the compiler may assume of its arguments.
 
@@ -104,11 +61,11 @@ class Kernel:
         self.arguments = tuple(arguments.get(name) for name in function.arg_names)
         types = self._declare(self.arguments, ())
         facts = tuple(self._constants), tuple(self._divisors)
-        self.variant = Variant(function, types, *facts, warps)
+        self.variant = loading.Variant(function, types, *facts, warps)
         # The constants that end the parameters, by the convention of their capitals.
         self.last_arguments = self.arguments[sum(map(str.islower, function.arg_names)) :]
-        # Different facts can come to the same variant. It is loaded into one device at a time.
-        self.launchers = _launchers.setdefault(self.variant, {})
+        self.loaded = loading.by_device(self.variant)
+        self.capacities: dict[int, int] = {}  # by device, once a planner has asked for them
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
         """Return the argument's type in Triton's notation, and note what is known about it."""
@@ -128,13 +85,6 @@ class Kernel:
             case _:
                 self._constants.append((path, argument))
                 return "constexpr"
-
-    def load(self, device: int) -> _Launcher:
-        # Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
-        with _loading:
-            if device not in self.launchers:
-                self.launchers[device] = _build(self.variant, device)
-        return self.launchers[device]
 
 
 class Launch:
@@ -156,48 +106,8 @@ class Launch:
             kernel.variant.function[(self.programs,)](*_as_declared(kernel.arguments, arguments))
             return
         device = beside.get_device()
-        (kernel.launchers.get(device) or kernel.load(device))(self.programs, arguments)
-
-
-_launchers: dict[Variant, dict[int, _Launcher]] = {}
-_loading = threading.Lock()
-
-
-def load_together(launches: Iterable[Launch], beside: torch.Tensor) -> None:
-    """Compile a plan's kernels side by side. One that fails is tried again when it is launched."""
-    device = beside.get_device()
-    missing = [x.kernel for x in launches if device not in x.kernel.launchers]
-    if len(missing) < 2 or not beside.is_cuda:
-        return
-    with _loading:
-        variants = {x.variant for x in missing if device not in x.launchers}
-        with ThreadPoolExecutor(len(missing)) as pool:
-            loads = {variant: pool.submit(variant.load, device) for variant in variants}
-        for variant, load in loads.items():
-            if not load.exception():
-                _launchers[variant][device] = load.result()
-
-
-@triton.jit
-def _nothing() -> None:
-    pass
-
-
-def _build(variant: Variant, device: int) -> _Launcher:
-    """A failure is the kernel's own, and raises, unless Triton cannot load an empty kernel either.
-
-    Asking beforehand would slow every first call, and a disk cache that is partly warm can hide a
-    missing C compiler until any later kernel.
-    """
-    try:
-        return variant.load(device)
-    except Exception:
-        try:
-            Variant(_nothing, (), (), (), warps=1).load(device)
-        except Exception as error:
-            give_up_on_triton(error)
-            raise BackendChangedError from error
-        raise
+        loaded = kernel.loaded.get(device) or loading.load(kernel.variant, device)
+        loaded.launch(self.programs, arguments)
 
 
 def _like(original: Any, items: list[Any]) -> Any:
@@ -210,7 +120,7 @@ def _as_declared(declared: Any, value: Any) -> Any:
     if isinstance(declared, tuple):
         return _like(declared, [_as_declared(*x) for x in zip(declared, value, strict=True)])
     if isinstance(declared, Index):
-        assert value % declared.multiple_of == 0
+        assert value % declared.multiple_of == 0, (value, declared)
     if isinstance(declared, Pointer):
         assert value.dtype == declared.dtype
         assert value.data_ptr() % declared.alignment == 0

@@ -26,7 +26,7 @@ def cdiv(count: int, size: int) -> int:
 def span(x: Tensor) -> int:
     """The number of elements from the first to the last, gaps included."""
     strides = x.stride()
-    return 1 + sum(map(mul, x.shape, strides)) - sum(strides)  # type: ignore[no-any-return]
+    return 1 + sum(map(mul, x.shape, strides)) - sum(strides)
 
 
 def vector_length(x: Tensor, *steps: int) -> int:

@@ -61,6 +61,19 @@ SCHEMAS = {
     "_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
     "_pyr_down_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
     "_pyr_up_add(Tensor input, Tensor base, int[] dim, bool subtract) -> Tensor",
+    "gaussian_pyramid(Tensor input, int levels, *, int[] dim=[-2, -1]) -> Tensor[]",
+    "laplacian_pyramid(Tensor input, int levels, *, int[] dim=[-2, -1]) -> Tensor[]",
+    "collapse_pyramid(Tensor[] pyramid, *, int[] dim=[-2, -1], ScalarType? out_dtype=None)"
+    " -> Tensor",
+    "laplacian_loss(Tensor input, Tensor target, int levels=5, *, float[]? weights=None, "
+    "int[] dim=[-2, -1]) -> Tensor",
+    "_gaussian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
+    "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
+    "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
+    "_laplacian_loss_levels(Tensor input, Tensor target, float[] weights, int[] dim, *, "
+    "bool for_backward) -> (Tensor, Tensor, Tensor)",
+    "_laplacian_loss_gradient(Tensor grad, Tensor signs, Tensor slope, float weight, int[] dim, "
+    "ScalarType dtype) -> Tensor",
     "_laplacian_loss(Tensor input, Tensor target, float[] weights, int[] dim) -> Tensor",
     "_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, float[] weights, "
     "int[] dim) -> (Tensor, Tensor)",

@@ -15,7 +15,8 @@ from torch_imgops._runtime import fast_path
 CALLS = {
     "maximum": lambda x: ti.maximum(x, x),
     "pyr_down": ti.pyr_down,
-    "_laplacian_loss": lambda x: ti.laplacian_loss(x, x, 1),
+    "laplacian_loss": lambda x: ti.laplacian_loss(x, x, 1),
+    "collapse_pyramid": lambda x: ti.collapse_pyramid([x, x[::2, ::2]]),
 }
 
 

@@ -116,8 +116,8 @@ def _prepare_backward(
 # Plans
 
 
-def _plan_forward(backend: Backend, *args: Any, **_: Any) -> Fill:
-    loss, signs, slope, input, target, weights, dim, *_ = args
+def _plan_forward(backend: Backend, *args: Any, for_backward: bool) -> Fill:
+    loss, signs, slope, input, target, weights, dim = args
     if not input.numel():
         return lambda loss, *_: loss.fill_(torch.nan)  # as for any mean of nothing
     axes = from_front(dim, input)
@@ -144,7 +144,7 @@ class FusedLoss(Derivative):
 
     @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
-        input, target, weights, dim, *_, (compute, _) = inputs
+        input, target, weights, dim, (compute, _) = inputs
         results = compute(input, target, weights, dim, for_backward=True)
         ctx.save_for_backward(*results[1:])
         ctx.set_materialize_grads(value=False)

@@ -115,7 +115,7 @@ def _plan_laplacian(backend: Backend, *args: Any) -> Fill:
 
 def _plan_collapse(backend: Backend, out: Tensor, pyramid: list[Tensor], dim: Size, _: Any) -> Fill:
     if len(pyramid) == 1:
-        return lambda out, pyramid: out.copy_(convert(pyramid[0].detach(), out.dtype))  # type: ignore[return-value]
+        return lambda out, pyramid: out.copy_(convert(pyramid[0].detach(), out.dtype))
     dtype = dtypes.of_sum([level.dtype for level in pyramid])
     return backend.plan_collapse_pyramid(out, pyramid, from_front(dim, out), dtype)
 

@@ -35,12 +35,13 @@ class Walk:
     expands: bool  # whether it filters the coarse level up
     ascends: bool  # whether it goes from coarse to fine, and so loads the coarse level
     adjoint: bool  # whether each filter is the adjoint of the other's usual one
+    tops: bool  # whether a level may be the top, which has no coarse level
     aligned: bool  # whether rows are whole runs, which can be accessed as vectors
     pixels: int  # in a run of the coarse level
     channels: int  # that a lane takes from each pixel
+    keeps_rows: bool  # whether fine rows stay in registers until their band, or are read again
+    prefetches: bool  # NVIDIA only
     lanes: int  # in a program
-    tops: bool  # whether a level may be the top, which has no coarse level
-    exchange: bool
     index: tl.dtype
 
     @classmethod

@@ -145,6 +145,7 @@ def laplacian_loss_gradient(
     WALK: tl.constexpr,
 ) -> None:
     """The gradient of a Gaussian level, from its band's signs and the next level's gradient."""
+    weights = [tl.full((), x, tl.float64) / 2 for x in weights]  # signs are loaded doubled
     options = None if scale is None else (tl.load(scale),)
     walk_levels(fines, coarses, outs, sizes, batch, views, _gradient, WALK, None, weights, options)
 

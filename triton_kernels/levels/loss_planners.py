@@ -16,15 +16,19 @@ from torch import Tensor
 
 from ..._runtime.allocation import buffers
 from ..._runtime.backend import Dim, Fill
-from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, addresses, load_together, parts
+from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, addresses, parts
 from ..layout import cdiv
 from . import level_kernels as kernels
+from .choices import Dtypes, Job
 from .pyramid_planners import as_coarse_level, is_coarse_level
-from .schedule import Dtypes, Job, Schedule
+from .schedule import Schedule
 
-_DESCENT = Job(kernels.laplacian_loss_levels, shrinks=True, expands=True, ascends=False)
+_BOTH_WAYS = {"shrinks": True, "expands": True}
+_DESCENT = Job(
+    kernels.laplacian_loss_levels, **_BOTH_WAYS, ascends=False, adjoint=False, longest_strip=64
+)
 _ASCENT = Job(
-    kernels.laplacian_loss_gradient, shrinks=True, expands=True, ascends=True, adjoint=True
+    kernels.laplacian_loss_gradient, **_BOTH_WAYS, ascends=True, adjoint=True, longest_strip=64
 )
 _SIGN = torch.int8
 
@@ -40,23 +44,25 @@ def plan_laplacian_loss(
 ) -> Fill:
     dtype, schedule, is_kept = loss.dtype, Schedule(a, dim, levels, b), signs.numel() > 0
     given = [(Dtypes(a.dtype, dtype, _SIGN, b.dtype), (a, b))]
-    usual, upper = Dtypes(dtype, dtype, _SIGN), range(1, levels if is_kept else 1)
-    descent = schedule.stages(_DESCENT, range(levels), usual, given, has_top=True)
-    ascent = schedule.stages(_ASCENT, upper, Dtypes(_SIGN, dtype, dtype), has_top=True)
+    descent = schedule.stages(_DESCENT, 0, levels, Dtypes(dtype, dtype, _SIGN), given, has_top=True)
+    stop = levels if is_kept else 1
+    ascent = schedule.stages(_ASCENT, 1, stop, Dtypes(_SIGN, dtype, dtype), has_top=True)
     *first_sums, count = accumulate([launch.programs for launch, _ in descent], initial=0)
     total = Launch(_total_kernel(dtype), 1, count)
-    load_together([total, *[launch for launch, _ in descent + ascent]], loss)
+    if schedule.load_new_kernels(total):
+        return plan_laplacian_loss(loss, signs, slope, a, b, levels, dim)
 
     # The buffer holds the programs' sums, and the Gaussian levels and signs that are not results.
     sum_starts = [first * dtype.itemsize for first in first_sums]
     end = cdiv(count * dtype.itemsize, VECTOR_BYTES) * VECTOR_BYTES
-    *level_starts, end = schedule.starts(range(1 + is_kept, levels), dtype.itemsize, end)
-    *sign_starts, end = schedule.starts(range(is_kept, levels), 1, end)
+    *level_starts, end = schedule.starts(1 + is_kept, levels, dtype.itemsize, end)
+    *sign_starts, end = schedule.starts(is_kept, levels, 1, end)
     allocate, counts = buffers(loss.device, end), schedule.counts
     kept_levels = slice(4, 4 + (is_kept and levels > 1))
 
-    def fill(*operands: Tensor | Sequence[float]) -> None:
-        loss, signs, slope, a, b, weights = operands
+    def fill(
+        loss: Tensor, signs: Tensor, slope: Tensor, a: Tensor, b: Tensor, weights: Sequence[float]
+    ) -> None:
         known, buffer = addresses((a, b, loss, signs, slope)), allocate()
         sums, shares = parts(buffer, sum_starts, dtype), tuple(map(truediv, weights, counts))
         # The top's coarse level is never touched, so any address of the dtype will do.
@@ -78,7 +84,9 @@ def plan_laplacian_loss_gradient(
     dtype, schedule, is_top = grad.dtype, Schedule(signs, dim, 1), not slope.numel()
     given = [(Dtypes(_SIGN, dtype, out.dtype, scale=dtype), (signs,))]
     usual = Dtypes(_SIGN, dtype, dtype)
-    ((launch, _),) = schedule.stages(_ASCENT, range(1), usual, given, has_top=is_top)
+    ((launch, _),) = schedule.stages(_ASCENT, 0, 1, usual, given, has_top=is_top)
+    if schedule.load_new_kernels():
+        return plan_laplacian_loss_gradient(out, grad, signs, slope, dim)
     count, is_ready = signs.numel(), is_top or is_coarse_level(slope, schedule, dtype)
 
     def fill(out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, weight: float) -> None:

@@ -5,7 +5,6 @@ import triton.language as tl
 
 from ..pyramid.registers import widen
 from .geometry import Place, Plane, Sizes
-from .rows import dense_plane, strided_plane
 from .walk import walk
 
 
@@ -34,7 +33,42 @@ def _place(
     else:
         channel, rest = rest % sizes.interleave, rest // sizes.interleave
         plane = rest // runs // strips * sizes.interleave + channel
-    return Place(plane, rest % runs * WALK.pixels, rest // runs % strips * rows, rows, lane < stop)
+    return Place(
+        plane,
+        rest % runs * WALK.pixels,
+        rest // runs % strips * rows,
+        rows,
+        lane < stop,
+    )
+
+
+@triton.jit
+def _dense_plane(
+    image: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    sizes: Sizes,
+    place: Place,
+    WALK: tl.constexpr,
+) -> Plane:
+    inner = WALK.channels if WALK.aligned else sizes.inner
+    rest, row_length = place.plane // inner, width * inner
+    start = (rest + rest // sizes.middle * (height - 1) * sizes.middle) * row_length
+    if not WALK.aligned:
+        start += place.plane - rest * inner
+    return Plane(image + start, height, width, sizes.middle * row_length, sizes.inner)
+
+
+@triton.jit
+def _strided_plane(
+    image: tl.tensor, view: tl.tuple, batch: tl.tuple, sizes: Sizes, place: Place
+) -> Plane:
+    """``view`` has the strides of a row, a pixel, and each axis of the ``batch``."""
+    rest = place.plane
+    for axis in tl.static_range(len(batch) - 1):
+        image += rest % batch[axis] * view[2 + axis]
+        rest //= batch[axis]
+    return Plane(image + rest * view[len(view) - 1], sizes.height, sizes.width, view[0], view[1])
 
 
 @triton.jit
@@ -76,16 +110,21 @@ def walk_levels(
     for turn in range(sizes.levels if SHARED else 1):
         level = sizes.levels - 1 - turn if SHARED and WALK.ascends else turn
         height, width = (sizes.height - 1 >> level) + 1, (sizes.width - 1 >> level) + 1
+        if WALK.aligned:  # this shows the compiler that rows are aligned, and where borders can lie
+            width = width // (2 * WALK.pixels) * (2 * WALK.pixels)
         coarse_height, coarse_width = height + 1 >> 1, width + 1 >> 1
+        if WALK.aligned:
+            coarse_width = coarse_width // WALK.pixels * WALK.pixels
         runs = tl.cdiv(coarse_width, WALK.pixels)
-        rows, images = sizes.rows, sizes.images_per_program
+        rows = sizes.rows
         if SHARED:  # the strips are as short as keeps all lanes busy
-            across = tl.maximum(images * sizes.interleave * runs, 1)
-            room = tl.maximum(tl.full((), WALK.lanes, WALK.index) // across, 1)
-            rows = tl.where(images > 0, tl.cdiv(coarse_height, room), rows)
+            across = sizes.images_per_program * sizes.interleave * runs
+            rows = tl.cdiv(
+                coarse_height, tl.maximum(tl.full((), WALK.lanes, WALK.index) // across, 1)
+            )
         strips = tl.cdiv(coarse_height, rows)
         per_image = sizes.interleave * runs * strips
-        span = tl.where(images > 0, images * per_image, WALK.lanes) if SHARED else WALK.lanes
+        span = sizes.images_per_program * per_image if SHARED else WALK.lanes
         start = tl.program_id(0).to(WALK.index) * span
         stop = tl.minimum(sizes.images * per_image - start, span) + start
         weight = 1 if weights is None else _pick(weights, level)
@@ -93,23 +132,25 @@ def walk_levels(
         for done in range(0, stop - start if SHARED else 1, WALK.lanes):
             lane = start + done + tl.arange(0, WALK.lanes)[:, None]
             place = _place(lane, stop, runs, strips, rows, sizes, WALK)
-            COUNT: tl.constexpr = 2 * WALK.pixels
             fine = _either(
                 (level == 0) & (sizes.strided != 0),
-                strided_plane(fines[0], views[0], batch, sizes, place),
-                dense_plane(_pick(fines, level), height, width, sizes, place, COUNT, WALK),
+                _strided_plane(fines[0], views[0], batch, sizes, place),
+                _dense_plane(_pick(fines, level), height, width, sizes, place, WALK),
             )
-            coarse = dense_plane(
-                _pick(coarses, level), coarse_height, coarse_width, sizes, place, WALK.pixels, WALK
+            coarse = _dense_plane(
+                _pick(coarses, level), coarse_height, coarse_width, sizes, place, WALK
             )
-            out = dense_plane(_pick(outs, level), height, width, sizes, place, COUNT, WALK)
+            is_top = level == sizes.top if WALK.tops else None
+            if WALK.tops and WALK.ascends:  # any element stands in for a level that is not there
+                coarse = _either(is_top, Plane(coarses[0], 1, 1, 0, 0), coarse)
+            out = _dense_plane(_pick(outs, level), height, width, sizes, place, WALK)
             total += weight * walk(
                 fine,
-                None if target is None else strided_plane(target, views[1], batch, sizes, place),
+                None if target is None else _strided_plane(target, views[1], batch, sizes, place),
                 coarse,
                 out,
                 place,
-                level == sizes.top if WALK.tops else None,
+                is_top,
                 weight,
                 options,
                 FINISH,

@@ -8,29 +8,38 @@ from torch import Tensor
 from ..._checks.images import image_size, resized
 from ..._runtime.allocation import buffers
 from ..._runtime.backend import Dim, Fill
-from ..launch import VECTOR_BYTES, addresses, load_together, parts
+from ..launch import VECTOR_BYTES, addresses, parts
+from ..pyramid.filter_planners import pyr_down_launch
 from . import level_kernels as kernels
-from .schedule import Dtypes, Job, Schedule, Stage
+from . import schedule as limits
+from .choices import Dtypes, Job
+from .schedule import Schedule
 
-_GAUSSIAN = Job(kernels.gaussian_levels, shrinks=True, expands=False, ascends=False)
-_LAPLACIAN = Job(kernels.laplacian_levels, shrinks=True, expands=True, ascends=False)
-_COLLAPSE = Job(kernels.collapse_levels, shrinks=False, expands=True, ascends=True)
-_SUBTRACT = Job(kernels.subtract_level, shrinks=False, expands=True, ascends=True)
-
-
-def _loaded(stages: list[Stage], beside: Tensor) -> list[Stage]:
-    load_together([launch for launch, _ in stages], beside)
-    return stages
+_DOWN = {"shrinks": True, "ascends": False, "adjoint": False}
+_UP = {"shrinks": False, "expands": True, "ascends": True, "adjoint": False}
+_GAUSSIAN = Job(kernels.gaussian_levels, **_DOWN, expands=False, longest_strip=32)
+_LAPLACIAN = Job(kernels.laplacian_levels, **_DOWN, expands=True, longest_strip=64)
+_COLLAPSE = Job(kernels.collapse_levels, **_UP, longest_strip=16)
+_SUBTRACT = Job(kernels.subtract_level, **_UP, longest_strip=16)
 
 
 def plan_gaussian_pyramid(levels: Sequence[Tensor], input: Tensor, dim: Dim) -> Fill:
-    dtypes, steps = Dtypes(input.dtype, input.dtype, input.dtype), range(len(levels))
-    schedule = Schedule(input, dim, len(levels))
-    stages = _loaded(schedule.stages(_GAUSSIAN, steps, dtypes, [(dtypes, (input,))]), input)
+    dtypes, count = Dtypes(input.dtype, input.dtype, input.dtype), len(levels)
+    schedule, images, filters = Schedule(input, dim, count), (input, *levels), []
+    # With no band to share the read, pyr_down's own kernels are quicker than the generic one.
+    for fine, coarse, (_, width) in zip(images, levels, schedule.sizes, strict=False):
+        if fine.numel() < limits.LARGE_IMAGE or schedule.aligned_views(width, dtypes, (fine,)):
+            break
+        filters.append(pyr_down_launch(coarse, fine, dim))
+    stages = schedule.stages(_GAUSSIAN, len(filters), count, dtypes, [(dtypes, (input,))])
+    if schedule.load_new_kernels(*filters):
+        return plan_gaussian_pyramid(levels, input, dim)
 
     def fill(*tensors: Tensor) -> None:
         input, coarses = tensors[-1], addresses(tensors)
         fines = coarses[-1:] + coarses
+        for level, launch in enumerate(filters):
+            launch(input, coarses[level], fines[level])
         for launch, pick in stages:
             launch(input, pick(fines), pick(coarses))
 
@@ -42,12 +51,12 @@ def plan_laplacian_pyramid(levels: Sequence[Tensor], input: Tensor, dim: Dim) ->
     dtypes, schedule = Dtypes(dtype, dtype, levels[0].dtype), Schedule(input, dim, count)
     # The last Gaussian level is the last result, unless it must be converted or is the input.
     has_top = dtypes.out != dtype or count == 1
-    steps = count if has_top else count - 1
-    stages = schedule.stages(
-        _LAPLACIAN, range(steps), dtypes, [(dtypes, (input,))], has_top=has_top
-    )
-    *starts, length = schedule.starts(range(1, steps), dtype.itemsize)
-    stages, allocate = _loaded(stages, input), buffers(input.device, length)
+    stop = count if has_top else count - 1
+    stages = schedule.stages(_LAPLACIAN, 0, stop, dtypes, [(dtypes, (input,))], has_top=has_top)
+    if schedule.load_new_kernels():
+        return plan_laplacian_pyramid(levels, input, dim)
+    *starts, length = schedule.starts(1, stop, dtype.itemsize)
+    allocate = buffers(input.device, length)
 
     def fill(*tensors: Tensor) -> None:
         input, outs, buffer = tensors[-1], addresses(tensors), allocate()
@@ -79,8 +88,10 @@ def _plan_ascent(
     given = [(usual if x.dtype is dtype else Dtypes(x.dtype, dtype, dtype), (x,)) for x in bands]
     if out.dtype is not dtype:
         given[0] = Dtypes(bands[0].dtype, dtype, out.dtype), (bands[0],)
-    stages = _loaded(schedule.stages(job, range(len(bands)), usual, given), out)
-    *starts, length = schedule.starts(range(1, len(bands)), dtype.itemsize)
+    stages = schedule.stages(job, 0, len(bands), usual, given)
+    if schedule.load_new_kernels():
+        return _plan_ascent(job, out, pyramid, dim, dtype)
+    *starts, length = schedule.starts(1, len(bands), dtype.itemsize)
     allocate, is_ready = buffers(out.device, length), is_coarse_level(top, schedule, dtype)
 
     def fill(out: Tensor, pyramid: Sequence[Tensor]) -> None:

@@ -1,4 +1,4 @@
-"""Device helpers that find a lane's plane, and load and store its run of one row.
+"""Device helpers that load and store a lane's run of one row, and cut it into columns.
 
 COUNT is the pixels in a run. BEFORE and AFTER are those in its halo.
 """
@@ -9,93 +9,30 @@ import triton.language as tl
 from ..casts import saturate
 from ..pyramid.registers import stack, widen
 from ..pyramid.taps import border
-from .geometry import Place, Plane, Sizes
+from .geometry import Plane
 
 
 @triton.jit
-def dense_plane(
-    image: tl.tensor,
-    height: tl.tensor,
-    width: tl.tensor,
-    sizes: Sizes,
-    place: Place,
-    COUNT: tl.constexpr,
-    WALK: tl.constexpr,
-) -> Plane:
-    if WALK.aligned:
-        # Written as a product, the width shows the compiler that every row is aligned.
-        rest, row_length = place.plane // WALK.channels, width // COUNT * (COUNT * WALK.channels)
-    else:
-        rest, row_length = place.plane // sizes.inner, width * sizes.inner
-    outer = rest // sizes.middle
-    start = (rest + outer * (height - 1) * sizes.middle) * row_length
-    if not WALK.aligned:
-        start += place.plane - rest * sizes.inner
-    return Plane(image + start, height, width, sizes.middle * row_length, sizes.inner)
-
-
-@triton.jit
-def strided_plane(
-    image: tl.tensor, view: tl.tuple, batch: tl.tuple, sizes: Sizes, place: Place
-) -> Plane:
-    """``view`` has the strides of a row, a pixel, and each axis of the ``batch``."""
-    rest = place.plane
-    for axis in tl.static_range(len(batch) - 1):
-        image += rest % batch[axis] * view[2 + axis]
-        rest //= batch[axis]
-    return Plane(image + rest * view[len(view) - 1], sizes.height, sizes.width, view[0], view[1])
-
-
-@triton.jit
-def columns(pieces: tl.tuple) -> tl.tuple:
-    """Cut pieces into ``[lanes, 1]`` tiles. That costs no instruction."""
-    found: tl.tuple = ()
-    for i in tl.static_range(len(pieces)):
-        if pieces[i].shape[1] == 1:
-            found = found + (pieces[i],)
-        else:
-            pairs = tl.reshape(pieces[i], (pieces[i].shape[0], pieces[i].shape[1] // 2, 2))
-            even, odd = tl.split(pairs)
-            evens, odds = columns((even,)), columns((odd,))
-            for j in tl.static_range(len(evens)):
-                found = found + (evens[j], odds[j])
-    return found
-
-
-@triton.jit
-def as_pieces(values: tl.tuple, COUNT: tl.constexpr, WALK: tl.constexpr) -> tl.tuple:
-    """Join a run's columns into the pieces that `load_run` would give."""
-    pieces = values
-    if WALK.aligned:
-        pieces = ()
-        for i in tl.static_range(0, len(values), COUNT):
-            pieces = pieces + (stack(values[i : i + COUNT], COUNT),)
-    return pieces
-
-
-@triton.jit
-def _load(addresses: tl.tensor, exists: tl.tensor, LEVEL: tl.constexpr) -> tl.tensor:
-    pixels = tl.load(addresses) if exists is None else tl.load(addresses, exists, 0)
+def _load(addresses: tl.tensor, LEVEL: tl.constexpr, WALK: tl.constexpr) -> tl.tensor:
+    pixels = tl.load(addresses)
+    if pixels.dtype.is_int() and WALK.adjoint:
+        # Shifted into the exponent, a sign reads as twice itself. A conversion is far slower.
+        pixels = (pixels.to(tl.int32) << 30).to(tl.float32, bitcast=True)
     return widen(pixels if pixels.dtype == LEVEL else saturate(pixels, LEVEL))
 
 
 @triton.jit
-def _load_halo(
-    run: tl.tensor,
-    exists: tl.tensor,
-    has_neighbour: tl.tensor,
-    FIRST: tl.constexpr,
-    STOP: tl.constexpr,
+def _load_vectors(
+    start: tl.tensor,
+    LENGTH: tl.constexpr,
     PIECE: tl.constexpr,
     LEVEL: tl.constexpr,
+    WALK: tl.constexpr,
 ) -> tl.tuple:
-    """Past a border, it reads zeros if there is a mask, and else any pixels of the run."""
-    start = run + tl.where(has_neighbour, FIRST, 0) + tl.arange(0, PIECE)[None, :]
+    first = start + tl.arange(0, PIECE)[None, :]
     pieces: tl.tuple = ()
-    for i in tl.static_range(0, STOP - FIRST, PIECE):
-        pieces = pieces + (
-            _load(start + i, None if exists is None else exists & has_neighbour, LEVEL),
-        )
+    for i in tl.static_range(0, LENGTH, PIECE):
+        pieces = pieces + (_load(first + i, LEVEL, WALK),)
     return pieces
 
 
@@ -104,7 +41,6 @@ def load_run(
     plane: Plane,
     row: tl.tensor,
     first: tl.tensor,
-    exists: tl.tensor,
     BEFORE: tl.constexpr,
     COUNT: tl.constexpr,
     AFTER: tl.constexpr,
@@ -113,31 +49,59 @@ def load_run(
 ) -> tl.tuple:
     """The pieces of the run from pixel ``first``, converted to LEVEL and widened.
 
-    With a mask, ``exists``, there are zeros beyond the row's ends. With None they are mirrored,
-    which for aligned runs is left to `mirrored`.
+    No load needs a mask. Past a border, single pixels are mirrored, and vectors are read from the
+    run itself, for `mirrored` to mend.
     """
     start = plane.origin + row * plane.row_stride
     pieces: tl.tuple = ()
     if WALK.aligned:
-        RUN: tl.constexpr = COUNT * WALK.channels
+        C: tl.constexpr = WALK.channels
         PIECE: tl.constexpr = COUNT if COUNT < 4 else 4
-        start += first * WALK.channels
+        start += first * C
         if BEFORE:
-            FIRST: tl.constexpr = -((BEFORE * WALK.channels + PIECE - 1) // PIECE * PIECE)
-            pieces = _load_halo(start, exists, first > 0, FIRST, 0, PIECE, LEVEL)
-        own = start + tl.arange(0, COUNT)[None, :]
-        for i in tl.static_range(0, RUN, COUNT):
-            pieces = pieces + (_load(own + i, exists, LEVEL),)
+            LENGTH: tl.constexpr = (BEFORE * C + PIECE - 1) // PIECE * PIECE
+            before = start - tl.where(first > 0, LENGTH, 0)
+            pieces = _load_vectors(before, LENGTH, PIECE, LEVEL, WALK)
+        pieces = pieces + _load_vectors(start, COUNT * C, COUNT, LEVEL, WALK)
         if AFTER:
-            STOP: tl.constexpr = RUN + AFTER * WALK.channels
-            goes_on = first + COUNT < plane.width
-            pieces = pieces + _load_halo(start, exists, goes_on, RUN, STOP, PIECE, LEVEL)
+            after = start + tl.where(first + COUNT < plane.width, COUNT * C, 0)
+            pieces = pieces + _load_vectors(after, AFTER * C, PIECE, LEVEL, WALK)
     else:
         for i in tl.static_range(-BEFORE, COUNT + AFTER):
-            pixel, inside = border(first + i, plane.width, MIRROR=exists is None)
-            address = start + pixel * plane.pixel_stride
-            pieces = pieces + (_load(address, None if exists is None else exists & inside, LEVEL),)
+            pixel, _ = border(first + i, plane.width, MIRROR=True)
+            pieces = pieces + (_load(start + pixel * plane.pixel_stride, LEVEL, WALK),)
     return pieces
+
+
+@triton.jit
+def prefetch(
+    plane: Plane, row: tl.tensor, first: tl.tensor, COUNT: tl.constexpr, WALK: tl.constexpr
+) -> None:
+    """Start a run on its way into the L2 cache, which takes no registers."""
+    start = plane.origin + tl.minimum(tl.maximum(row, 0), plane.height - 1) * plane.row_stride
+    start += first * (WALK.channels if WALK.aligned else plane.pixel_stride)
+    SECTOR: tl.constexpr = 256 // start.dtype.element_ty.primitive_bitwidth
+    for i in tl.static_range(0, COUNT * WALK.channels if WALK.aligned else 1, SECTOR):
+        address = (start + i).to(tl.int64)
+        tl.inline_asm_elementwise(
+            "prefetch.global.L2 [$1];", "=r,l", [address], tl.int32, is_pure=False, pack=1
+        )
+
+
+@triton.jit
+def _columns(pieces: tl.tuple) -> tl.tuple:
+    """Cut pieces into ``[lanes, 1]`` tiles. That costs no instruction."""
+    found: tl.tuple = ()
+    for i in tl.static_range(len(pieces)):
+        if pieces[i].shape[1] == 1:
+            found = found + (pieces[i],)
+        else:
+            pairs = tl.reshape(pieces[i], (pieces[i].shape[0], pieces[i].shape[1] // 2, 2))
+            even, odd = tl.split(pairs)
+            evens, odds = _columns((even,)), _columns((odd,))
+            for j in tl.static_range(len(evens)):
+                found = found + (evens[j], odds[j])
+    return found
 
 
 @triton.jit
@@ -149,33 +113,43 @@ def window(
     WALK: tl.constexpr,
 ) -> tl.tuple:
     """The columns of a loaded run and its halo, without those that only filled up a vector."""
-    PIECE: tl.constexpr = pieces[0].shape[1]
-    SPARE: tl.constexpr = (PIECE - BEFORE * WALK.channels % PIECE) % PIECE
-    return columns(pieces)[SPARE : SPARE + (BEFORE + COUNT + AFTER) * WALK.channels]
+    SPARE: tl.constexpr = (-BEFORE * WALK.channels) & (pieces[0].shape[1] - 1)
+    return _columns(pieces)[SPARE : SPARE + (BEFORE + COUNT + AFTER) * WALK.channels]
+
+
+@triton.jit
+def as_pieces(columns: tl.tuple, COUNT: tl.constexpr, WALK: tl.constexpr) -> tl.tuple:
+    """Join a run's columns into the pieces that `load_run` would give."""
+    pieces = columns
+    if WALK.aligned:
+        pieces = ()
+        for i in tl.static_range(0, len(columns), COUNT):
+            pieces = pieces + (stack(columns[i : i + COUNT], COUNT),)
+    return pieces
 
 
 @triton.jit
 def replaced(
-    values: tl.tuple,
+    columns: tl.tuple,
     condition: tl.tensor,
     PIXEL: tl.constexpr,
     BY: tl.constexpr,
     WALK: tl.constexpr,
 ) -> tl.tuple:
-    """Where ``condition`` holds, one pixel of a row's columns takes the value of another."""
+    """Where ``condition`` holds, one pixel of a row takes the value of another."""
     C: tl.constexpr = WALK.channels
     chosen: tl.tuple = ()
-    for i in tl.static_range(len(values)):
+    for i in tl.static_range(len(columns)):
         if i // C == PIXEL:
-            chosen = chosen + (tl.where(condition, values[i + (BY - PIXEL) * C], values[i]),)
+            chosen = chosen + (tl.where(condition, columns[i + (BY - PIXEL) * C], columns[i]),)
         else:
-            chosen = chosen + (values[i],)
+            chosen = chosen + (columns[i],)
     return chosen
 
 
 @triton.jit
 def mirrored(
-    values: tl.tuple,
+    columns: tl.tuple,
     first: tl.tensor,
     width: tl.tensor,
     BEFORE: tl.constexpr,
@@ -184,9 +158,9 @@ def mirrored(
 ) -> tl.tuple:
     """Mirror as much of an aligned run's halo as the coarse pixels within the image depend on."""
     END: tl.constexpr = BEFORE + COUNT
-    values = replaced(values, first + COUNT >= width, END, END - 2, WALK)
-    values = replaced(values, first == 0, BEFORE - 1, BEFORE + 1, WALK)
-    return replaced(values, first == 0, BEFORE - 2, BEFORE + 2, WALK)
+    columns = replaced(columns, first + COUNT >= width, END, END - 2, WALK)
+    columns = replaced(columns, first == 0, BEFORE - 1, BEFORE + 1, WALK)
+    return replaced(columns, first == 0, BEFORE - 2, BEFORE + 2, WALK)
 
 
 @triton.jit
@@ -209,18 +183,12 @@ def store_run(
     WALK: tl.constexpr,
 ) -> None:
     start = plane.origin + row * plane.row_stride
-    PIECE: tl.constexpr = pieces[0].shape[1]
-    if not WALK.aligned:
-        for i in tl.static_range(len(pieces)):
-            inside = piece_exists(exists, first, i, plane.width, WALK)
-            tl.store(start + (first + i) * plane.pixel_stride, pieces[i], inside)
-    elif WALK.exchange and PIECE * pieces[0].dtype.primitive_bitwidth == 128:
-        # As one tile, the lanes' pieces are exchanged so that each store fills whole sectors.
-        SLOTS: tl.constexpr = PIECE * (4 if WALK.channels == 3 else WALK.channels)
-        slot = tl.arange(0, SLOTS)[None, :]
-        inside = exists & (slot < PIECE * WALK.channels)
-        tl.store(start + first * WALK.channels + slot, stack(columns(pieces), SLOTS), inside)
-    else:
+    if WALK.aligned:
+        PIECE: tl.constexpr = pieces[0].shape[1]
         own = start + first * WALK.channels + tl.arange(0, PIECE)[None, :]
         for i in tl.static_range(len(pieces)):
             tl.store(own + i * PIECE, pieces[i], exists)
+    else:
+        for i in tl.static_range(len(pieces)):
+            inside = piece_exists(exists, first, i, plane.width, WALK)
+            tl.store(start + (first + i) * plane.pixel_stride, pieces[i], inside)

@@ -1,77 +1,70 @@
-"""Groups a pyramid's levels into launches, and chooses the kernel and the strips of each.
+"""Groups a pyramid's levels into launches, and cuts each into strips.
 
-The constants come from sweeps on an H100.
+All of this runs for each new shape, so it keeps to plain arithmetic.
 """
 
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
-import triton
 from torch import Tensor
 
 from ..._checks.memory_order import memory_order
 from ..._runtime.backend import Dim
-from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar
-from ..layout import cdiv, index_type, needs_wide_indices, vector_length
-from .geometry import Sizes, Walk
+from .. import loading
+from ..launch import VECTOR_BYTES, Kernel, Launch
+from ..layout import cdiv, needs_wide_indices, vector_length
+from .choices import SLOTS, Dtypes, Job, aligned_run, level_kernel
 
-# A smaller level takes the generic kernel, which is then about as quick, so crops compile no other.
-LARGE_LEVEL = 2**22
-# Levels share a launch once a program has no more elements than this in the first of them.
-SHARED_LEVEL = 2**15
-_SLOTS = 6  # the most levels in a launch
-_MAX_RUN_CHANNELS = 4
-_SHARING_PROGRAMS = 128  # about one for each multiprocessor
-TUNE: dict[str, Any] = {}
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    """A kernel of the engine, and the fields of its `Walk` that never change."""
-
-    function: triton.JITFunction
-    shrinks: bool
-    expands: bool
-    ascends: bool
-    adjoint: bool = False
-
-
-class Dtypes(NamedTuple):
-    """Of a launch's arguments. None is for one that it lacks."""
-
-    fine: torch.dtype
-    coarse: torch.dtype
-    out: torch.dtype
-    target: torch.dtype | None = None
-    scale: torch.dtype | None = None
-
+# Below this many elements the host takes longer than any kernel, so crops share the generic ones.
+LARGE_IMAGE = 2**22
+# Levels share a launch once a program has no more elements than this in the first of them. A huge
+# image gives the host time for more launches, which spread a level over the whole GPU.
+SHARED_LEVEL, SHARED_LEVEL_OF_HUGE = 2**15, 2**13
+HUGE_IMAGE = 2**24
+SHARING_PROGRAMS = 128  # about one for each multiprocessor
+_FEW_CHANNELS = 4
+_ENOUGH_LANES = 132 * 1024  # more would gain less than their shorter strips cost
 
 # A launch, and what picks its arguments from a tuple with an entry for each level.
 Stage = tuple[Launch, Callable[[Sequence[Any]], Any]]
+# The dtypes of a level's launch, and the caller's tensors that it reads.
+Given = tuple[Dtypes, tuple[Tensor, ...]]
+View = tuple[int, ...]
 
 
 class Schedule:
     """The levels of a pyramid of ``image``. They are dense, and have its memory order."""
 
     def __init__(self, image: Tensor, dim: Dim, levels: int, *others: Tensor) -> None:
-        """``others`` are the tensors that may not be dense."""
-        shape, order = image.shape, memory_order(image.shape, image.stride())
-        i, j = sorted((order.index(dim[0]), order.index(dim[1])))
+        """``others`` are any more tensors that may not be dense."""
+        shape = image.shape
+        self.order = order = memory_order(shape, image.stride())
+        i, j = sorted(map(order.index, dim))
         # Lanes must run along memory, so a transposed image swaps its rows and columns.
-        self.axes = [order[j], order[i], *order[:i], *order[i + 1 : j], *order[j + 1 :]]
-        height, width, *batch = [shape[axis] for axis in self.axes]
+        axes = [order[j], order[i], *order[:i], *order[i + 1 : j], *order[j + 1 :]]
+        self.in_order = itemgetter(*axes)
+        height, width, *batch = self.in_order(shape)
         self.inner, self.middle = math.prod(batch[:i]), math.prod(batch[i : j - 1])
-        self.planes, self.order = math.prod(batch), order
+        self.planes = planes = math.prod(batch)
         # Fewer axes are padded to two, so that the usual ranks share their kernels.
         self.batch = (*batch, 1, 1)[: max(len(batch), 2)]
         self.sizes = [((height - 1 >> n) + 1, (width - 1 >> n) + 1) for n in range(levels)]
-        self.counts = [self.planes * h * w for h, w in self.sizes]
-        self.wide = needs_wide_indices(image, *others)
+        self.counts = [planes * h * w for h, w in self.sizes]
+        self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
+        self._unmeasured: list[Kernel] = []
+
+    def load_new_kernels(self, *others: Launch) -> bool:
+        """Whether the stages had any. They must then be made again, to fit their capacities."""
+        if not self._unmeasured or self.device < 0:
+            return False
+        kernels = self._unmeasured + [launch.kernel for launch in others]
+        loading.load_together([kernel.variant for kernel in kernels], self.device)
+        for kernel in self._unmeasured:
+            kernel.capacities[self.device] = loading.capacity(kernel.variant, self.device)
+        return True
 
     def is_dense(self, level: Tensor) -> bool:
         shape, strides, step = level.shape, level.stride(), 1
@@ -81,168 +74,120 @@ class Schedule:
             step *= shape[axis]
         return True
 
-    def starts(self, levels: range, itemsize: int, start: int = 0) -> list[int]:
+    def starts(self, first: int, stop: int, itemsize: int, start: int = 0) -> list[int]:
         """Where those levels lie in a buffer of bytes from ``start`` on, and where they end."""
         found = [start]
-        for level in levels:
-            start += -(-self.counts[level] * itemsize // VECTOR_BYTES) * VECTOR_BYTES
+        for count in self.counts[first:stop]:
+            start += count * itemsize + VECTOR_BYTES - 1 & -VECTOR_BYTES
             found.append(start)
         return found
 
     def stages(
         self,
         job: Job,
-        levels: range,
+        first: int,
+        stop: int,
         usual: Dtypes,
-        given: Sequence[tuple[Dtypes, tuple[Tensor, ...]]] = (),
+        given: Sequence[Given] = (),
         *,
         has_top: bool = False,
     ) -> list[Stage]:
-        """The launches that make ``levels``, in the order in which they must run.
+        """The launches that make those levels, in the order in which they must run.
 
-        ``given`` has the dtypes and the caller's tensors of the first few levels. The others are
-        dense and have the ``usual`` dtypes. With ``has_top``, the last has no coarse level.
+        ``given`` describes the first few levels from 0. The others are dense, and have the
+        ``usual`` dtypes. With ``has_top``, the last has no coarse level.
         """
-        # A program of a shared launch takes one channel if that makes for more programs.
-        few = self.inner <= _MAX_RUN_CHANNELS and self.planes <= _SHARING_PROGRAMS
-        interleave = 1 if few else self.inner
-        per_program = cdiv(self.planes // interleave, _SHARING_PROGRAMS)
-        top = levels.stop - 1 if has_top else -1
-        stages, level = [], levels.start
-        while level < levels.stop:
+        # A program of a shared launch takes a single channel if that makes for more programs.
+        inner, planes, batch = self.inner, self.planes, self.batch
+        interleave = 1 if inner <= _FEW_CHANNELS and planes <= SHARING_PROGRAMS else inner
+        images = planes // interleave
+        per_program = cdiv(images, SHARING_PROGRAMS)
+        limit = SHARED_LEVEL if self.counts[0] < HUGE_IMAGE else SHARED_LEVEL_OF_HUGE
+        stages, level, top = [], first, stop - 1 if has_top else -1
+        while level < stop:
             dtypes, tensors = given[level] if level < len(given) else (usual, ())
-            (height, width), stop = self.sizes[level], level + 1
-            is_usual = dtypes == usual
-            if is_usual and per_program * interleave * height * width <= SHARED_LEVEL:
-                last = min(levels.stop, level + _SLOTS)
-                while stop < last and (stop >= len(given) or self._is_usual(*given[stop], usual)):
-                    stop += 1
-            slots = _SLOTS if is_usual else 1
-            tops = has_top and (is_usual or level == top)
-            views = [self._view(x) for x in tensors] or [(0, 0, *[0] * len(self.batch))]
-            pixels = 0
-            if stop == level + 1 and self.counts[level] >= LARGE_LEVEL and level != top:
-                pixels = self._aligned_pixels(width, dtypes, tensors, views)
-            if pixels:
-                slots, tops = 1, False
-                views = [self._without_channels(view) for view in views]
-            channels = self.inner if pixels else 1
-            kernel, run, lanes = _kernel(
-                job, dtypes, slots, tops, pixels, channels, len(self.batch), self.wide
-            )
-            if stop > level + 1:
-                split = interleave, self.planes // interleave, 1, per_program
-                programs = cdiv(split[1], per_program)
+            (height, width), end = self.sizes[level], level + 1
+            if dtypes == usual and per_program * interleave * height * width <= limit:
+                end = min(stop, level + SLOTS)
+                for later in range(level + 1, min(end, len(given))):
+                    if given[later][0] != usual or not self.is_dense(given[later][1][0]):
+                        end = later
+                        break
+                shared, views, channels = True, self._views(tensors), 0
+            elif level != top and (aligned := self.aligned_views(width, dtypes, tensors)):
+                shared, views, channels = False, aligned, inner
             else:
-                across, images = self.inner // channels, self.planes // self.inner
-                per_strip = across * images * cdiv(width, 2 * run)
-                rows = _strip_rows(job, height + 1 >> 1, per_strip)
-                split = across, images, rows, 0
+                shared, views, channels = False, self._views(tensors), 0
+            tops = has_top and (shared or level == top)
+            kernel, run, lanes = level_kernel(
+                job, dtypes, shared, channels, tops, len(batch), self.wide
+            )
+            if not (capacity := kernel.capacities.get(self.device, 0)):
+                self._unmeasured.append(kernel)
+            if shared:
+                split, programs = (interleave, images, 1, per_program), cdiv(images, per_program)
+            else:
+                per_strip = planes // (channels or 1) * cdiv(width, run)
+                rows = _strip_rows(job, height + 1 >> 1, per_strip, capacity * lanes)
+                split = 1 if channels else inner, planes // inner, rows, 0
                 programs = cdiv(per_strip * cdiv(height, 2 * rows), lanes)
-            counts = stop - level, top - level, len(tensors)
-            sizes = height, width, self.inner, self.middle, *split, *counts
-            launch = Launch(kernel, programs, sizes, self.batch, tuple(views))
-            stages.append((launch, _picker(level, stop, slots)))
-            level = stop
+            sizes = (
+                height,
+                width,
+                inner,
+                self.middle,
+                *split,
+                end - level,
+                top - level,
+                len(tensors),
+            )
+            stages.append(
+                (Launch(kernel, programs, sizes, batch, views), _picker(level, end, shared))
+            )
+            level = end
         return stages[::-1] if job.ascends else stages
 
-    def _is_usual(self, dtypes: Dtypes, tensors: tuple[Tensor, ...], usual: Dtypes) -> bool:
-        return dtypes == usual and self.is_dense(tensors[0])
+    def _views(self, tensors: tuple[Tensor, ...]) -> tuple[View, ...]:
+        length = 2 + len(self.batch)
+        views = [(*self.in_order(x.stride()), 0, 0)[:length] for x in tensors]
+        return tuple(views) or ((0,) * length,)
 
-    def _view(self, x: Tensor) -> tuple[int, ...]:
-        strides = x.stride()
-        return (*[strides[axis] for axis in self.axes], 0, 0)[: 2 + len(self.batch)]
-
-    def _without_channels(self, view: tuple[int, ...]) -> tuple[int, ...]:
-        """An aligned lane takes all interleaved channels, so it never steps along their axes."""
-        strides, channels = list(view[:2]), 1
-        for size, stride in zip(self.batch, view[2:], strict=True):
-            channels *= size
-            strides.append(stride if size > 1 and channels > self.inner else 0)
-        return (strides[0], 0, *strides[2:])
-
-    def _aligned_pixels(
-        self, width: int, dtypes: Dtypes, tensors: tuple[Tensor, ...], views: list[tuple[int, ...]]
-    ) -> int:
-        """The coarse pixels in a run if the level can take the aligned kernel, and else 0."""
-        widest = max(x.itemsize for x in (dtypes.fine, dtypes.out, dtypes.target) if x)
-        count = min(
-            VECTOR_BYTES // widest, TUNE.get("count", 8)
-        )  # of fine pixels; more would spill registers
-        if count < 4 or width % count or self.inner > _MAX_RUN_CHANNELS:
-            return 0
-        for x, view in zip(tensors, views, strict=False):
-            step = 1
-            for size, stride in zip(self.batch, view[2:], strict=True):
-                if step < self.inner and size > 1 and stride != step:
-                    return 0
-                step *= size
-            if view[1] != self.inner or vector_length(x, *self._without_channels(view)) < count:
-                return 0
-        return count // 2
+    def aligned_views(
+        self, width: int, dtypes: Dtypes, tensors: tuple[Tensor, ...]
+    ) -> tuple[View, ...] | None:
+        """The views for the aligned kernel, if a level can take it and is worth its compiling."""
+        run = self.counts[0] >= LARGE_IMAGE and aligned_run(dtypes, self.inner)
+        if not run or width % run:
+            return None
+        if not tensors:
+            return self._views(())
+        views = []
+        for x in tensors:
+            row_stride, pixel_stride, *strides = self.in_order(x.stride())
+            # A lane takes all the channels of a pixel, so it never steps along their axes.
+            view, channels = [row_stride, 0, *[0] * len(self.batch)], 1
+            for axis, (size, stride) in enumerate(zip(self.batch, strides, strict=False), 2):
+                if size > 1 and channels >= self.inner:
+                    view[axis] = stride
+                elif size > 1 and stride != channels:
+                    return None
+                channels *= size
+            if pixel_stride != self.inner or vector_length(x, *view) < run:
+                return None
+            views.append(tuple(view))
+        return tuple(views)
 
 
-def _strip_rows(job: Job, height: int, lanes_per_strip: int) -> int:
-    """A long strip spends less on its halo, and a short one leaves more lanes to fill the GPU."""
-    rows = min(max(height * lanes_per_strip // TUNE.get("lanes", 2**17), 2), TUNE.get("rows", 32))
-    return cdiv(height, cdiv(height, rows))
+def _strip_rows(job: Job, height: int, lanes_per_strip: int, capacity: int) -> int:
+    """Programs run long, so their count should fill the GPU a whole number of times."""
+    capacity = min(capacity or _ENOUGH_LANES, _ENOUGH_LANES)
+    waves = cdiv(lanes_per_strip * cdiv(height, job.longest_strip), capacity)
+    return max(cdiv(height, waves * capacity // lanes_per_strip), 2)
 
 
 @functools.cache
-def _picker(start: int, stop: int, slots: int) -> Callable[[Sequence[Any]], Any]:
-    """A launch's spare slots repeat its last level."""
-    if slots == 1:
-        return itemgetter(slice(start, stop))
-    return itemgetter(*[min(level, stop - 1) for level in range(start, start + slots)])
-
-
-@functools.cache
-def _kernel(
-    job: Job,
-    dtypes: Dtypes,
-    slots: int,
-    tops: bool,
-    aligned_pixels: int,
-    channels: int,
-    batch_axes: int,
-    wide: bool,
-) -> tuple[Kernel, int, int]:
-    """With the coarse pixels in its runs, and the lanes in its programs."""
-    aligned, index = aligned_pixels > 0, index_type(wide=wide)
-    pixels = aligned_pixels or TUNE.get("pixels", 1)
-    warps = TUNE.get("shared", 16) if slots > 1 else TUNE.get("warps", 1 if channels > 1 else 4)
-    walk = Walk.of(
-        shrinks=job.shrinks,
-        expands=job.expands,
-        ascends=job.ascends,
-        adjoint=job.adjoint,
-        aligned=aligned,
-        pixels=pixels,
-        channels=channels,
-        lanes=warps * THREADS_PER_WARP,
-        tops=tops,
-        exchange=channels > 1 and TUNE.get("exchange", True),
-        index=index,
-    )
-    vector = 2 * pixels if aligned else 1
-
-    def pointer(dtype: torch.dtype | None, length: int = vector) -> Pointer | None:
-        return dtype and Pointer(dtype, length * dtype.itemsize)
-
-    kernel = Kernel(
-        job.function,
-        warps,
-        index,
-        fines=(pointer(dtypes.fine),) * slots,
-        coarses=(pointer(dtypes.coarse, aligned_pixels or 1),) * slots,
-        outs=(pointer(dtypes.out),) * slots,
-        weights=(Scalar(torch.float64),) * slots,
-        sums=pointer(dtypes.coarse, 1),
-        target=pointer(dtypes.target),
-        scale=pointer(dtypes.scale, 1),
-        sizes=Sizes(*[Index()] * len(Sizes._fields)),
-        batch=(Index(),) * batch_axes,
-        views=((Index(vector),) * (2 + batch_axes),) * (2 if dtypes.target else 1),
-        WALK=walk,
-    )
-    return kernel, pixels, warps * THREADS_PER_WARP
+def _picker(first: int, stop: int, shared: bool) -> Callable[[Sequence[Any]], Any]:
+    """A shared launch's spare slots repeat its last level."""
+    if not shared:
+        return itemgetter(slice(first, stop))
+    return itemgetter(*[min(level, stop - 1) for level in range(first, first + SLOTS)])

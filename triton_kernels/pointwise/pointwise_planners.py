@@ -80,7 +80,7 @@ def plan_pointwise_gradients(
 ) -> Fill:
     wrt = tuple(i for i, out in enumerate(outs) if out.numel())
     wanted = slice(wrt[0], wrt[-1] + 1)
-    launch = _launch(gradient.name, wrt, outs[wanted], inputs, compute)
+    launch = _launch(gradient.name, wrt, [outs[i] for i in wrt], inputs, compute)
     return lambda a_grad, b_grad, *inputs: launch(
         a_grad, (a_grad, b_grad)[wanted], tuple(map(_pack, inputs))
     )

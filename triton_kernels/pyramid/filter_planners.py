@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..._eager.weights import repeat_extra_lines
 from ..._runtime.backend import Dim, Fill
+from ..launch import Launch
 from . import filter_kernels as kernels
 from .strips import Facts, Strategy, is_transposed, plan_strips
 from .tiles import expanding, shrinking
@@ -38,6 +39,10 @@ def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fil
 
 def plan_pyr_down(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:
     return _plan(_DOWN[half_even], out, input, dim)
+
+
+def pyr_down_launch(out: Tensor, input: Tensor, dim: Dim) -> Launch:
+    return plan_strips(_DOWN[False], out, input, dim)
 
 
 def plan_pyr_up_adjoint(out: Tensor, grad: Tensor, dim: Dim) -> Fill:

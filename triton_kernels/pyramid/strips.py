@@ -139,6 +139,7 @@ def plan_strips(
     out_shape, out_strides, shape, strides = out.shape, out.stride(), input.shape, input.stride()
     out_height, out_width, out_pixel = out_shape[rows], out_shape[columns], out_strides[columns]
     height, width, pixel = shape[rows], shape[columns], strides[columns]
+    out_row = out_strides[rows] if out_height > 1 else 0  # a lone row may have any stride
     batch = merge_axes(
         [((out_strides[i], strides[i]), n) for i, n in enumerate(shape) if i not in dim]
     )
@@ -147,7 +148,7 @@ def plan_strips(
 
     out_length = vector_length(out)
     length = vector_length(input, strides[rows], *input_batch)
-    vector = math.gcd(channels, length, pixel, out_length, out_pixel, out_strides[rows], *out_batch)
+    vector = math.gcd(channels, length, pixel, out_length, out_pixel, out_row, *out_batch)
     smaller_height, wide = min(out_height, height), needs_wide_indices(out, input)
     facts = Facts(
         out.dtype,
@@ -167,7 +168,7 @@ def plan_strips(
     advance = lane_channels if channels > lane_channels else 0
     tallest = 2 * smaller_height
     out_lanes, lanes = (advance, 0, 0, *out_batch), (advance * channel, 0, 0, *input_batch)
-    out_view = min(out_height, tallest), out_width, out_lanes, out_strides[rows], out_pixel, 1
+    out_view = min(out_height, tallest), out_width, out_lanes, out_row, out_pixel, 1
     view = min(height, tallest), width, lanes, strides[rows], pixel, channel
     sizes = [cdiv(out_width, out_pixels), cdiv(smaller_height, tile.rows), *[x.size for x in batch]]
     vectors = channels // lane_channels

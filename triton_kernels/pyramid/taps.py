@@ -80,6 +80,20 @@ def up_adjoint(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def up_adjoint_of_signs(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
+    """As `up_adjoint`, from ``n`` gradients with no extra line, and with any signs outside.
+
+    Signs are finite, so a weight of zero drops them. Their sums are exact, so all can be fused.
+    """
+    beyond = n - 1 - 2 * i  # how many gradients lie past gradient 2i
+    total = taps[2] * tl.where(n <= 2, 1.0, tl.where(beyond < 2, 0.875, 0.75))
+    total = _plus(total, taps[0], tl.where(i == 0, 0.0, tl.where(i == 1, 0.25, 0.125)))
+    total = _plus(total, taps[1], tl.where(i == 0, 0.0, 0.5))
+    total = _plus(total, taps[3], tl.where(beyond == 0, 0.0, tl.where(beyond == 1, 1.0, 0.5)))
+    return _plus(total, taps[4], tl.where(beyond < 2, 0.0, 0.125))
+
+
+@triton.jit
 def rounded(total: tl.tensor, SHIFT: tl.constexpr, HALF_EVEN: tl.constexpr) -> tl.tensor:
     """Divide an integer sum by ``2**SHIFT``."""
     if not total.dtype.is_floating():

@@ -1,0 +1,111 @@
+"""Builds the kernel for a launch's facts. The constants come from sweeps on an H100."""
+
+import functools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+import triton
+from triton import knobs
+
+from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Pointer, Scalar
+from ..layout import index_type
+from .geometry import Sizes, Walk
+
+SLOTS = 6  # the most levels that share a launch
+_MAX_RUN_CHANNELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A kernel of the engine, and the fields of its `Walk` that never change."""
+
+    function: triton.JITFunction
+    shrinks: bool
+    expands: bool
+    ascends: bool
+    adjoint: bool
+    longest_strip: int  # a long one spends less on its halo
+
+
+class Dtypes(NamedTuple):
+    """Of a launch's arguments. None is for one that it lacks."""
+
+    fine: torch.dtype
+    coarse: torch.dtype
+    out: torch.dtype
+    target: torch.dtype | None = None
+    scale: torch.dtype | None = None
+
+
+@functools.cache
+def aligned_run(dtypes: Dtypes, channels: int) -> int:
+    """The fine pixels in a run of the aligned kernel, or 0 if there is no such kernel.
+
+    A run is one vector for each channel. It must be as long as its halo, and fit in registers.
+    """
+    widest = max(x.itemsize for x in (dtypes.fine, dtypes.out, dtypes.target) if x)
+    count = min(VECTOR_BYTES // widest, 8 if channels == 1 else 4)
+    return count if count >= 4 and channels <= _MAX_RUN_CHANNELS else 0
+
+
+@functools.cache
+def level_kernel(
+    job: Job,
+    dtypes: Dtypes,
+    shared: bool,
+    aligned_channels: int,
+    tops: bool,
+    batch_axes: int,
+    wide: bool,
+) -> tuple[Kernel, int, int]:
+    """With the fine pixels in its runs, and the lanes in its programs.
+
+    ``aligned_channels`` is 0 for the generic kernel, which takes any layout, an element at a time.
+    """
+    aligned, channels, fine = aligned_channels > 0, aligned_channels or 1, dtypes.fine
+    run = aligned_run(dtypes, channels) if aligned else 2 if shared else 4
+    vector, slots, warps = run if aligned else 1, SLOTS if shared else 1, 16 if shared else 4
+    # Keeping rows takes registers. Reading them again costs more only where memory is the limit.
+    if fine.is_floating_point:
+        keeps_rows = channels == 1 or fine.itemsize > 2
+    else:
+        keeps_rows = job.adjoint and not aligned
+    # A light kernel with wide loads already fills the memory's queues, and prefetching slows it.
+    waits = (job.shrinks and job.expands) or run * channels * fine.itemsize < VECTOR_BYTES
+    index = index_type(wide=wide)
+    walk = Walk.of(
+        shrinks=job.shrinks,
+        expands=job.expands,
+        ascends=job.ascends,
+        adjoint=job.adjoint,
+        tops=tops,
+        aligned=aligned,
+        pixels=run // 2,
+        channels=channels,
+        keeps_rows=keeps_rows and job.shrinks and job.expands,
+        prefetches=waits and not shared and not torch.version.hip and not knobs.runtime.interpret,
+        lanes=warps * THREADS_PER_WARP,
+        index=index,
+    )
+
+    def pointer(dtype: torch.dtype | None, length: int = vector) -> Pointer | None:
+        return Pointer(dtype, length * dtype.itemsize) if dtype else None
+
+    kernel = Kernel(
+        job.function,
+        warps,
+        index,
+        fines=(pointer(fine),) * slots,
+        coarses=(pointer(dtypes.coarse, max(vector // 2, 1)),) * slots,
+        outs=(pointer(dtypes.out),) * slots,
+        weights=(Scalar(torch.float64),) * slots,
+        sums=pointer(dtypes.coarse, 1),
+        target=pointer(dtypes.target),
+        scale=pointer(dtypes.scale, 1),
+        sizes=Sizes(*[Index()] * len(Sizes._fields)),
+        batch=(Index(),) * batch_axes,
+        views=((Index(vector),) * (2 + batch_axes),) * (2 if dtypes.target else 1),
+        WALK=walk,
+    )
+    return kernel, run, warps * THREADS_PER_WARP

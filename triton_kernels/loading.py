@@ -1,0 +1,111 @@
+"""Compiles kernels and loads them into a GPU, once each, whatever threads ask."""
+
+import threading
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import torch
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource, CompiledKernel
+
+from .._runtime import fast_path
+from .._runtime.backend import BackendChangedError
+from .._runtime.selection import give_up_on_triton
+
+_REGISTERS = 2**16  # in a multiprocessor
+_REGISTER_GRAIN = 8  # a thread's registers are granted in multiples of this
+
+
+class Loaded(NamedTuple):
+    launch: Callable[[int, tuple[Any, ...]], None]  # takes the count of programs, and the arguments
+    registers: int  # for each thread
+
+
+class Variant(NamedTuple):
+    """All that a compiled kernel depends on, but for the GPU."""
+
+    function: triton.JITFunction
+    types: tuple[Any, ...]
+    constants: tuple[tuple[tuple[int, ...], Any], ...]
+    divisors: tuple[tuple[tuple[int, ...], int], ...]
+    warps: int
+
+    def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
+        """Build for ``target``, or for the current device."""
+        source = ASTSource(
+            self.function,
+            dict(zip(self.function.arg_names, self.types, strict=True)),
+            dict(self.constants),
+            {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
+        )
+        # The compiler may not fuse multiply-adds itself, so kernels round as the reference does.
+        # Overflow checks are dropped outside debug mode, but only after slowing the compiler.
+        options = {"num_warps": self.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
+        return triton.compile(source, target, options)
+
+    def load(self, device: int) -> Loaded:
+        """Build for ``device``, and load the binary into it."""
+        with torch.cuda.device(device):
+            kernel = self.compile()
+            kernel[(1, 1, 1)]  # asking for a launcher loads the binary
+
+        def launch(programs: int, arguments: tuple[Any, ...]) -> None:
+            with torch.cuda.device(device):
+                kernel[(programs, 1, 1)](*arguments)
+
+        quickest = fast_path.launcher(kernel, device, launch) if fast_path else launch
+        return Loaded(quickest, getattr(kernel, "n_regs", 0))
+
+
+_loaded: dict[Variant, dict[int, Loaded]] = {}
+# Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
+_loading = threading.Lock()
+
+
+def by_device(variant: Variant) -> dict[int, Loaded]:
+    """The devices that have loaded it. Different facts can come to the same variant."""
+    return _loaded.setdefault(variant, {})
+
+
+@triton.jit
+def _nothing() -> None:
+    pass
+
+
+def load(variant: Variant, device: int) -> Loaded:
+    """A failure is the kernel's own, and raises, unless Triton cannot load an empty kernel either.
+
+    Asking beforehand would slow every first call, and a disk cache that is partly warm can hide a
+    missing C compiler until any later kernel.
+    """
+    with _loading:
+        try:
+            if device not in by_device(variant):
+                _loaded[variant][device] = variant.load(device)
+        except Exception:
+            try:
+                Variant(_nothing, (), (), (), warps=1).load(device)
+            except Exception as error:
+                give_up_on_triton(error)
+                raise BackendChangedError from error
+            raise
+    return _loaded[variant][device]
+
+
+def load_together(variants: Collection[Variant], device: int) -> None:
+    """Compile side by side. One that fails is left for `load`, which says why."""
+    with _loading, ThreadPoolExecutor(len(variants)) as pool:
+        missing = {variant for variant in variants if device not in by_device(variant)}
+        for variant, attempt in [(x, pool.submit(x.load, device)) for x in missing]:
+            if not attempt.exception():
+                _loaded[variant][device] = attempt.result()
+
+
+def capacity(variant: Variant, device: int) -> int:
+    """How many programs of a kernel the GPU runs at once, as far as registers decide that."""
+    gpu = torch.cuda.get_device_properties(device)
+    registers = -(-max(load(variant, device).registers, 1) // _REGISTER_GRAIN) * _REGISTER_GRAIN
+    threads = min(_REGISTERS // registers, gpu.max_threads_per_multi_processor)
+    return int(gpu.multi_processor_count * max(threads // (variant.warps * gpu.warp_size), 1))
