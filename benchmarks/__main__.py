@@ -10,13 +10,13 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from . import report, workers
-from .cases import CASES, dtypes_of
+from . import charts, jobs, ops, report, workers
 from .measure import Row, compile_case, copy_bytes_per_us, measure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("kind", choices=["jobs", "ops"], help="whole jobs, or the single ops")
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
     parser.add_argument("--only", default="", help="run what has this text in 'case, dtype'")
@@ -24,28 +24,27 @@ def main() -> None:
     workers.add_option(parser)
     options = parser.parse_args()
 
-    jobs = [
+    cases = jobs if options.kind == "jobs" else ops
+    chosen = [
         (case, dtype)
-        for case in CASES
-        for dtype in dtypes_of(case)
+        for case in cases.CASES
+        for dtype in cases.dtypes_of(case)
         if options.only in f"{case}, {dtype}".replace("torch.", "")
     ]
-    if not jobs:
-        parser.error(f"no case has {options.only!r}; the cases are: {'; '.join(CASES)}")
+    if not chosen:
+        parser.error(f"no case has {options.only!r}; the cases are: {'; '.join(cases.CASES)}")
     options.output.mkdir(parents=True, exist_ok=True)
     device = torch.device(options.device)
     machine = torch.cuda.get_device_name() if device.type == "cuda" else "CPU, one thread"
-    stem = options.output / report.file_stem(machine)
+    stem = options.output / report.file_stem(f"{machine} {options.kind}")
     rows: list[Row] = []
     versions, failed = report.versions(), []
 
-    # Whole pyramids take longest to compile, so they start first.
-    longest_first = sorted(jobs, key=lambda job: not job[0].startswith(("loss", "laplacian")))
     compile_here = partial(compile_case, device=device)
-    with workers.prepared(compile_here, longest_first, options.processes) as call:
+    with workers.prepared(compile_here, chosen, options.processes) as call:
         torch.set_num_threads(1)
         copy_speed = copy_bytes_per_us(device)
-        for job in tqdm(jobs, "Timing"):
+        for job in tqdm(chosen, "Timing"):
             try:
                 rows += call(job, measure, *job, device, copy_speed)
             except Exception:  # the other cases took long to compile
@@ -61,7 +60,8 @@ def main() -> None:
         sys.exit("Every case failed")
 
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
-    report.chart(rows, title, stem.with_suffix(".png"))
+    chart = charts.jobs if options.kind == "jobs" else charts.ops
+    chart(rows, title, stem.with_suffix(".png"))
     print(f"{title}. Peers' times are multiples of ours.\n\n{report.table(rows)}\n")
     if device.type == "cuda":
         print(report.memory_table(rows))

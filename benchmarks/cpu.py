@@ -18,9 +18,9 @@ from tqdm import tqdm
 import torch_imgops as ti
 
 from . import opencv, peers
-from .cases import OURS
 from .measure import check, name_of, peak_bytes, random
 from .report import fastest_of_each_kind, markdown, versions
+from .workload import OURS
 
 CPU = torch.device("cpu")
 _FRAME = (1, 3, 1080, 1920)

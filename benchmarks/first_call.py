@@ -22,23 +22,32 @@ import torch_imgops as ti
 from .report import file_stem, markdown, versions
 
 _LOSS = "ti.laplacian_loss(a, b, 6, weights=(1, 1, 1, 1, 1, 0)).backward()"
-_PAIR = "a, b = torch.rand(2, 4, 3, {}, device='cuda'); a.requires_grad_()"
+_PAIR = "a, b = map({1}, torch.rand(2, 4, 3, {0}, device='cuda')); a.requires_grad_()"
 FIRST_CALLS = {
     "absdiff, uint8": "ti.absdiff(pixels, pixels)",
     "pyr_up, planar, uint8": "ti.pyr_up(pixels)",
     "pyr_down, channels_last, uint8": "ti.pyr_down(interleaved)",
-    "loss step, 256x256": f"{_PAIR.format('256, 256')}; {_LOSS}",
-    "loss step, 375x1242": f"{_PAIR.format('375, 1242')}; {_LOSS}",
+    "gaussian_pyramid, odd batch, uint8": "ti.gaussian_pyramid(odd, 6)",
+    "laplacian_pyramid, 1080p frame, uint8": "ti.laplacian_pyramid(frame, 6)",
+    "laplacian_pyramid, odd batch, uint8": "ti.laplacian_pyramid(odd, 6)",
+    "collapse_pyramid, 1080p frame, int16": "ti.collapse_pyramid(levels)",
+    "loss step, 256x256": f"{_PAIR.format('256, 256', 'planar')}; {_LOSS}",
+    "loss step, 1024x1024, channels_last": f"{_PAIR.format('1024, 1024', 'last')}; {_LOSS}",
+    "loss step, 375x1242": f"{_PAIR.format('375, 1242', 'planar')}; {_LOSS}",
     "100 loss steps, random sides from 128 to 512": (
-        f"for _ in range(100): {_PAIR.format('side(), side()')}; {_LOSS}"
+        f"for _ in range(100): {_PAIR.format('side(), side()', 'planar')}; {_LOSS}"
     ),
 }
 _PROGRAM = """
 import random, time, torch, torch_imgops as ti
 random.seed(0)
 side = lambda: random.randint(128, 512)
-pixels = torch.randint(256, (2, 3, 256, 256), dtype=torch.uint8, device="cuda")
-interleaved = pixels.contiguous(memory_format=torch.channels_last)
+planar = torch.Tensor.contiguous
+last = lambda x: x.contiguous(memory_format=torch.channels_last)
+images = lambda *shape: torch.randint(256, shape, dtype=torch.uint8, device="cuda")
+pixels = images(2, 3, 256, 256)
+interleaved, frame, odd = map(last, [pixels, images(1, 3, 1080, 1920), images(8, 3, 1079, 1917)])
+levels = [last(frame[..., :: 2**i, :: 2**i].short()) for i in range(6)]
 torch.cuda.synchronize()
 start = time.perf_counter()
 {call}
@@ -48,8 +57,11 @@ print(time.perf_counter() - start)
 REPEATED_CALLS: dict[str, Callable[[Tensor], object]] = {
     "absdiff": lambda x: ti.absdiff(x, x),
     "pyr_up": ti.pyr_up,
+    "pyr_down": ti.pyr_down,
     "laplacian_pyramid, six levels": lambda x: ti.laplacian_pyramid(x, 6),
-    "loss step, six levels": lambda x: ti.laplacian_loss(x.requires_grad_(), x, 6).backward(),
+    "loss step, six levels": lambda x: torch.autograd.grad(
+        ti.laplacian_loss(x.requires_grad_(), x.detach(), 6), x
+    ),
 }
 Table = dict[str, dict[str, float]]
 
@@ -73,7 +85,8 @@ def _new_and_known_us(call: Callable[[Tensor], object]) -> dict[str, float]:
         return 1e6 * (time.perf_counter() - start)
 
     batches = [torch.rand(n, 3, 256, 256, device="cuda") for n in range(2, 43)]
-    call(torch.rand(64, 3, 256, 256, device="cuda"))
+    for count in (64, 1):  # large and small batches have kernels of their own
+        call(torch.rand(count, 3, 256, 256, device="cuda"))
     with torch.autograd.set_multithreading_enabled(False):
         new, _, known = ([microseconds(x) for x in batches] for _ in range(3))
     return {"new shape, µs": statistics.median(new), "known, µs": statistics.median(known)}
@@ -94,8 +107,8 @@ def main() -> None:
         parser.error("this needs a GPU")
     options.output.mkdir(parents=True, exist_ok=True)
 
-    # A process compiles on one core, so two run at a time, the longest first.
-    with ThreadPoolExecutor(2) as pool:
+    # Each process gets about three cores, and the longest start first.
+    with ThreadPoolExecutor(max((os.cpu_count() or 1) // 3, 1)) as pool:
         times = {
             name: pool.submit(_cold_and_warm_seconds, FIRST_CALLS[name])
             for name in reversed(FIRST_CALLS)

@@ -5,13 +5,18 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
+from random import Random
 from typing import Any, TypedDict
 
 import cv2
 import torch
 from torch import Tensor
 
-from .cases import CASES, GRAPH, ONE_THREAD, OURS, Workload
+from . import jobs, ops
+from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
+
+CASES = jobs.CASES | ops.CASES
+_SHORTEST_CROP = 128
 
 
 class Row(TypedDict):
@@ -19,7 +24,7 @@ class Row(TypedDict):
     timing: str  # empty for torch's defaults
     dtype: str
     shape: list[int]
-    floor_us: float  # the least bytes the op must move, at the speed of a copy
+    floor_us: float  # the least bytes the op must move, at the speed of a copy; 0 if they vary
     times_us: dict[str, float]
     peak_memory: dict[str, float]  # on a GPU: beyond the inputs, in multiples of the first
 
@@ -96,7 +101,7 @@ def check(
         result = contender(*inputs)
         if relative_error:
             for actual, wanted in zip(_tensors(result), _tensors(expected), strict=True):
-                if not (actual - wanted).norm() <= relative_error * wanted.norm():
+                if not (actual.float() - wanted).norm() <= relative_error * wanted.float().norm():
                     raise AssertionError(f"{name} is wrong")
             continue
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
@@ -134,11 +139,23 @@ def _captured(call: Callable[[], object]) -> Callable[[], object]:
     return graph.replay
 
 
-def _time_us(call: Callable[[], object], timing: str, count: int | None, on: torch.device) -> float:
+def _on_random_crops(call: "partial[object]") -> Callable[[], object]:
+    """Every contender gets the same sizes, and almost never one that it has seen."""
+    draw = partial(Random(0).randint, _SHORTEST_CROP)
+    torch.backends.cudnn.benchmark = False  # it would search again for each size
+
+    def cropped() -> object:
+        height, width = map(draw, call.args[-1].shape[-2:])
+        return call.func(*call.args[:-2], *[x[..., :height, :width] for x in call.args[-2:]])
+
+    return cropped
+
+
+def _time_us(call: "partial[object]", timing: str, count: int | None, on: torch.device) -> float:
     # Waking autograd's device thread can outlast the kernels.
-    with torch.autograd.set_multithreading_enabled(timing != ONE_THREAD):
-        call = _captured(call) if timing == GRAPH else call
-        return wall_us(call, on, count) if count and on.type == "cuda" else median_us(call, on)
+    with torch.autograd.set_multithreading_enabled(timing not in (ONE_THREAD, CROPS)):
+        timed = {GRAPH: _captured, CROPS: _on_random_crops}.get(timing, lambda f: f)(call)
+        return wall_us(timed, on, count) if count and on.type == "cuda" else median_us(timed, on)
 
 
 def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: float) -> list[Row]:
@@ -149,17 +166,18 @@ def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: flo
     moved = (*workload.inputs, *_tensors(expected))
     calls = {
         name: partial(contender, *workload.inputs)
-        for name, contender in (workload.contenders | workload.other_filters).items()
+        for name, contender in (workload.contenders | workload.unchecked).items()
     }
     on_gpu = calls if device.type == "cuda" else {}
     peaks = {name: peak_bytes(f, device) / workload.inputs[0].nbytes for name, f in on_gpu.items()}
+    floor_us = (sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed
     return [
         Row(
             case=case,
             timing=timing,
             dtype=name_of(dtype),
             shape=list(workload.inputs[0].shape),
-            floor_us=(sum(x.nbytes for x in moved) + workload.moved_again) / copy_speed,
+            floor_us=0 if timing == CROPS else floor_us,
             times_us={
                 name: _time_us(call, timing, workload.calls_in_a_row, device)
                 for name, call in calls.items()

@@ -125,11 +125,11 @@ def sliced_pyr_down(x: Tensor) -> Tensor:
 def bands(
     x: Tensor, count: int, down: Callable[[Tensor], Tensor], up: Callable[[Tensor], Tensor]
 ) -> list[Tensor]:
-    """That many Laplacian bands, and the low-pass. Sides must stay even."""
+    """That many Laplacian bands, and the low-pass."""
     levels = []
     for _ in range(count):
         coarse = down(x)
-        levels.append(x - up(coarse))
+        levels.append(x - up(coarse)[..., : x.shape[-2], : x.shape[-1]])
         x = coarse
     return [*levels, x]
 

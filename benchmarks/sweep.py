@@ -15,8 +15,8 @@ from tqdm import tqdm
 import torch_imgops as ti
 
 from . import workers
-from .cases import POINTWISE_LAYOUTS
 from .measure import copy_bytes_per_us, median_us, name_of, random
+from .ops import POINTWISE_LAYOUTS
 from .report import file_stem, markdown
 
 DTYPES = (torch.uint8, torch.uint16, torch.float16, torch.bfloat16, torch.float32)

@@ -66,12 +66,10 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
 
 
 # Pickled torch.fx traces of release 769ec5d call these by name. The ops now make the checks.
-@torch.fx.wrap
 def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
     return pyramids.check_image(op, input, 1, dim)[1]
 
 
-@torch.fx.wrap
 def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> torch.dtype:
     return pyramids.check_levels(pyramid, dim, None)[1]
 

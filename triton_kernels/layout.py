@@ -39,7 +39,7 @@ def needs_wide_indices(*tensors: Tensor) -> bool:
     for x in tensors:
         # A stride can pass the span where its axis has one element, and the count of elements can
         # where a stride is 0.
-        if x.numel() >= _INT32_LIMIT or max((0, *x.stride())) >= _INT32_LIMIT:
+        if max(x.numel(), 0, *x.stride()) >= _INT32_LIMIT:
             return True
         if not x.is_contiguous() and span(x) >= _INT32_LIMIT:
             return True

@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import cases, cpu, gathers, measure, opencv, peers, report
+from benchmarks import cpu, gathers, jobs, measure, opencv, peers, report
+from benchmarks.workload import OURS, Workload
 from tests.oracles import assert_is_pyr_down, assert_is_pyr_up, dense_laplacian_loss
 from tests.support import random, run_python, short
 
@@ -39,8 +40,20 @@ def test_peers_compute_the_five_band_loss_and_its_gradient():
         torch.testing.assert_close(both_passes(peer), expected)
 
 
+@pytest.mark.parametrize(
+    ("case", "dtype"),
+    [(case, jobs.dtypes_of(case)[-1]) for case in jobs.CASES if "frame" in case or "375" in case],
+    ids=short,
+)
+def test_peers_compute_the_jobs_at_odd_sizes(monkeypatch, case, dtype):
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    workload = jobs.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 75, 90)))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
 def test_a_report_shows_the_fastest_form_of_each_kind():
-    times = {cases.OURS: 10, "eager: a": 50, "eager: b": 30, "compiled: a": 8, "compiled: b": 9}
+    times = {OURS: 10, "eager: a": 50, "eager: b": 30, "compiled: a": 8, "compiled: b": 9}
     row = {"case": "c", "timing": "", "dtype": "uint8", "floor_us": 5, "times_us": times}
     header, _, cells = (line.split("|")[1:-1] for line in report.table([row]).splitlines())
     shown = {name.strip(): cell.strip() for name, cell in zip(header, cells, strict=True)}
@@ -50,10 +63,10 @@ def test_a_report_shows_the_fastest_form_of_each_kind():
 @pytest.mark.parametrize("relative_error", [None, 0.01])
 def test_a_wrong_result_is_not_timed(monkeypatch, relative_error):
     def workload(random):
-        contenders = {"eager": torch.clone, cases.OURS: lambda x: x + 1}
-        return cases.Workload((random((1, 4)),), contenders, {}, relative_error=relative_error)
+        contenders = {"eager": torch.clone, OURS: lambda x: x + 1}
+        return Workload((random((1, 4)),), contenders, {}, relative_error=relative_error)
 
-    monkeypatch.setitem(cases.CASES, "wrong", workload)
+    monkeypatch.setitem(measure.CASES, "wrong", workload)
     with pytest.raises(AssertionError, match="torch_imgops is wrong"):
         measure.measure("wrong", torch.float32, torch.device("cpu"), 1.0)
 
@@ -61,8 +74,10 @@ def test_a_wrong_result_is_not_timed(monkeypatch, relative_error):
 @pytest.mark.slow
 def test_command_saves_data_and_chart(tmp_path):
     only = "absdiff, dense, uint8"
-    printed = run_python("-m", "benchmarks", "--device=cpu", "--only", only, "--output", tmp_path)
-    data = json.loads((tmp_path / "cpu-one-thread.json").read_text())
+    printed = run_python(
+        "-m", "benchmarks", "ops", "--device=cpu", "--only", only, "--output", tmp_path
+    )
+    data = json.loads((tmp_path / "cpu-one-thread-ops.json").read_text())
     (row,) = data["rows"]
     assert set(report.fastest_of_each_kind(row["times_us"])) == {
         "torch_imgops",
@@ -72,7 +87,7 @@ def test_command_saves_data_and_chart(tmp_path):
     }
     assert data["versions"]["torch"] == torch.__version__
     assert "| absdiff, dense | uint8" in printed
-    assert (tmp_path / "cpu-one-thread.png").exists()
+    assert (tmp_path / "cpu-one-thread-ops.png").exists()
 
 
 def test_cpu_command_saves_times_and_memory(tmp_path, monkeypatch, capsys):

@@ -51,11 +51,13 @@ def check_same_device(op: str, name: str, tensor: Tensor, beside: Tensor) -> Non
 
 def from_front(dim: Sequence[int], image: Tensor) -> tuple[int, int]:
     """The axes of a ``dim`` that has been checked, counted from the front."""
-    return dim[0] % image.dim(), dim[1] % image.dim()
+    rank = image.dim()
+    return dim[0] % rank, dim[1] % rank
 
 
 def image_size(image: Tensor, dim: Sequence[int]) -> tuple[int, int]:
-    return image.shape[dim[0]], image.shape[dim[1]]
+    shape = image.shape
+    return shape[dim[0]], shape[dim[1]]
 
 
 def halved(size: Sequence[int]) -> tuple[int, int]:
@@ -77,31 +79,30 @@ def resized(
     return torch.empty_strided(shape, strides, dtype=dtype or image.dtype, device=image.device)
 
 
-def new_levels(
+def level_layouts(
     image: Tensor, dim: tuple[int, int], levels: range, dtype: torch.dtype
-) -> list[Tensor]:
-    """New dense tensors for those levels of a pyramid, all in the memory order of ``image``."""
-    shape, (rows, columns), found = list(image.shape), dim, []
-    order, device = memory_order(shape, image.stride()), image.device
+) -> list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]:
+    """The shape, strides and dtype of those levels, all dense in the memory order of ``image``."""
+    shape, (rows, columns), layouts = list(image.shape), dim, []
+    order = memory_order(shape, image.stride())
     for level in range(levels.stop):
         if level >= levels.start:
-            strides = dense_strides(shape, order)
-            found.append(torch.empty_strided(shape, strides, dtype=dtype, device=device))
+            layouts.append((tuple(shape), dense_strides(shape, order), dtype))
         shape[rows], shape[columns] = (shape[rows] + 1) // 2, (shape[columns] + 1) // 2
-    return found
+    return layouts
 
 
 def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") -> tuple[int, int]:
     """Check ``dim``, and return the row and column axes counted from the front."""
-    rank = input.dim()
+    shape, rank = input.shape, input.dim()
     if rank < 2:
         raise ValueError(f"{op}: {name} must have at least 2 axes, got shape {tuple(input.shape)}")
     if len(dim) != 2 or min(dim) < -rank or max(dim) >= rank or (dim[0] - dim[1]) % rank == 0:
         raise ValueError(
             f"{op}: dim must name two different axes from {-rank} to {rank - 1}, got {tuple(dim)}"
         )
-    rows, columns = from_front(dim, input)
-    if is_certainly(input.shape[rows] == 0) or is_certainly(input.shape[columns] == 0):
+    rows, columns = dim[0] % rank, dim[1] % rank
+    if is_certainly(shape[rows] == 0) or is_certainly(shape[columns] == 0):
         raise ValueError(
             f"{op}: {name} must have at least one row and one column, "
             f"got shape {tuple(input.shape)} with dim={tuple(dim)}"

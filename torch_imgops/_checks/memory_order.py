@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .symbolic import is_certainly
+from .symbolic import are_plain, is_certainly
 
 
 def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
@@ -11,11 +11,11 @@ def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
     As in torch, the first operand that tells two axes apart decides; a zero stride tells nothing.
     """
     first = strides[0]
-    if set(map(type, first)) == {int} == set(map(type, shape)) and 0 not in first:
-        # The usual case is a plain sort, which takes a tenth of the time.
-        keys = list(zip(first, shape, strict=True))
-        if len(strides) == 1 or len(set(first)) == len(first):
-            return sorted(range(len(keys) - 1, -1, -1), key=keys.__getitem__)
+    if are_plain(*first, *shape) and 0 not in first:
+        if len(set(first)) == len(first):  # the usual case is a plain sort, and far quicker
+            return sorted(range(len(first)), key=first.__getitem__)
+        if len(strides) == 1:
+            return sorted(range(len(first) - 1, -1, -1), key=lambda i: (first[i], shape[i]))
 
     def is_slower(axis: int, than: int) -> bool | None:
         for steps in strides:

@@ -8,9 +8,16 @@ is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
 
 def is_certainly(condition: bool | torch.SymBool) -> bool:
     """A symbolic condition is guarded on. One that depends on data counts as False."""
-    if isinstance(condition, (bool, torch.Tensor)):  # under torch.jit.trace it is a tensor
+    if condition is False or condition is True:
+        return condition
+    if isinstance(condition, torch.Tensor):  # as under torch.jit.trace
         return bool(condition)
     # Imports sympy, which eager calls should not pay for.
     from torch.fx.experimental.symbolic_shapes import guard_or_false
 
     return guard_or_false(condition)
+
+
+def are_plain(*sizes: int) -> bool:
+    """Whether these are all Python ints, which can be compared and hashed freely."""
+    return {int}.issuperset(map(type, sizes))

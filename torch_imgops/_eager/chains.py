@@ -29,9 +29,9 @@ def gaussian(*tensors: Tensor, dim: Dim) -> None:
 def laplacian(*tensors: Tensor, dim: Dim) -> None:
     *levels, fine = tensors
     for band, following in pairwise(levels):
-        downsample(
-            coarse := torch.empty_like(following, dtype=fine.dtype), fine, dim, half_even=False
-        )
+        is_result = following is levels[-1] and following.dtype == fine.dtype
+        coarse = following if is_result else torch.empty_like(following, dtype=fine.dtype)
+        downsample(coarse, fine, dim, half_even=False)
         upsample_and_add(band, coarse, fine, dim, subtract=True)
         fine = coarse
     levels[-1].copy_(fine)

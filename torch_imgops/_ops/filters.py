@@ -129,14 +129,18 @@ def _upsampled_size(height: int, width: int, size: Size | None) -> Size:
 # Plans
 
 
-def _plan_pyr_up(backend: Backend, out: Tensor, input: Tensor, *_: Any, **options: Any) -> Fill:
-    axes, half_even = _check_filter("pyr_up", input, **options)
-    return backend.plan_pyr_up(out, input, axes, half_even=half_even)
+def _plan_pyr_up(
+    backend: Backend, out: Tensor, input: Tensor, *_: Any, dim: Size = (-2, -1), rounding: str = ""
+) -> Fill:
+    return backend.plan_pyr_up(out, input, from_front(dim, out), half_even=rounding == "half_even")
 
 
-def _plan_pyr_down(backend: Backend, out: Tensor, input: Tensor, **options: Any) -> Fill:
-    axes, half_even = _check_filter("pyr_down", input, **options)
-    return backend.plan_pyr_down(out, input, axes, half_even=half_even)
+def _plan_pyr_down(
+    backend: Backend, out: Tensor, input: Tensor, dim: Size = (-2, -1), rounding: str = ""
+) -> Fill:
+    return backend.plan_pyr_down(
+        out, input, from_front(dim, out), half_even=rounding == "half_even"
+    )
 
 
 def _plan_pyr_up_adjoint(backend: Backend, out: Tensor, grad: Tensor, _: Size, dim: Size) -> Fill:

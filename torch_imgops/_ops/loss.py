@@ -17,10 +17,11 @@ from .._checks.images import (
     from_front,
     image_axes,
     image_size,
-    new_levels,
+    level_layouts,
     resized,
 )
 from .._checks.symbolic import is_certainly
+from .._runtime.allocation import allocate_beside
 from .._runtime.backend import Backend, Dim, Fill
 from .._runtime.derivative import Derivative, MaybeTensors, needs_more_than_backward
 from .._runtime.op import CompositeOp, Kernel, Op
@@ -85,17 +86,13 @@ def _check(input: Tensor, target: Tensor, dim: Size) -> tuple[Dim, torch.dtype]:
 
 def _prepare_forward(
     input: Tensor, target: Tensor, weights: Weights, dim: Size, for_backward: bool
-) -> tuple[Tensor, Tensor, Tensor]:
+) -> tuple[Tensor, ...]:
     """What is not wanted is empty, as is the slope of a single level."""
     axes, dtype = _check(input, target, dim)
     has_slope = arguments.levels(_NAME, len(weights)) > 1 and for_backward
-    loss = input.new_empty((), dtype=dtype)
-    if for_backward:
-        (signs,) = new_levels(input, axes, range(1), torch.int8)
-    else:
-        signs = loss.new_empty(0, dtype=torch.int8)
-    slope = new_levels(input, axes, range(1, 2), dtype)[0] if has_slope else loss.new_empty(0)
-    return loss, signs, slope
+    kept = level_layouts(input, axes, range(for_backward + has_slope), dtype)
+    signs, slope, *_ = kept + [((0,), (1,), dtype)] * 2
+    return tuple(allocate_beside(input, [((), (), dtype), (*signs[:2], torch.int8), slope]))
 
 
 def _prepare_backward(

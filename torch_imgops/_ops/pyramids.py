@@ -4,7 +4,6 @@ Each public op chooses between its definition and a fused op, which makes all le
 """
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import torch
@@ -17,10 +16,11 @@ from .._checks.images import (
     halved,
     image_axes,
     image_size,
-    new_levels,
+    level_layouts,
     resized,
 )
 from .._eager.conversions import convert
+from .._runtime.allocation import allocate_beside
 from .._runtime.backend import Backend, Dim, Fill
 from .._runtime.derivative import Derivative, MaybeTensors, needs_definition, needs_graph
 from .._runtime.op import CompositeOp, Kernel, Op
@@ -87,12 +87,12 @@ def check_levels(
 
 def _prepare_gaussian(input: Tensor, levels: int, dim: Size) -> list[Tensor]:
     axes, dtype = check_image("gaussian_pyramid", input, levels, dim)
-    return new_levels(input, axes, range(1, levels), dtype)
+    return allocate_beside(input, level_layouts(input, axes, range(1, levels), dtype))
 
 
 def _prepare_laplacian(input: Tensor, levels: int, dim: Size) -> list[Tensor]:
     axes, dtype = check_image("laplacian_pyramid", input, levels, dim)
-    return new_levels(input, axes, range(levels), dtype)
+    return allocate_beside(input, level_layouts(input, axes, range(levels), dtype))
 
 
 def _prepare_collapse(pyramid: list[Tensor], dim: Size, out_dtype: torch.dtype | None) -> Tensor:
@@ -242,13 +242,12 @@ def _collapse_by(
     return fused(pyramid, dim, out_dtype)
 
 
-_DIM = "int[] dim=[-2, -1]"
-_decomposing = partial(str.format, "{}(Tensor input, int levels, {}) -> Tensor[]")
+_IMAGE, _DIM = "Tensor input, int levels", "int[] dim=[-2, -1]"
 GAUSSIAN_PYRAMID = CompositeOp(
-    _decomposing("gaussian_pyramid", f"*, {_DIM}"),
+    f"gaussian_pyramid({_IMAGE}, *, {_DIM}) -> Tensor[]",
     definition=_define_gaussian,
     fused_op=_fused_op(
-        _decomposing("_gaussian_levels", "int[] dim"),
+        f"_gaussian_levels({_IMAGE}, int[] dim) -> Tensor[]",
         _prepare_gaussian,
         _plan_gaussian,
         GaussianPyramid,
@@ -257,10 +256,10 @@ GAUSSIAN_PYRAMID = CompositeOp(
     tags=[torch.Tag.maybe_aliasing_or_mutating],  # level 0 is the input itself
 )
 LAPLACIAN_PYRAMID = CompositeOp(
-    _decomposing("laplacian_pyramid", f"*, {_DIM}"),
+    f"laplacian_pyramid({_IMAGE}, *, {_DIM}) -> Tensor[]",
     definition=define_laplacian,
     fused_op=_fused_op(
-        _decomposing("_laplacian_levels", "int[] dim"),
+        f"_laplacian_levels({_IMAGE}, int[] dim) -> Tensor[]",
         _prepare_laplacian,
         _plan_laplacian,
         LaplacianPyramid,

@@ -158,9 +158,11 @@ def _launch(
     vector = VECTOR_BYTES // max([dtype.itemsize for dtype in dtypes])
     task = _Task(name, wrt, dtypes, numbers, compute, vector, needs_wide_indices(*tensors))
 
-    shape = outputs[0].shape
+    shape, ones = outputs[0].shape, (1,) * len(tensors)
+    if all(x.is_contiguous() and x.shape == shape for x in tensors):  # a quicker test
+        return _plan_flat(task, tensors, [Axis(shape.numel(), ones)])
     strides = zip(*[_broadcast_strides(x, shape) for x in tensors], strict=True)
-    axes = merge_axes(zip(strides, shape, strict=True)) or [Axis(1, (1,) * len(tensors))]
+    axes = merge_axes(zip(strides, shape, strict=True)) or [Axis(1, ones)]
     row, *outer = axes
     if not outer and set(row.strides) == {1}:
         return _plan_flat(task, tensors, axes)

@@ -10,7 +10,7 @@ from ..._checks import dtypes
 from ..._checks.arguments import TENSORS
 from ..._checks.images import mixed_devices
 from ..._checks.memory_order import dense_strides, memory_order
-from ..._checks.symbolic import is_certainly
+from ..._checks.symbolic import are_plain, is_certainly
 from ..._eager.conversions import as_tensor
 from ..._runtime.backend import Operand
 from ..._runtime.op import Op
@@ -59,6 +59,17 @@ def is_host_scalar(operand: Operand, result: Tensor) -> bool:
 def result_geometry(op: str, *operands: Operand) -> tuple[Sizes, Sizes, torch.device]:
     """The shape, strides and device of a result."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
+    first, last = tensors[0], tensors[-1]
+    shape: Sizes = first.shape
+    strides, device = first.stride(), first.device
+    if (
+        len(tensors) <= 2
+        and are_plain(*shape, *strides, *last.shape, *last.stride())
+        and (shape, device) == (last.shape, last.device)
+        and first.is_contiguous()
+        and last.is_contiguous()
+    ):  # the usual case skips the slower rules
+        return shape, dense_strides(shape, range(len(shape) - 1, -1, -1)), device
     shape = _broadcast_shape(op, [x.shape for x in tensors])
     telling = [_telling_strides(x.shape, x.stride(), len(shape)) for x in tensors]
     # A 0-d CPU tensor goes with any device.

@@ -1,12 +1,9 @@
-"""What is timed: for each case its inputs, our call and the peers' calls.
-
-A peer is named "kind: form". All forms are timed and saved, and reports show each kind's fastest.
-"""
+"""The single ops and their gradients, each beside its peers."""
 
 import functools
 import importlib.util
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,30 +13,9 @@ from torch import Tensor
 import torch_imgops as ti
 
 from . import gathers, npp, opencv, peers
-
-OURS = "torch_imgops"
-ONE_THREAD, GRAPH = "one thread", "CUDA graph"
-Random = Callable[..., Tensor]  # from a shape
-
-
-@dataclass
-class Workload:
-    inputs: tuple[Tensor, ...]
-    contenders: dict[str, Callable[..., Any]]  # results are checked against the first peer's
-    other_filters: dict[str, Callable[..., Any]]  # timed, but they give other pixels
-    moved_again: int = 0  # bytes that a second pass must move
-    also: tuple[str, ...] = ()  # further ways to time it, each in a row of its own
-    relative_error: float | None = None  # for sums over many pixels, whose order differs
-    calls_in_a_row: int | None = None  # time this many by the clock, so that the host counts
-
+from .workload import ONE_THREAD, OURS, Cases, Contenders, Random, Workload, channels_last
 
 _BATCH, _LARGE_BATCH = (8, 3, 1080, 1920), (8, 3, 2160, 3840)
-Cases = dict[str, Callable[[Random], Workload]]
-Contenders = dict[str, Callable[..., Any]]
-
-
-def _channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
 
 
 def _compiled(form: str, function: Callable[..., Any]) -> Contenders:
@@ -87,47 +63,6 @@ def _pyr_down(
     if opencv.supports(x):
         contenders["cv2"] = opencv.pyramid("pyr_down")
     return Workload((x,), contenders, {})
-
-
-def _laplacian_pyramid(random: Random) -> Workload:
-    x = random(_LARGE_BATCH)
-
-    def by(down: Callable[[Tensor], Tensor], up: Callable[[Tensor], Tensor]) -> Any:
-        return lambda x: peers.bands(x if x.is_floating_point() else x.short(), 4, down, up)
-
-    contenders = {
-        OURS: partial(ti.laplacian_pyramid, levels=5),
-        "eager: slices": by(peers.sliced_pyr_down, peers.sliced_pyr_up),
-        "eager: conv": by(peers.conv_pyr_down(x), peers.shuffle_pyr_up(x)),
-    }
-    forms = {"rows first": gathers.rows_first}
-    if x.is_floating_point():  # compiled for a GPU, torch 2.11 gives wrong integer pixels for this
-        forms["one pass"] = gathers.one_pass
-    for name, form in forms.items():
-        pyramid = by(partial(gathers.apply, form, gathers.DOWN), gathers.pyr_up)
-        contenders[f"compiled: {name}"] = peers.compiled(pyramid, flat=True)
-    return Workload((x,), contenders, {})
-
-
-def _loss(shape: tuple[int, ...], random: Random) -> Workload:
-    a, b = random(shape), random(shape)
-
-    def both_passes(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
-        value = loss(a := a.detach().requires_grad_(), b)
-        return value.detach(), *torch.autograd.grad(value, a)
-
-    # These options were the quickest of each pass on an H100.
-    forward = peers.compiled(gathers.loss_and_signs, search=True)
-    backward = peers.compiled(gathers.loss_gradient, flat=True)
-    losses: Contenders = {
-        OURS: ti.nn.LaplacianLoss(6, weights=(1, 1, 1, 1, 1, 0)),
-        "recipe": peers.conv_loss(a),
-        "eager": peers.one_pyramid_loss(a),
-        "compiled": partial(gathers.WithGradient.apply, forward, backward),
-    }
-    contenders: Contenders = {name: partial(both_passes, f) for name, f in losses.items()}
-    also = ONE_THREAD, GRAPH
-    return Workload((a, b), contenders, {}, also=also, relative_error=0.01, calls_in_a_row=30)
 
 
 def _changed_share(random: Random) -> Workload:
@@ -218,18 +153,14 @@ def _changed(cases: Cases, **fields: Any) -> Cases:
 
 GRADIENT_CASES: Cases = {
     "pyr_up backward, planar": partial(_pyr_up_backward, _BATCH, Tensor.contiguous),
-    "pyr_up backward, channels_last": partial(_pyr_up_backward, _BATCH, _channels_last),
+    "pyr_up backward, channels_last": partial(_pyr_up_backward, _BATCH, channels_last),
     "absdiff, forward + backward": partial(_absdiff_and_backward, _BATCH),
-}
-LOSS_CASES: Cases = {
-    "loss, 1024x1024": partial(_loss, (16, 3, 1024, 1024)),
-    "loss, 256x256": partial(_loss, (16, 3, 256, 256)),
 }
 POINTWISE_LAYOUTS: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
     "dense": lambda a, b: (a, b),
     "crops": lambda a, b: (a[..., 3:-5, 7:-9], b[..., 3:-5, 7:-9]),
     "per channel": lambda a, b: (a, b[0, :, :1, :1].clone()),
-    "mixed formats": lambda a, b: (a, _channels_last(b)),
+    "mixed formats": lambda a, b: (a, channels_last(b)),
 }
 # So small that the host's time is all there is to measure.
 _SMALL = (1, 3, 32, 32)
@@ -243,12 +174,11 @@ SMALL_CASES: Cases = _changed(
 )
 CASES: Cases = {
     "pyr_up, planar": partial(_pyr_up, _BATCH, Tensor.contiguous),
-    "pyr_up, channels_last": partial(_pyr_up, _BATCH, _channels_last),
+    "pyr_up, channels_last": partial(_pyr_up, _BATCH, channels_last),
     "pyr_up, planar, odd size": partial(_pyr_up, (8, 3, 1079, 1917), Tensor.contiguous),
-    "pyr_up, channels_last, odd size": partial(_pyr_up, (8, 3, 1079, 1917), _channels_last),
+    "pyr_up, channels_last, odd size": partial(_pyr_up, (8, 3, 1079, 1917), channels_last),
     "pyr_down, planar": partial(_pyr_down, _LARGE_BATCH, Tensor.contiguous),
-    "pyr_down, channels_last": partial(_pyr_down, _LARGE_BATCH, _channels_last),
-    "laplacian_pyramid": _laplacian_pyramid,
+    "pyr_down, channels_last": partial(_pyr_down, _LARGE_BATCH, channels_last),
     "absdiff, dense": partial(_pointwise, "absdiff", POINTWISE_LAYOUTS["dense"]),
     **{
         f"maximum, {name}": partial(_pointwise, "maximum", layout)
@@ -256,13 +186,12 @@ CASES: Cases = {
     },
     "absdiff in a compiled mean": _changed_share,
     **GRADIENT_CASES,
-    **LOSS_CASES,
     **SMALL_CASES,
 }
 
 
 def dtypes_of(case: str) -> tuple[torch.dtype, ...]:
-    if case in SMALL_CASES or case in LOSS_CASES:
+    if case in SMALL_CASES:
         return (torch.float32,)
     floats = (torch.float16, torch.float32)
     return floats if case in GRADIENT_CASES else (torch.uint8, *floats)

@@ -1,0 +1,144 @@
+"""Whole jobs, timed by the clock: pyramids of six levels, and steps of the five-band loss."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import torch_imgops as ti
+
+from . import gathers, peers
+from .workload import (
+    CROPS,
+    GRAPH,
+    ONE_THREAD,
+    OURS,
+    Cases,
+    Contenders,
+    Random,
+    Workload,
+    channels_last,
+)
+
+Shape = tuple[int, ...]
+Layout = Callable[[Tensor], Tensor]
+Filter = Callable[[Tensor], Tensor]
+_LEVELS = 6
+_BATCH, _ODD_BATCH = (8, 3, 2160, 3840), (8, 3, 1079, 1917)
+_PHOTO, _FRAME = (1, 3, 4000, 6000), (1, 3, 1080, 1920)
+_PLANAR: Layout = Tensor.contiguous
+
+
+def _gaussian(down: Filter, _: Filter, x: Tensor) -> list[Tensor]:
+    return [x := down(x) for _ in range(_LEVELS - 1)]
+
+
+def _laplacian(down: Filter, up: Filter, x: Tensor) -> list[Tensor]:
+    return peers.bands(x if x.is_floating_point() else x.short(), _LEVELS - 1, down, up)
+
+
+def _collapse(_: Filter, up: Filter, *levels: Tensor) -> Tensor:
+    image = levels[-1]
+    for band in levels[-2::-1]:
+        image = band + up(image)[..., : band.shape[-2], : band.shape[-1]]
+    return image
+
+
+_PYRAMIDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
+    "gaussian_pyramid": (lambda x: ti.gaussian_pyramid(x, _LEVELS)[1:], _gaussian),
+    "laplacian_pyramid": (lambda x: ti.laplacian_pyramid(x, _LEVELS), _laplacian),
+    "collapse_pyramid": (lambda *levels: ti.collapse_pyramid(levels), _collapse),
+}
+
+
+def _pyramid(name: str, shape: Shape, layout: Layout, random: Random) -> Workload:
+    x, (ours, composed) = layout(random(shape)), _PYRAMIDS[name]
+    contenders: Contenders = {
+        OURS: ours,
+        "eager: slices": partial(composed, peers.sliced_pyr_down, peers.sliced_pyr_up),
+        "eager: conv": partial(composed, peers.conv_pyr_down(x), peers.shuffle_pyr_up(x)),
+    }
+    forms = {"rows first": gathers.rows_first}
+    # Compiled for a GPU, torch 2.11 gives wrong integer pixels for the second form.
+    if x.is_floating_point() and composed is not _collapse:
+        forms["one pass"] = gathers.one_pass
+    for form_name, form in forms.items():
+        down = partial(gathers.apply, form, gathers.DOWN)
+        peer = peers.compiled(partial(composed, down, gathers.pyr_up), flat=True)
+        contenders[f"compiled: {form_name}"] = peer
+    tiny = x.new_zeros(8)
+    yardsticks = {"tiny maximum": lambda *_: torch.maximum(tiny, tiny)} if shape == _FRAME else {}
+    inputs = tuple(ti.laplacian_pyramid(x, _LEVELS)) if composed is _collapse else (x,)
+    return Workload(inputs, contenders, yardsticks, calls_in_a_row=100 if yardsticks else 20)
+
+
+def _step(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+    """The gradient is scaled, as by a gradient scaler, since in float16 it would underflow."""
+    value = loss(a := a.detach().requires_grad_(), b)
+    scale = value.new_full((), 2**15) if a.dtype == torch.float16 else None
+    return value.detach(), *torch.autograd.grad(value, a, scale)
+
+
+def _loss(
+    shape: Shape, layout: Layout, also: tuple[str, ...], random: Random, *, compiled: bool = False
+) -> Workload:
+    a, b = layout(random(shape)), layout(random(shape))
+    losses: Contenders = {
+        OURS: ti.nn.LaplacianLoss(_LEVELS, weights=(1, 1, 1, 1, 1, 0)),
+        "eager": peers.one_pyramid_loss(a),
+        "recipe": peers.conv_loss(a),
+    }
+    if compiled:  # these options were the quickest of each pass on an H100
+        forward = peers.compiled(gathers.loss_and_signs, search=True)
+        backward = peers.compiled(gathers.loss_gradient, flat=True)
+        losses["compiled"] = partial(gathers.WithGradient.apply, forward, backward)
+    return Workload(
+        (a, b),
+        {name: partial(_step, loss) for name, loss in losses.items()},
+        {"F.l1_loss": partial(_step, F.l1_loss)},
+        also=(ONE_THREAD, *also),
+        # A peer that rounds its bands to 16 bits gets other signs for the smallest of them.
+        relative_error=0.01 if a.dtype == torch.float32 else 0.1,
+        calls_in_a_row=30,
+    )
+
+
+_U8, _F16, _F32 = torch.uint8, torch.float16, torch.float32
+_LARGE_LOSS = (16, 3, 1024, 1024)
+_TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] = {
+    "loss, 1024x1024": (partial(_loss, _LARGE_LOSS, _PLANAR, (GRAPH,), compiled=True), (_F32,)),
+    "loss, 1024x1024, channels_last": (
+        partial(_loss, _LARGE_LOSS, channels_last, ()),
+        (_F16, _F32),
+    ),
+    "loss, 1024x1024, planar": (partial(_loss, _LARGE_LOSS, _PLANAR, ()), (_F16,)),
+    "loss, 375x1242": (partial(_loss, (16, 3, 375, 1242), _PLANAR, ()), (_F32,)),
+    "loss, 224x224": (partial(_loss, (16, 3, 224, 224), _PLANAR, (GRAPH,), compiled=True), (_F32,)),
+    "loss, 4 of 512x512": (partial(_loss, (4, 3, 512, 512), _PLANAR, (CROPS,)), (_F32,)),
+    **{
+        f"{name}, {title}": (partial(_pyramid, name, shape, layout), dtypes)
+        for name, title, shape, layout, dtypes in [
+            ("laplacian_pyramid", "4K batch", _BATCH, _PLANAR, (_F16, _F32)),
+            (
+                "laplacian_pyramid",
+                "4K batch, channels_last",
+                _BATCH,
+                channels_last,
+                (_U8, _F16, _F32),
+            ),
+            ("laplacian_pyramid", "odd batch, channels_last", _ODD_BATCH, channels_last, (_U8,)),
+            ("laplacian_pyramid", "photo", _PHOTO, channels_last, (_U8,)),
+            ("gaussian_pyramid", "4K batch", _BATCH, _PLANAR, (_F32,)),
+            ("collapse_pyramid", "4K batch", _BATCH, _PLANAR, (_F32,)),
+            *[(name, "frame", _FRAME, channels_last, (_U8,)) for name in _PYRAMIDS],
+        ]
+    },
+}
+CASES: Cases = {case: build for case, (build, _) in _TABLE.items()}
+
+
+def dtypes_of(case: str) -> tuple[torch.dtype, ...]:
+    return _TABLE[case][1]
