@@ -147,7 +147,7 @@ CALLS = {
     "pyr_up gradient": (lambda x: backward(ti.pyr_up, x), 4 + 1),
     "pyr_down gradient": (lambda x: backward(ti.pyr_down, x), 1 / 4 + 1),
     "absdiff gradient": (lambda x: backward(ti.absdiff, x, 0.5), 1 + 1),
-    "loss gradient": (lambda x: backward(lambda a: ti.laplacian_loss(a, x), x), 1 / 3 + 1),
+    "loss gradient": (lambda x: backward(lambda a: ti.laplacian_loss(a, x), x), 1 / 4 + 1 / 4 + 1),
 }
 
 

@@ -7,6 +7,7 @@ the machine code of each call does.
 import json
 import re
 import sys
+from functools import partial
 
 import torch
 from triton.backends.compiler import GPUTarget
@@ -16,6 +17,7 @@ from tests.support import FLOATS, leaf, short
 from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
 from torch_imgops.triton_kernels.launch import Launch
+from torch_imgops.triton_kernels.levels import schedule
 
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
@@ -46,7 +48,17 @@ def sample_calls():
     yield "dense planar down", ti.pyr_down, image(torch.uint8)
     yield "dense features down", ti.pyr_down, image(torch.bfloat16, 32)
     yield "odd down", ti.pyr_down, image(torch.int32, 3, 5)
-    yield "dense planar band", lambda x: ti.laplacian_pyramid(x, 2), image(torch.uint8)
+    x, rgb = image(torch.uint8), image(torch.float32, 3)
+    yield "dense levels", ti.laplacian_pyramid, image(torch.float16), 2
+    yield "dense RGB levels", ti.laplacian_pyramid, rgb, 2
+    yield "dense collapsed levels", ti.collapse_pyramid, [x.short(), x[..., ::2, ::2].short()]
+    yield "dense loss gradient", backward, ti.laplacian_loss, rgb, rgb
+    yield "odd levels", ti.laplacian_pyramid, image(torch.float64, 5, 7), 2
+    yield (
+        "rounded levels",
+        partial(ti.collapse_pyramid, out_dtype=torch.uint64),
+        [rgb, rgb[..., ::2, ::2]],
+    )
     yield "odd adjoint", backward, ti.pyr_up, image(torch.float64, 1, 5), (33, 9)
     yield "minimum gradient", backward, ti.minimum, image(torch.bfloat16), 0.5
     yield "fmin gradients", backward, ti.fmin, image(torch.float64), image(torch.bfloat16)[0]
@@ -70,6 +82,8 @@ def sample_calls():
     yield "65 bits", lambda x: ti.absdiff(x, 2**63, out_dtype=torch.half), image(torch.int64)
     far = torch.empty_strided((2, 4, 128), (2**31, 128, 1), dtype=torch.uint8)
     yield "64-bit pyr_up", ti.pyr_up, far
+    yield "64-bit levels", ti.laplacian_pyramid, far, 3
+    yield "64-bit collapse", ti.collapse_pyramid, [far[..., :8], far[:, :2, :4]]
     yield "64-bit absdiff", ti.absdiff, far, 0.5
 
 
@@ -82,8 +96,11 @@ def few_calls():
     for op in (ti.pyr_up, ti.pyr_down):
         yield op.__name__, op, x
         yield f"{op.__name__} adjoint", backward, op, x
-    yield "band", ti.laplacian_pyramid, x, 2
+    yield "gaussian", ti.gaussian_pyramid, image(torch.float32), 2
+    yield "laplacian", ti.laplacian_pyramid, x, 2
     yield "collapse", ti.collapse_pyramid, [x, x[..., ::2, ::2]]
+    yield "band", partial(torch.ops.torch_imgops._pyr_up_add, x[..., ::2, ::2], x, (2, 3), True)
+    yield "loss", ti.laplacian_loss, x, x
 
 
 def access_widths(ptx, instruction):
@@ -108,12 +125,15 @@ def main(target, calls):
     variants = []
     selection.for_device = lambda device: triton_kernels
     Launch.__call__ = lambda launch, *data: variants.append(launch.kernel.variant)
+    schedule.LARGE_IMAGE = schedule.SHARED_LEVEL = 2**10  # so that these images take every kernel
+    if target.backend == "hip":
+        torch.version.hip = "any"
     report = {}
     for name, function, *arguments in calls:
         function(*arguments)
         report[name] = describe(variants.pop().compile(target))
     variants.clear()
-    backward(ti.laplacian_loss, image(torch.float16, 1, 16), image(torch.float32, 1, 16), 2)
+    backward(ti.laplacian_loss, image(torch.float16, 1, 16), image(torch.float32, 1, 16), 3)
     for i, variant in enumerate(variants):
         report[f"loss, step {i}"] = describe(variant.compile(target))
     print(json.dumps(report))

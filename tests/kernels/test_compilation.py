@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import torch_imgops as ti
-from tests.support import run_python, short
+from tests.support import leaf, run_python, short
 from torch_imgops._runtime import selection
 
 pytest.importorskip("triton")
@@ -15,9 +15,9 @@ def test_each_kernel_compiles_under_the_name_of_its_op():
     report = json.loads(run_python("-m", "tests.kernels.ahead_of_time", "sm_90", "--few"))
     assert {kernel["name"] for kernel in report.values()} == {
         *(f"pointwise_{name}" for name in ("absdiff_flat", "fmin_rows", "maximum_grad_flat")),
-        *(f"pyr_up{suffix}" for suffix in ("", "_adjoint", "_add", "_subtract")),
-        *("pyr_down", "pyr_down_adjoint"),
-        *(f"laplacian_loss_{step}" for step in ("down", "band", "total", "gradient")),
+        *("pyr_up", "pyr_up_adjoint", "pyr_down", "pyr_down_adjoint", "subtract_level"),
+        *(f"{job}_levels" for job in ("gaussian", "laplacian", "collapse", "laplacian_loss")),
+        *("laplacian_loss_total", "laplacian_loss_gradient"),
     }
 
 
@@ -34,41 +34,70 @@ def test_compiles_ahead_of_time(target):
         assert dense
         for name, kernel in dense.items():
             widest = (max(kernel["loads"]), max(kernel["stores"]))
-            if "planar" in name or "interleaved" in name:
+            if "levels" in name or "loss" in name:
+                assert max(widest) == 16, name
+                assert min(kernel["loads"]) >= 2, name
+            elif "planar" in name or "interleaved" in name:
                 # 16 bytes of the larger image are 8 of the smaller.
                 assert widest == ((16, 8) if "adjoint" in name or "down" in name else (8, 16)), name
             else:
                 assert widest == (16, 16), name
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
-@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
-@pytest.mark.parametrize(
-    "op", [ti.pyr_up, ti.pyr_down, lambda x: ti.absdiff(x, x)], ids=["up", "down", "absdiff"]
-)
-def test_random_crops_share_a_few_compiled_kernels(monkeypatch, dtype, memory_format, op):
+@pytest.fixture
+def launches(monkeypatch):
+    """Those that calls would make, in place of making them."""
     from torch_imgops import triton_kernels
 
-    variants = set()
+    made = []
     monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
-    monkeypatch.setattr(
-        triton_kernels.launch.Launch,
-        "__call__",
-        lambda launch, *data: variants.add(launch.kernel.variant),
-    )
+    monkeypatch.setattr(triton_kernels.launch.Launch, "__call__", lambda x, *data: made.append(x))
+    return made
+
+
+def loss_step(x):
+    x = leaf(x.float())
+    return torch.autograd.grad(ti.laplacian_loss(x, x.detach(), 6), x)
+
+
+CALLS = {
+    "up": (ti.pyr_up, 8),
+    "down": (ti.pyr_down, 8),
+    "absdiff": (lambda x: ti.absdiff(x, x), 8),
+    "gaussian": (lambda x: ti.gaussian_pyramid(x, 6), 2),
+    "there and back": (lambda x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 6)), 4),
+    "loss step": (loss_step, 5),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+@pytest.mark.parametrize("name", CALLS)
+def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_format, name):
+    (call, most), draw = CALLS[name], random.Random(0).randrange
     images = torch.empty(2, 3, 512, 512, dtype=dtype, memory_format=memory_format)
-    draw = random.Random(0).randrange
     for _ in range(200):
         top, left = draw(64), draw(64)
-        op(images[..., top : top + draw(8, 448), left : left + draw(8, 448)])
-    assert 1 <= len(variants) <= 8
+        call(images[..., top : top + draw(8, 448), left : left + draw(8, 448)])
+    assert 1 <= len({launch.kernel.variant for launch in launches}) <= most
 
 
-def test_lanes_run_along_memory_at_size_2n_plus_1_too():
+@pytest.mark.parametrize(
+    ("name", "shape", "count"),
+    [
+        ("gaussian", (1, 3, 1080, 1920), 4),
+        ("there and back", (1, 3, 1080, 1920), 4 + 2),
+        ("there and back", (4096, 3, 8, 8), 1 + 1),
+        ("loss step", (16, 3, 224, 224), 4),
+    ],
+    ids=str,
+)
+def test_small_levels_share_a_launch(launches, name, shape, count):
+    CALLS[name][0](torch.empty(shape, dtype=torch.uint8))
+    assert len(launches) == count
+
+
+def test_lanes_run_along_memory_at_size_2n_plus_1_too(launches):
     """Lanes that ran across it made the same pixels, dozens of times more slowly."""
-    pytest.importorskip("triton")
-    from torch_imgops.triton_kernels.layout import Layout
-    from torch_imgops.triton_kernels.pyramid.strips import Images
-
-    out, input = (Layout.of(torch.empty(n, n).T) for n in (9, 4))
-    assert Images.of((0, 1), out=out, input=input).out.pixel_stride == 1
+    ti.pyr_up(torch.empty(4, 4).T, (9, 9))
+    assert launches[0].kernel.last_arguments[0].runs

@@ -17,7 +17,9 @@ CALLS = {
     "pyr_up of a broadcast": lambda x: ti.pyr_up(x[:1].expand(4, -1, -1, -1)),
     "pyr_down": lambda x: ti.pyr_down(x),
     "pyr_down of a crop": lambda x: ti.pyr_down(x[..., 3:-5, 7:-9]),
-    "collapse": lambda x: ti.collapse_pyramid([x[..., 1:, 1:], x[..., :32, :64]]),
+    "collapse": lambda x: ti.collapse_pyramid(
+        [x[..., 1:, 1:], x.view(-1)[:12288].view(2, 3, 32, 64)]
+    ),
     "crops": lambda x: ti.absdiff(x[..., 1:], x[..., :-1]),
     "broadcast": lambda x: ti.maximum(x, x[0, :, :1, :1]),
     "mixed dtypes": lambda x: ti.absdiff(x, x.view(torch.int8), out_dtype=torch.float32),
@@ -53,7 +55,7 @@ def kernels_of(call):
 
 def assert_one_launch_and_no_copy(call):
     (name,) = kernels_of(call)
-    assert name.startswith(("pyr_", "pointwise_"))
+    assert name.startswith(("pyr_", "pointwise_", "collapse_"))
     torch.cuda.reset_peak_memory_stats()
     result = call()
     assert torch.cuda.max_memory_allocated() == torch.cuda.memory_allocated()
@@ -75,15 +77,14 @@ def test_backward_is_one_launch(call):
     )
 
 
-def test_a_band_is_one_launch_and_the_loss_runs_only_our_kernels(images):
-    assert kernels_of(lambda: ti.laplacian_pyramid(images.char(), 2))[1:3] == [
-        "pyr_down",
-        "pyr_up_subtract",
-    ]
+def test_small_pyramids_are_one_launch_and_the_loss_runs_only_our_kernels(images):
+    levels = ti.laplacian_pyramid(images, 6)
+    assert kernels_of(lambda: ti.gaussian_pyramid(images, 6)) == ["gaussian_levels"]
+    assert kernels_of(lambda: ti.laplacian_pyramid(images, 6)) == ["laplacian_levels"]
+    assert kernels_of(lambda: ti.collapse_pyramid(levels)) == ["collapse_levels"]
     a, b, one = leaf(images.half()), images.float(), torch.ones((), device="cuda")
-    names = kernels_of(lambda: torch.autograd.grad(ti.laplacian_loss(a, b, 2), a, one))
-    steps = ["down", "band", "band", "total", "gradient", "gradient"]
-    assert names == [f"laplacian_loss_{step}" for step in steps]
+    names = kernels_of(lambda: torch.autograd.grad(ti.laplacian_loss(a, b, 6), a, one))
+    assert names == ["laplacian_loss_levels"] * 2 + ["laplacian_loss_gradient"] * 2
 
 
 def test_tritons_profilers_hear_of_launches(images, request):
@@ -106,6 +107,16 @@ def test_runs_on_the_current_stream(images):
         result = ti.pyr_up(ti.absdiff(late.copy_(images), 9))
     torch.cuda.synchronize()
     assert_same(result, expected)
+
+
+def test_graph_capture_of_kernels_that_compile_side_by_side():
+    image = random((2, 300, 301), torch.int8, "cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = ti.collapse_pyramid(ti.laplacian_pyramid(image, 4), out_dtype=torch.int8)
+    image.copy_(random(image.shape, torch.int8, "cuda"))
+    graph.replay()
+    assert_same(result, image)
 
 
 def test_graph_capture_of_a_new_shape():

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from torch.autograd import grad, gradcheck, gradgradcheck
 
 import torch_imgops as ti
+from tests.losses import assert_equals_oracle, value_and_gradients
 from tests.oracles import conv_laplacian_loss, dense_laplacian_loss
 from tests.support import (
     assert_all_same,
@@ -21,26 +22,6 @@ from tests.support import (
     short,
     slow,
 )
-
-
-def value_and_gradients(loss, input, target):
-    input, target = leaf(input), leaf(target)
-    value = loss(input, target)
-    return value.detach(), *grad(value * 3, (input, target))
-
-
-def assert_equals_oracle(loss, oracle, input, target):
-    """The oracle runs in float64. Gradients may then be off by their own dtype's rounding."""
-    value, *gradients = value_and_gradients(loss, input, target)
-    exact, *expected = value_and_gradients(oracle, input.double().cpu(), target.double().cpu())
-    dtype = torch.promote_types(torch.promote_types(input.dtype, target.dtype), torch.float32)
-    assert (value.dtype, value.shape, value.device) == (dtype, (), input.device)
-    eps = torch.finfo(dtype).eps
-    assert value.item() == pytest.approx(exact.item(), rel=8 * eps)
-    for actual, wanted, x in zip(gradients, expected, (input, target), strict=True):
-        assert actual.dtype == x.dtype
-        bounds = {"rtol": torch.finfo(x.dtype).eps, "atol": 8 * eps * wanted.abs().max().item()}
-        torch.testing.assert_close(actual.double().cpu(), wanted, **bounds)
 
 
 @pytest.mark.parametrize("size", [(24, 32), *slow((21, 27), (22, 19))], ids=str)
@@ -108,6 +89,21 @@ def test_a_low_pass_of_weight_zero(device):
     options = {"levels": 2, "weights": (2, 0)}
     loss, oracle = partial(ti.laplacian_loss, **options), partial(dense_laplacian_loss, **options)
     assert_equals_oracle(loss, oracle, *torch.randn(2, 5, 8, device=device))
+
+
+def test_the_value_is_the_same_without_a_gradient(device):
+    input, target = torch.randn(2, 5, 8, device=device)
+    assert_same(
+        ti.laplacian_loss(input, target, 3), ti.laplacian_loss(leaf(input), target, 3).detach()
+    )
+
+
+def test_saved_tensors_may_come_back_with_other_strides(device):
+    input, target = (channels_last(torch.randn(1, 2, 5, 8, device=device)) for _ in range(2))
+    loss = partial(ti.laplacian_loss, levels=2)
+    hooks = (lambda x: x.contiguous() if x.is_floating_point() else x, lambda x: x)
+    with torch.autograd.graph.saved_tensors_hooks(*hooks):
+        assert_equals_oracle(loss, partial(dense_laplacian_loss, levels=2), input, target)
 
 
 def test_only_the_target_needs_a_gradient(device):
@@ -203,14 +199,14 @@ def test_a_tangent_has_the_dtype_of_the_loss(real_device, dtype):
         assert_same(torch.autograd.forward_ad.unpack_dual(dual).tangent, slope)
 
 
-def test_saves_one_byte_for_each_element_of_each_band(real_device):
+def test_saves_a_byte_for_each_pixel_and_the_gradient_of_level_1(real_device):
     saved = []
     input, target = torch.randn(2, 8, 16, device=real_device)
     input = leaf(input)
     hooks = (lambda x: saved.append(x.nbytes) or x.clone(), lambda x: x)
     with torch.autograd.graph.saved_tensors_hooks(*hooks):
         value = ti.laplacian_loss(input, target, 3)
-    assert sum(saved) == 128 + 32 + 16  # the last 8 are padded
+    assert sum(saved) == 128 + 32 * 4
     value += 1
     expected = grad(dense_laplacian_loss(input, target, 3), input)
     torch.testing.assert_close(grad(value, input), expected)

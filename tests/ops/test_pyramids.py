@@ -18,6 +18,7 @@ from tests.support import (
     assert_all_same,
     assert_is_dense_in_the_order_of,
     assert_same,
+    channels_last,
     layouts,
     leaf,
     limits,
@@ -171,6 +172,19 @@ def test_results_of_one_level_are_copies():
     ti.collapse_pyramid([image]).zero_()
     assert_same(image, torch.ones(2, 2))
     assert ti.laplacian_pyramid(image.byte(), 1)[0].dtype == torch.int16
+
+
+def test_each_level_has_its_own_storage(real_device):
+    image = channels_last(random((2, 3, 9, 12), torch.float32, real_device))
+    for level in ti.gaussian_pyramid(image, 4) + ti.laplacian_pyramid(image, 4):
+        assert_is_dense_in_the_order_of(level, image)
+
+
+@pytest.mark.parametrize("used", [0, 1, 2])
+def test_the_gradient_of_one_level_alone(real_device, used):
+    x = leaf(random((5, 6), torch.float64, real_device))
+    assert gradcheck(lambda x: ti.gaussian_pyramid(x, 3)[used], [x])
+    assert gradcheck(lambda x: ti.laplacian_pyramid(x, 3)[used].mul_(2), [x])
 
 
 def test_empty_batch(device):

@@ -37,7 +37,7 @@ torch.save([model(x) for x in torch.load(sys.argv[2])], sys.argv[2])
 
 
 @pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize(("kind", "op"), [(Bands, "pyr_up"), (Restorer, "_laplacian_loss")])
+@pytest.mark.parametrize(("kind", "op"), [(Bands, "pyr_up"), (Restorer, "laplacian_loss")])
 @pytest.mark.slow
 def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict, kind, op):
     model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
@@ -56,6 +56,21 @@ def test_the_ops_put_no_constraint_on_named_sizes(memory_format):
     assert "torch_imgops.absdiff" in str(program.graph)
     other = torch.randn(5, 3, 4, 3)
     assert_same(program.module()(other), model(other))
+
+
+@pytest.mark.parametrize("decomposed", [False, True])
+def test_exported_pyramids_take_transforms(decomposed):
+    def edit(x):
+        band, low = ti.laplacian_pyramid(x.sin(), 2)
+        return ti.collapse_pyramid([band.sin(), low * ti.gaussian_pyramid(x, 2)[1]]).square().sum()
+
+    x = torch.randn(5, 6)
+    program = torch.export.export(Call(edit), (x,))
+    module = (program.run_decompositions() if decomposed else program).module()
+    assert ("_laplacian_levels" in module.code) == decomposed
+    for transform in (torch.func.grad, torch.func.jacfwd):
+        torch.testing.assert_close(transform(module)(x), transform(edit)(x))
+    torch.testing.assert_close(torch.vmap(module)(x.expand(2, 5, 6)), edit(x).expand(2))
 
 
 def test_an_exported_loss_has_gradients():

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_imgops as ti
 from tests.support import assert_same, leaf, run_python
-from torch_imgops._runtime import fast_path
+from torch_imgops._runtime import allocation, fast_path
 
 CALLS = {
     "maximum": lambda x: ti.maximum(x, x),
@@ -18,6 +18,7 @@ CALLS = {
     "laplacian_loss": lambda x: ti.laplacian_loss(x, x, 1),
     "collapse_pyramid": lambda x: ti.collapse_pyramid([x, x[::2, ::2]]),
 }
+FUSED = {"laplacian_loss": "_laplacian_loss_levels", "collapse_pyramid": "_collapse_levels"}
 
 
 @pytest.fixture
@@ -49,7 +50,10 @@ def test_modes_see_the_op(x, name, kind):
     hook = "__torch_function__" if kind is TorchFunctionMode else "__torch_dispatch__"
     with type("Recorder", (kind,), {hook: record})():
         CALLS[name](x)
-    assert any(function.startswith(f"torch_imgops.{name}") for function in seen)
+    # Below autograd, a composite op has become its fused one.
+    if kind is TorchDispatchMode:
+        name = FUSED.get(name, name)
+    assert any(function.startswith(f"torch_imgops.{name}.") for function in seen)
 
 
 @pytest.mark.parametrize("name", CALLS)
@@ -127,7 +131,9 @@ def test_the_public_route_serves_when_a_private_name_is_missing_or_changed():
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("changed", [None, lambda: None, lambda *_: torch.empty(0)])
-def test_the_public_allocator_serves_when_the_private_one_is_gone(monkeypatch, changed):
+def test_the_public_allocator_serves_when_the_private_one_is_gone(monkeypatch, request, changed):
+    allocation.allocator.cache_clear()
+    request.addfinalizer(allocation.allocator.cache_clear)
     monkeypatch.delattr(torch._C._dynamo.guards, "_empty_strided_cuda")
     if changed:
         monkeypatch.setattr(torch._C._dynamo.guards, "_empty_strided_cuda", changed, raising=False)

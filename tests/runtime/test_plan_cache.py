@@ -2,13 +2,15 @@
 
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 import torch
 
 import torch_imgops as ti
-from tests.oracles import assert_is_pyr_up
+from tests.losses import assert_equals_oracle, value_and_gradients
+from tests.oracles import assert_is_pyr_up, dense_laplacian_loss
 from tests.support import assert_same, leaf, random
 from torch_imgops._runtime import plan_cache, selection
 
@@ -20,6 +22,26 @@ def test_new_data_and_new_floats_reuse_one_plan(device, monkeypatch):
     results = [ti.absdiff(x, number) for x, number in inputs]
     for result, (x, number) in zip(results, inputs, strict=True):
         assert_same(result, (x - number).abs())
+
+
+def test_new_loss_weights_reuse_one_plan(device, monkeypatch):
+    input, target = torch.randn(2, 3, 4, device=device)
+    loss = partial(ti.laplacian_loss, levels=2)
+    value_and_gradients(loss, input, target)
+    monkeypatch.setattr(selection, "for_device", lambda device: pytest.fail("planned again"))
+    for weights in [(0.5, 0), (0, 3)]:
+        oracle = partial(dense_laplacian_loss, levels=2, weights=weights)
+        assert_equals_oracle(partial(loss, weights=weights), oracle, input, target)
+
+
+def test_a_full_cache_forgets_only_its_oldest_plan(monkeypatch):
+    monkeypatch.setattr(plan_cache, "CAPACITY", 4)
+    for length in range(1, 6):
+        ti.maximum(torch.ones(length), 0)
+    monkeypatch.setattr(selection, "for_device", lambda device: 1 / 0)
+    assert [ti.maximum(torch.ones(length), 0).sum() for length in range(2, 6)] == [2, 3, 4, 5]
+    with pytest.raises(ZeroDivisionError):
+        ti.maximum(torch.ones(1), 0)
 
 
 def test_a_subclass_of_float_is_planned_as_a_float(device, monkeypatch, request):
@@ -97,7 +119,7 @@ def test_stays_bounded_under_threads(real_device, monkeypatch):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_right, range(400)))
-    assert len(plan_cache._plans) < 8 + 4  # each other thread may have been about to add one
+    assert len(plan_cache._plans) <= 8
 
 
 def test_addresses_are_told_apart_as_finely_as_the_kernels_need():

@@ -6,7 +6,7 @@ import torch
 
 import torch_imgops as ti
 import torch_imgops.transforms
-from tests.support import FILTERS, POINTWISE, leaf, random, short
+from tests.support import FILTERS, POINTWISE, assert_all_same, leaf, random, short
 
 OPS = torch.ops.torch_imgops
 
@@ -43,15 +43,72 @@ def test_opcheck_filters(real_device, dtype):
         )
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
+def test_opcheck_pyramids(real_device, dtype):
+    image = leaf(random((2, 4, 5, 3), dtype, real_device))
+    levels = [leaf(level) for level in OPS.laplacian_pyramid(image, 3, dim=(1, 2))]
+    torch.library.opcheck(OPS.laplacian_pyramid.default, (image, 2))
+    torch.library.opcheck(OPS.collapse_pyramid.default, (levels,), {"dim": (1, 2)})
+    for op in (OPS._gaussian_levels, OPS._laplacian_levels):
+        torch.library.opcheck(op.default, (image, 2, (1, 2)))
+    torch.library.opcheck(OPS._collapse_levels.default, (levels, (1, 2), torch.float64))
+
+
+def test_pyramid_ops_equal_their_functions(real_device):
+    image = random((2, 5, 6), torch.float32, real_device)
+
+    def results(ops):
+        levels = ops.laplacian_pyramid(image, levels=3)
+        return [
+            ops.gaussian_pyramid(image, 2, dim=(0, 1)),
+            levels,
+            ops.collapse_pyramid(pyramid=levels, out_dtype=torch.int8),
+            ops.laplacian_loss(image, target=image.flip(0)),
+            ops.laplacian_loss(image, image.flip(0), 2, weights=(1, 3), dim=(2, 0)),
+        ]
+
+    assert_all_same(results(OPS), results(ti))
+    assert all(OPS.gaussian_pyramid(image, levels)[0] is image for levels in (1, 2))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: OPS.gaussian_pyramid(x, 0), "levels must be from 1 to 32"),
+        (lambda x: OPS.laplacian_pyramid(x, 33), "levels must be from 1 to 32"),
+        (lambda x: OPS.collapse_pyramid([]), "1 to 32 levels"),
+        (lambda x: OPS.collapse_pyramid([x, x]), "must have shape"),
+        (lambda x: OPS.laplacian_loss(x, x, 0, weights=[]), "levels must be from 1 to 32"),
+        (lambda x: OPS.laplacian_loss(x, x, weights=[1]), "one number for each of the 5 levels"),
+    ],
+)
+def test_pyramid_ops_refuse_as_their_functions_do(call, message):
+    with pytest.raises(ValueError, match=message):
+        call(torch.ones(4, 4))
+
+
 def test_opcheck_loss(real_device):
-    # No level is padded at this size, so no byte of the signs is left unwritten.
-    a, b = (leaf(torch.randn(16, 5, 4, device=real_device)) for _ in range(2))
+    a, b = (leaf(torch.randn(2, 5, 4, device=real_device)) for _ in range(2))
+    torch.library.opcheck(OPS.laplacian_loss.default, (a, b, 2))
+    arguments, options = (a, b, (1.0, 0.5), (1, 2)), {"for_backward": True}
+    torch.library.opcheck(OPS._laplacian_loss_levels.default, arguments, options)
+    loss, signs, slope = OPS._laplacian_loss_levels(*arguments, **options)
+    arguments = (leaf(loss), signs, slope.detach(), 1.0, (1, 2), torch.float32)
+    torch.library.opcheck(OPS._laplacian_loss_gradient.default, arguments)
+
+
+def test_the_retired_loss_ops_equal_the_loss(real_device):
+    a, b = (leaf(torch.randn(2, 5, 4, device=real_device).mT) for _ in range(2))
     options = (1.0, 0.5), (1, 2)
-    torch.library.opcheck(OPS._laplacian_loss.default, (a, b, *options))
-    torch.library.opcheck(OPS._laplacian_loss_forward.default, (a, b, a.stride(), *options))
+    expected = ti.laplacian_loss(a, b, 2, weights=(1.0, 0.5))
     loss, signs = OPS._laplacian_loss_forward(a, b, a.stride(), *options)
-    arguments = (leaf(loss), signs, a.shape, a.stride(), *options, torch.float32)
-    torch.library.opcheck(OPS._laplacian_loss_backward.default, arguments)
+    assert_all_same([loss, OPS._laplacian_loss(a, b, *options)], [expected, expected])
+    assert signs.shape == (48 + 16,)  # stored graphs hold this padded length
+    gradient = OPS._laplacian_loss_backward(
+        loss * 0 + 1, signs, a.shape, a.stride(), *options, a.dtype
+    )
+    assert gradient.stride() == a.stride()
+    torch.testing.assert_close(gradient, torch.autograd.grad(expected, a)[0])
 
 
 def test_opcheck_backward_ops(real_device):

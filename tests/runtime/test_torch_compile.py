@@ -242,6 +242,19 @@ def test_pyramids_of_odd_and_even_sizes_share_one_graph(real_device, memory_form
     assert counter.frame_count == 1
 
 
+def test_each_pyramid_stays_one_op(real_device):
+    def pyramids(x):
+        gaussian, bands = ti.gaussian_pyramid(x, 3), ti.laplacian_pyramid(x, 3)
+        return *gaussian, ti.collapse_pyramid(bands, out_dtype=torch.uint8)
+
+    x = torch.randint(256, (2, 9, 12), dtype=torch.uint8, device=real_device)
+    actual, code = run_and_get_code(torch.compile(pyramids, fullgraph=True), x)
+    called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
+    assert sorted(called) == ["_collapse_levels", "_gaussian_levels", "_laplacian_levels"]
+    assert actual[0] is x
+    assert_all_same(actual, pyramids(x))
+
+
 def test_the_loss_stays_fused(real_device):
     def gradient(loss):
         return torch.autograd.grad(loss(prediction, target), prediction)
@@ -250,7 +263,7 @@ def test_the_loss_stays_fused(real_device):
     prediction, loss = leaf(prediction.half()), ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0))
     actual, code = run_and_get_code(gradient, torch.compile(loss, fullgraph=True))
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
-    assert called == ["_laplacian_loss_forward", "_laplacian_loss_backward"]
+    assert called == ["_laplacian_loss_levels", "_laplacian_loss_gradient"]
     assert_all_same(actual, gradient(loss))
 
 

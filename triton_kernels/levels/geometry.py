@@ -16,7 +16,8 @@ A walk starts a few steps above its strip, to fill the registers.
 
 Lanes are numbered by interleaved channel, then run, then strip, then image. A large level takes a
 launch of its own. Small levels share one: each program then owns whole images, and goes from level
-to level with a barrier between them.
+to level with a barrier between them. In an ascent, few images are cut into slabs of rows as well.
+Each program then makes the few coarser rows that its slab needs, and so waits for no other.
 
 All values are ``[lanes, n]`` tiles. A row is a tuple of them: pieces as loaded, or single columns.
 """
@@ -58,8 +59,8 @@ class Sizes(NamedTuple):
     middle: Any
     interleave: Any  # how many channels go to adjacent lanes
     images: Any  # sets of that many channels
-    rows: Any  # in a strip, counted in the coarse level; unused where levels share the launch
-    images_per_program: Any  # 0 unless levels share the launch
+    rows: Any  # in a strip, or if levels share the launch in a slab; counted in the coarse level
+    images_per_program: Any  # if levels share the launch
     levels: Any
     top: Any  # the level, counted from the launch's finest, that has no coarse level
     strided: Any  # whether the finest level lies as its view says; all others are dense
@@ -72,6 +73,7 @@ class Place(NamedTuple):
     column: Any  # the first of its run, in the coarse level
     row: Any  # the first of its strip, in the coarse level
     rows: Any
+    stop_row: Any  # the fine row at which the program's work ends
     active: Any
 
 

@@ -7,6 +7,8 @@ from ..casts import convert, saturate
 from .geometry import Sizes
 from .passes import walk_levels
 
+_SUMS_AT_ONCE = tl.constexpr(2048)
+
 
 @triton.jit
 def gaussian_levels(
@@ -118,6 +120,16 @@ def laplacian_loss_levels(
 
 
 @triton.jit
+def laplacian_loss_total(loss: tl.tensor, sums: tl.tensor, count: tl.tensor) -> None:
+    """One program adds the sums in a fixed order, which atomics would not keep."""
+    total = tl.zeros((_SUMS_AT_ONCE,), tl.float64)
+    for start in range(0, count, _SUMS_AT_ONCE):
+        index = start + tl.arange(0, _SUMS_AT_ONCE)
+        total += tl.load(sums + index, index < count, 0.0).to(tl.float64)
+    tl.store(loss, tl.sum(total, 0).to(loss.dtype.element_ty))
+
+
+@triton.jit
 def _gradient(
     signs: tl.tensor,
     spread: tl.tensor,
@@ -139,24 +151,21 @@ def laplacian_loss_gradient(
     outs: tl.tuple,
     weights: tl.tuple,
     scale: tl.tensor,
+    loss: tl.tensor,
+    sums: tl.tensor,
+    count: tl.tensor,
     sizes: Sizes,
     batch: tl.tuple,
     views: tl.tuple,
     WALK: tl.constexpr,
 ) -> None:
-    """The gradient of a Gaussian level, from its band's signs and the next level's gradient."""
+    """The gradient of a Gaussian level, from its band's signs and the next level's gradient.
+
+    Backward gives a ``scale``. Forward has one launch add up the loss too, which saves another.
+    """
+    if scale is None:  # noqa: SIM102, since only this test is made when compiling
+        if (tl.program_id(0) == 0) & (count > 0):
+            laplacian_loss_total(loss, sums, count)
     weights = [tl.full((), x, tl.float64) / 2 for x in weights]  # signs are loaded doubled
     options = None if scale is None else (tl.load(scale),)
     walk_levels(fines, coarses, outs, sizes, batch, views, _gradient, WALK, None, weights, options)
-
-
-@triton.jit
-def laplacian_loss_total(
-    out: tl.tensor, sums: tl.tensor, count: tl.tensor, BLOCK: tl.constexpr
-) -> None:
-    """One program adds the sums in a fixed order, which atomics would not keep."""
-    total = tl.zeros((BLOCK,), tl.float64)
-    for start in range(0, count, BLOCK):
-        index = start + tl.arange(0, BLOCK)
-        total += tl.load(sums + index, index < count, 0.0).to(tl.float64)
-    tl.store(out, tl.sum(total, 0).to(out.dtype.element_ty))

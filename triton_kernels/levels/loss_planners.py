@@ -35,8 +35,8 @@ _SIGN = torch.int8
 
 @functools.cache
 def _total_kernel(dtype: torch.dtype) -> Kernel:
-    data = {"out": Pointer(dtype), "sums": Pointer(dtype), "count": Index()}
-    return Kernel(kernels.laplacian_loss_total, 16, tl.int64, **data, BLOCK=2**12)
+    data = {"loss": Pointer(dtype), "sums": Pointer(dtype), "count": Index()}
+    return Kernel(kernels.laplacian_loss_total, 16, tl.int64, **data)
 
 
 def plan_laplacian_loss(
@@ -48,8 +48,8 @@ def plan_laplacian_loss(
     stop = levels if is_kept else 1
     ascent = schedule.stages(_ASCENT, 1, stop, Dtypes(_SIGN, dtype, dtype), has_top=True)
     *first_sums, count = accumulate([launch.programs for launch, _ in descent], initial=0)
-    total = Launch(_total_kernel(dtype), 1, count)
-    if schedule.load_new_kernels(total):
+    total = [] if ascent else [Launch(_total_kernel(dtype), 1, count)]
+    if schedule.load_new_kernels(*total):
         return plan_laplacian_loss(loss, signs, slope, a, b, levels, dim)
 
     # The buffer holds the programs' sums, and the Gaussian levels and signs that are not results.
@@ -71,9 +71,13 @@ def plan_laplacian_loss(
         outs = (*known[3 : 3 + is_kept], *parts(buffer, sign_starts, _SIGN))
         for (launch, pick), own in zip(descent, sums, strict=True):
             launch(loss, pick(fines), pick(coarses), pick(outs), pick(shares), own, known[1])
-        total(loss, known[2], sums[0])
+        for launch in total:
+            launch(loss, known[2], sums[0])
+        unsummed = count
         for launch, pick in ascent:
-            launch(loss, pick(outs), pick(coarses), pick(fines), pick(shares), None)
+            levels = pick(outs), pick(coarses), pick(fines), pick(shares)
+            launch(loss, *levels, None, known[2], sums[0], unsummed)
+            unsummed = 0
 
     return fill
 
@@ -92,6 +96,7 @@ def plan_laplacian_loss_gradient(
     def fill(out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, weight: float) -> None:
         coarse = slope if is_ready else as_coarse_level(slope, signs, dim, dtype)
         known = addresses((signs, grad if is_top else coarse, out, grad))
-        launch(out, known[:1], known[1:2], known[2:3], (weight / count,), known[3])
+        scale = known[3]  # it also stands in for the loss and its sums, which are not touched
+        launch(out, known[:1], known[1:2], known[2:3], (weight / count,), scale, scale, scale, 0)
 
     return fill

@@ -17,29 +17,35 @@ def _pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def _place(
-    lane: tl.tensor,
-    stop: tl.tensor,
-    runs: tl.tensor,
-    strips: tl.tensor,
-    rows: tl.tensor,
-    sizes: Sizes,
-    WALK: tl.constexpr,
-) -> Place:
-    # Spare lanes repeat the last one's place, so their loads need no mask.
-    rest = tl.minimum(lane, stop - 1)
+def _share(
+    level: tl.tensor, coarse_height: tl.tensor, runs: tl.tensor, sizes: Sizes, WALK: tl.constexpr
+) -> tl.tuple:
+    """A program's part of a shared level: its first and stop coarse rows, the rows in a strip, and
+    its index among the programs that have those rows."""
+    first, stop, index = coarse_height * 0, coarse_height, tl.program_id(0).to(WALK.index)
+    if WALK.ascends:
+        slabs = tl.cdiv(sizes.height, 2 * sizes.rows)
+        start, halo, index = index % slabs * sizes.rows, tl.minimum(level, 1), index // slabs
+        # Slabs overlap above the finest level. Both programs store the same values there.
+        first = tl.maximum((start >> level) - halo, 0)
+        stop = tl.minimum((start + sizes.rows >> level) + 2 * halo, coarse_height)
+    # The strips are as short as keeps all lanes busy.
+    across = sizes.images_per_program * sizes.interleave * runs
+    room = tl.maximum(tl.full((), WALK.lanes, WALK.index) // across, 1)
+    return first, stop, tl.cdiv(stop - first, room), index
+
+
+@triton.jit
+def _position(
+    lane: tl.tensor, runs: tl.tensor, strips: tl.tensor, sizes: Sizes, WALK: tl.constexpr
+) -> tl.tuple:
+    """A lane's plane, run and strip."""
     if WALK.aligned:
-        plane = rest // runs // strips * WALK.channels
+        plane = lane // runs // strips * WALK.channels
     else:
-        channel, rest = rest % sizes.interleave, rest // sizes.interleave
-        plane = rest // runs // strips * sizes.interleave + channel
-    return Place(
-        plane,
-        rest % runs * WALK.pixels,
-        rest // runs % strips * rows,
-        rows,
-        lane < stop,
-    )
+        channel, lane = lane % sizes.interleave, lane // sizes.interleave
+        plane = lane // runs // strips * sizes.interleave + channel
+    return plane, lane % runs, lane // runs % strips
 
 
 @triton.jit
@@ -116,22 +122,25 @@ def walk_levels(
         if WALK.aligned:
             coarse_width = coarse_width // WALK.pixels * WALK.pixels
         runs = tl.cdiv(coarse_width, WALK.pixels)
-        rows = sizes.rows
-        if SHARED:  # the strips are as short as keeps all lanes busy
-            across = sizes.images_per_program * sizes.interleave * runs
-            rows = tl.cdiv(
-                coarse_height, tl.maximum(tl.full((), WALK.lanes, WALK.index) // across, 1)
-            )
-        strips = tl.cdiv(coarse_height, rows)
+        if SHARED:
+            first_row, stop_row, rows, program = _share(level, coarse_height, runs, sizes, WALK)
+        else:
+            first_row, stop_row, rows, program = 0, coarse_height, sizes.rows, tl.program_id(0)
+        strips = tl.cdiv(stop_row - first_row, rows)
         per_image = sizes.interleave * runs * strips
         span = sizes.images_per_program * per_image if SHARED else WALK.lanes
-        start = tl.program_id(0).to(WALK.index) * span
+        start = program.to(WALK.index) * span
         stop = tl.minimum(sizes.images * per_image - start, span) + start
         weight = 1 if weights is None else _pick(weights, level)
 
         for done in range(0, stop - start if SHARED else 1, WALK.lanes):
             lane = start + done + tl.arange(0, WALK.lanes)[:, None]
-            place = _place(lane, stop, runs, strips, rows, sizes, WALK)
+            # Spare lanes repeat the last one's place, so their loads need no mask.
+            plane, run, strip = _position(tl.minimum(lane, stop - 1), runs, strips, sizes, WALK)
+            end = tl.minimum(2 * stop_row, height)
+            place = Place(
+                plane, run * WALK.pixels, first_row + strip * rows, rows, end, lane < stop
+            )
             fine = _either(
                 (level == 0) & (sizes.strided != 0),
                 _strided_plane(fines[0], views[0], batch, sizes, place),

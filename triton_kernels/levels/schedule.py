@@ -26,6 +26,7 @@ SHARED_LEVEL, SHARED_LEVEL_OF_HUGE = 2**15, 2**13
 HUGE_IMAGE = 2**24
 SHARING_PROGRAMS = 128  # about one for each multiprocessor
 _FEW_CHANNELS = 4
+_SHORTEST_SLAB = 4
 _ENOUGH_LANES = 132 * 1024  # more would gain less than their shorter strips cost
 
 # A launch, and what picks its arguments from a tuple with an entry for each level.
@@ -102,12 +103,15 @@ class Schedule:
         interleave = 1 if inner <= _FEW_CHANNELS and planes <= SHARING_PROGRAMS else inner
         images = planes // interleave
         per_program = cdiv(images, SHARING_PROGRAMS)
+        slabs = max(SHARING_PROGRAMS // images, 1) if job.ascends else 1
         limit = SHARED_LEVEL if self.counts[0] < HUGE_IMAGE else SHARED_LEVEL_OF_HUGE
         stages, level, top = [], first, stop - 1 if has_top else -1
         while level < stop:
             dtypes, tensors = given[level] if level < len(given) else (usual, ())
             (height, width), end = self.sizes[level], level + 1
-            if dtypes == usual and per_program * interleave * height * width <= limit:
+            slab = max(cdiv(height, 2 * slabs), _SHORTEST_SLAB)
+            share = per_program * interleave * min(2 * slab, height) * width
+            if dtypes == usual and share <= limit:
                 end = min(stop, level + SLOTS)
                 for later in range(level + 1, min(end, len(given))):
                     if given[later][0] != usual or not self.is_dense(given[later][1][0]):
@@ -125,7 +129,8 @@ class Schedule:
             if not (capacity := kernel.capacities.get(self.device, 0)):
                 self._unmeasured.append(kernel)
             if shared:
-                split, programs = (interleave, images, 1, per_program), cdiv(images, per_program)
+                split = interleave, images, slab, per_program
+                programs = cdiv(images, per_program) * cdiv(height, 2 * slab)
             else:
                 per_strip = planes // (channels or 1) * cdiv(width, run)
                 rows = _strip_rows(job, height + 1 >> 1, per_strip, capacity * lanes)

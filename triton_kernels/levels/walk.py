@@ -97,7 +97,7 @@ def walk(
                     own = steps.load_own(fine, target, row, first, LEVEL, WALK)
                 up = steps.expand_across(three, row, fine, coarse, WALK)
                 for i in tl.static_range(2):
-                    inside = place.active & (2 * row + i < fine.height)
+                    inside = place.active & (2 * row + i < place.stop_row)
                     finished: tl.tuple = ()
                     for j in tl.static_range(len(pieces)):
                         piece, term = FINISH(own[i][j], up[i][j], weight, options, LEVEL, OUT)

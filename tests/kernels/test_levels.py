@@ -1,0 +1,136 @@
+"""Each way in which the level engine can cut up a pyramid, with its limits lowered."""
+
+from functools import partial
+
+import pytest
+import torch
+
+import torch_imgops as ti
+from tests.losses import assert_equals_oracle
+from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid, dense_laplacian_loss
+from tests.support import assert_all_same, assert_same, limits, random, short, slow
+
+schedule = pytest.importorskip("torch_imgops.triton_kernels.levels.schedule")
+pytestmark = pytest.mark.ragged
+
+HWC = (0, 1)
+APART = {"SHARED_LEVEL": 0, "_ENOUGH_LANES": 40}  # that few lanes make strips of several rows
+# The limits to set, and the shape of an image.
+CUTS = {
+    "aligned": (APART | {"LARGE_IMAGE": 0}, (11, 32, 1)),
+    "aligned RGB": (APART | {"LARGE_IMAGE": 0}, (10, 16, 3)),
+    "aligned RGBA, one run wide": (APART | {"LARGE_IMAGE": 0}, (5, 4, 4)),
+    "large and odd": (APART | {"LARGE_IMAGE": 200}, (9, 13, 2)),
+    "generic": (APART, (13, 10, 5)),
+    "apart and then shared": ({"SHARED_LEVEL": 100}, (14, 19, 1)),
+    "slabs": ({"SHARING_PROGRAMS": 4, "_SHORTEST_SLAB": 1}, (43, 6, 1)),
+    "more lanes than a program has": ({}, (2, 1100, 1)),
+}
+QUICK = ["aligned", "aligned RGB", "large and odd", "slabs"]
+SOME_SLOW = [*QUICK, *slow(*[cut for cut in CUTS if cut not in QUICK])]
+
+
+@pytest.fixture
+def shape(backend, monkeypatch, cut):
+    if backend == "reference":
+        pytest.skip("only the kernels have a schedule")
+    changed, shape = CUTS[cut]
+    for name, value in changed.items():
+        monkeypatch.setattr(schedule, name, value)
+    return shape
+
+
+def in_a_wider_image(image):
+    """The same pixels, as a crop whose rows are aligned as they were."""
+    height, width, channels = image.shape
+    wider = image.new_zeros(height + 1, width + 32, channels)
+    return wider[1:, 16:-16].copy_(image)
+
+
+@pytest.mark.parametrize("cut", CUTS)
+def test_bytes_equal_cv2(device, shape):
+    pixels = random(shape, torch.uint8)
+    down, up = partial(cv2_filter, "pyr_down"), partial(cv2_filter, "pyr_up")
+    image = in_a_wider_image(pixels.to(device))
+    gaussian, levels = (f(image, 3, dim=HWC) for f in (ti.gaussian_pyramid, ti.laplacian_pyramid))
+    expected = [down(pixels), down(down(pixels)), *bands_by(down, up, pixels.short(), 3, HWC)]
+    assert_all_same([level.cpu() for level in gaussian[1:] + levels], expected)
+    assert_same(ti.collapse_pyramid(levels, dim=HWC, out_dtype=torch.uint8), pixels)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16)], ids=short)
+@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "generic")])
+def test_floats_have_the_bits_of_the_single_filters(device, shape, dtype):
+    image = random(shape, dtype, device)
+    coarse = ti.pyr_down(image, dim=HWC)
+    up = ti.pyr_up(coarse, shape[:2], dim=HWC)
+    levels = ti.laplacian_pyramid(image, 2, dim=HWC)
+    assert_all_same(levels, [image - up, coarse])
+    assert_same(ti.collapse_pyramid(levels, dim=HWC), levels[0] + up)
+
+
+@pytest.mark.parametrize("cut", SOME_SLOW)
+def test_the_loss_equals_its_definition(device, shape):
+    input, target = torch.randn(2, *shape, device=device)
+    options = {"levels": 3, "weights": (1, 2, 0.5), "dim": HWC}
+    loss, oracle = partial(ti.laplacian_loss, **options), partial(dense_laplacian_loss, **options)
+    assert_equals_oracle(loss, oracle, input, in_a_wider_image(target))
+
+
+@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB")])
+def test_a_loss_of_mixed_dtypes(device, shape):
+    loss, oracle = (
+        partial(f, levels=2, dim=HWC) for f in (ti.laplacian_loss, dense_laplacian_loss)
+    )
+    assert_equals_oracle(
+        loss, oracle, *(random(shape, x, device) for x in (torch.half, torch.float))
+    )
+
+
+def test_more_levels_than_one_launch_takes(device):
+    image = random((70, 1), torch.uint8, device)
+    levels = ti.laplacian_pyramid(image, 8)
+    down, up = partial(cv2_filter, "pyr_down"), partial(cv2_filter, "pyr_up")
+    expected = bands_by(down, up, image.cpu().short()[..., None], 8, HWC)
+    assert_all_same([level.cpu()[..., None] for level in levels], expected)
+    assert_same(ti.collapse_pyramid(levels).byte(), image)
+
+
+def test_levels_of_other_dtypes_and_strides_split_a_launch(device):
+    levels = [torch.randn(shape, device=device) for shape in [(9, 12), (5, 6), (3, 3), (2, 2)]]
+    levels[1], levels[2], levels[3] = levels[1].half(), levels[2].T, levels[3].to(torch.int16)
+    expected = dense_collapse_pyramid([level.float().cpu() for level in levels])
+    torch.testing.assert_close(ti.collapse_pyramid(levels).cpu(), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out_dtype"),
+    [
+        (torch.float32, torch.uint8),
+        (torch.float32, torch.int32),
+        (torch.float16, torch.int16),
+        (torch.float64, torch.uint64),
+        (torch.float32, torch.int64),
+    ],
+    ids=short,
+)
+def test_the_last_level_rounds_and_saturates(device, dtype, out_dtype):
+    edges = [2.0**bits + step for bits in (7, 8, 15, 23, 31, 52, 63, 64) for step in (-1, -0.5, 0)]
+    values = torch.tensor([0.5, 1.5, 2.5, 0.75, torch.inf, torch.nan, *edges], dtype=torch.float64)
+    band = torch.stack([values, -values]).to(device, dtype)
+    result = ti.collapse_pyramid([band, torch.zeros_like(band[::2, ::2])], out_dtype=out_dtype)
+    low, high = limits(out_dtype)
+    exact = [[round(min(max(x, low), high)) if x == x else 0 for x in row] for row in band.tolist()]
+    assert result.tolist() == exact
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(1080, 1920, 3), (1501, 2999, 1), (3000, 6000, 1)], ids=str)
+def test_full_sizes_equal_cv2(shape):
+    """With the limits as they are, and programs that really run at once."""
+    pixels = random(shape, torch.uint8)
+    down, up = partial(cv2_filter, "pyr_down"), partial(cv2_filter, "pyr_up")
+    levels = ti.laplacian_pyramid(pixels.cuda(), 6, dim=HWC)
+    assert_all_same([x.cpu() for x in levels], bands_by(down, up, pixels.short(), 6, HWC))
+    assert_same(ti.gaussian_pyramid(pixels.cuda(), 6, dim=HWC)[-1].short(), levels[-1])
+    assert_same(ti.collapse_pyramid(levels, dim=HWC).byte(), pixels)
