@@ -21,6 +21,8 @@ Shape = tuple[int, int, int, int]  # N, H, W, C
 # The error allowed in a result near 1. Integers, and the pointwise ops, must be exact.
 _FILTER_ERRORS = {torch.float16: 2**-9, torch.float32: 2**-19}
 _ALIGNED, _ODD, _FEATURES = (2, 24, 64, 1), (2, 19, 37, 3), (1, 10, 12, 8)
+# Its first level is aligned, its second is not, and its last ones share a launch.
+_LARGE, _LEVELS = (1, 1100, 1284, 3), 6
 
 
 def _images(shape: Shape, dtype: torch.dtype) -> list[Tensor]:
@@ -60,23 +62,28 @@ def _filter(name: str, dtype: torch.dtype, shape: Shape, device: torch.device) -
     _assert_equal([actual], [expected], _FILTER_ERRORS.get(dtype, 0))
 
 
-def _bands(image: Tensor) -> list[Tensor]:
+def _bands(image: Tensor, levels: int) -> list[Tensor]:
+    if levels == 1:
+        return [image]
     low = ti.reference.pyr_down(image)
-    return [image - ti.reference.pyr_up(low, image.shape[-2:]), low]
+    return [image - ti.reference.pyr_up(low, image.shape[-2:]), *_bands(low, levels - 1)]
 
 
 def _pyramids(device: torch.device) -> None:
-    image, _ = _images(_ALIGNED, torch.uint8)
-    levels = ti.laplacian_pyramid(image.to(device), 2)
-    _assert_equal(levels, _bands(image.short()))
-    _assert_equal(ti.gaussian_pyramid(image.to(device), 2), [image, ti.reference.pyr_down(image)])
+    image, _ = _images(_LARGE, torch.uint8)
+    levels, expected = (
+        ti.laplacian_pyramid(image.to(device), _LEVELS),
+        _bands(image.short(), _LEVELS),
+    )
+    _assert_equal(levels, expected)
+    _assert_equal(ti.gaussian_pyramid(image.to(device), _LEVELS)[-1:], [expected[-1].byte()])
     _assert_equal([ti.collapse_pyramid(levels, out_dtype=torch.uint8)], [image])
 
 
 def _loss(device: torch.device) -> None:
-    a, b = _images(_ALIGNED, torch.float32)
-    expected = torch.stack([band.abs().mean() for band in _bands(a - b)]).sum()
-    actual = ti.laplacian_loss(a.to(device), b.to(device), 2)
+    a, b = _images(_LARGE, torch.float32)
+    expected = torch.stack([band.abs().mean() for band in _bands(a - b, _LEVELS)]).sum()
+    actual = ti.laplacian_loss(a.to(device), b.to(device), _LEVELS)
     _assert_equal([actual], [expected], _FILTER_ERRORS[torch.float32])
 
 
@@ -109,5 +116,5 @@ def checks() -> dict[str, Check]:
         "gradient of absdiff": partial(_gradient, ti.absdiff),
         "gradient of pyr_up": partial(_gradient, lambda a, _: ti.pyr_up(a)),
         "gradient of pyr_down": partial(_gradient, lambda a, _: ti.pyr_down(a)),
-        "gradient of laplacian_loss": partial(_gradient, partial(ti.laplacian_loss, levels=2)),
+        "gradient of laplacian_loss": partial(_gradient, partial(ti.laplacian_loss, levels=3)),
     }

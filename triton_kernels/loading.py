@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import torch
@@ -96,7 +97,8 @@ def load(variant: Variant, device: int) -> Loaded:
 
 def load_together(variants: Collection[Variant], device: int) -> None:
     """Compile side by side. One that fails is left for `load`, which says why."""
-    with _loading, ThreadPoolExecutor(len(variants)) as pool:
+    # Python refuses new threads once the main one has ended.
+    with _loading, suppress(RuntimeError), ThreadPoolExecutor(len(variants)) as pool:
         missing = {variant for variant in variants if device not in by_device(variant)}
         for variant, attempt in [(x, pool.submit(x.load, device)) for x in missing]:
             if not attempt.exception():

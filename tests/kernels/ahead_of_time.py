@@ -125,7 +125,7 @@ def main(target, calls):
     variants = []
     selection.for_device = lambda device: triton_kernels
     Launch.__call__ = lambda launch, *data: variants.append(launch.kernel.variant)
-    schedule.LARGE_IMAGE = schedule.SHARED_LEVEL = 2**10  # so that these images take every kernel
+    schedule.LARGE_IMAGE = schedule.SHARED_LEVEL = 2**7  # so that these images take every kernel
     if target.backend == "hip":
         torch.version.hip = "any"
     report = {}

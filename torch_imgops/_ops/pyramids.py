@@ -123,12 +123,6 @@ def _plan_collapse(backend: Backend, out: Tensor, pyramid: list[Tensor], dim: Si
 # Derivatives. A gradient of None stands for zeros.
 
 
-def _sum(a: Tensor | None, b: Tensor | None, sign: int = 1) -> Tensor | None:
-    if b is None:
-        return a
-    return b * sign if a is None else a.add(b, alpha=sign)
-
-
 def gradient_of_image(grads: MaybeTensors, size: Size, dim: Size, *, of_bands: bool) -> Any:
     """The adjoint of a Gaussian pyramid, or with ``of_bands`` that of a Laplacian one."""
     own, *upper = grads
@@ -136,8 +130,12 @@ def gradient_of_image(grads: MaybeTensors, size: Size, dim: Size, *, of_bands: b
         return own
     coarse = gradient_of_image(upper, halved(size), dim, of_bands=of_bands)
     if of_bands and own is not None:
-        coarse = _sum(coarse, PYR_UP_ADJOINT(own, halved(size), dim), -1)
-    return own if coarse is None else _sum(own, PYR_DOWN_ADJOINT(coarse, size, dim))
+        gathered = PYR_UP_ADJOINT(own, halved(size), dim)
+        coarse = -gathered if coarse is None else coarse - gathered
+    if coarse is None:
+        return own
+    spread = PYR_DOWN_ADJOINT(coarse, size, dim)
+    return spread if own is None else own + spread
 
 
 class _FusedPyramid(Derivative):

@@ -38,6 +38,13 @@ class Dtypes(NamedTuple):
     scale: torch.dtype | None = None
 
 
+class LevelKernel(NamedTuple):
+    kernel: Kernel
+    run: int  # counted in fine pixels
+    lanes: int  # in a program
+    longest_strip: int
+
+
 @functools.cache
 def aligned_run(dtypes: Dtypes, channels: int) -> int:
     """The fine pixels in a run of the aligned kernel, or 0 if there is no such kernel.
@@ -45,6 +52,7 @@ def aligned_run(dtypes: Dtypes, channels: int) -> int:
     A run is one vector for each channel. It must be as long as its halo, and fit in registers.
     """
     widest = max(x.itemsize for x in (dtypes.fine, dtypes.out, dtypes.target) if x)
+    widest = max(widest, dtypes.coarse.itemsize // 2)
     count = min(VECTOR_BYTES // widest, 8 if channels == 1 else 4)
     return count if count >= 4 and channels <= _MAX_RUN_CHANNELS else 0
 
@@ -58,11 +66,8 @@ def level_kernel(
     tops: bool,
     batch_axes: int,
     wide: bool,
-) -> tuple[Kernel, int, int]:
-    """With the fine pixels in its runs, and the lanes in its programs.
-
-    ``aligned_channels`` is 0 for the generic kernel, which takes any layout, an element at a time.
-    """
+) -> LevelKernel:
+    """``aligned_channels`` is 0 for the generic kernel, which takes any layout."""
     aligned, channels, fine = aligned_channels > 0, aligned_channels or 1, dtypes.fine
     run = aligned_run(dtypes, channels) if aligned else 2 if shared else 4
     vector, slots, warps = run if aligned else 1, SLOTS if shared else 1, 16 if shared else 4
@@ -72,7 +77,8 @@ def level_kernel(
     else:
         keeps_rows = job.adjoint and not aligned
     # A light kernel with wide loads already fills the memory's queues, and prefetching slows it.
-    waits = (job.shrinks and job.expands) or run * channels * fine.itemsize < VECTOR_BYTES
+    is_light = not (job.shrinks and job.expands)
+    waits = not is_light or run * channels * fine.itemsize < VECTOR_BYTES
     index = index_type(wide=wide)
     walk = Walk.of(
         shrinks=job.shrinks,
@@ -83,7 +89,7 @@ def level_kernel(
         aligned=aligned,
         pixels=run // 2,
         channels=channels,
-        keeps_rows=keeps_rows and job.shrinks and job.expands,
+        keeps_rows=keeps_rows and not is_light,
         prefetches=waits and not shared and not torch.version.hip and not knobs.runtime.interpret,
         lanes=warps * THREADS_PER_WARP,
         index=index,
@@ -110,4 +116,8 @@ def level_kernel(
         views=((Index(vector),) * (2 + batch_axes),) * (2 if dtypes.target else 1),
         WALK=walk,
     )
-    return kernel, run, warps * THREADS_PER_WARP
+    longest_strip = job.longest_strip
+    if is_light and aligned_channels == 1 and fine.itemsize == 4:
+        # It has instructions to spare, and memory is quicker when programs work side by side.
+        longest_strip = 2 if job.ascends else 3
+    return LevelKernel(kernel, run, warps * THREADS_PER_WARP, longest_strip)

@@ -18,7 +18,7 @@ from .schedule import Schedule
 _DOWN = {"shrinks": True, "ascends": False, "adjoint": False}
 _UP = {"shrinks": False, "expands": True, "ascends": True, "adjoint": False}
 _GAUSSIAN = Job(kernels.gaussian_levels, **_DOWN, expands=False, longest_strip=32)
-_LAPLACIAN = Job(kernels.laplacian_levels, **_DOWN, expands=True, longest_strip=64)
+_LAPLACIAN = Job(kernels.laplacian_levels, **_DOWN, expands=True, longest_strip=32)
 _COLLAPSE = Job(kernels.collapse_levels, **_UP, longest_strip=16)
 _SUBTRACT = Job(kernels.subtract_level, **_UP, longest_strip=16)
 

@@ -123,7 +123,7 @@ class Schedule:
             else:
                 shared, views, channels = False, self._views(tensors), 0
             tops = has_top and (shared or level == top)
-            kernel, run, lanes = level_kernel(
+            kernel, run, lanes, longest = level_kernel(
                 job, dtypes, shared, channels, tops, len(batch), self.wide
             )
             if not (capacity := kernel.capacities.get(self.device, 0)):
@@ -133,7 +133,7 @@ class Schedule:
                 programs = cdiv(images, per_program) * cdiv(height, 2 * slab)
             else:
                 per_strip = planes // (channels or 1) * cdiv(width, run)
-                rows = _strip_rows(job, height + 1 >> 1, per_strip, capacity * lanes)
+                rows = _strip_rows(longest, height + 1 >> 1, per_strip, capacity * lanes)
                 split = 1 if channels else inner, planes // inner, rows, 0
                 programs = cdiv(per_strip * cdiv(height, 2 * rows), lanes)
             sizes = (
@@ -183,10 +183,10 @@ class Schedule:
         return tuple(views)
 
 
-def _strip_rows(job: Job, height: int, lanes_per_strip: int, capacity: int) -> int:
+def _strip_rows(longest: int, height: int, lanes_per_strip: int, capacity: int) -> int:
     """Programs run long, so their count should fill the GPU a whole number of times."""
     capacity = min(capacity or _ENOUGH_LANES, _ENOUGH_LANES)
-    waves = cdiv(lanes_per_strip * cdiv(height, job.longest_strip), capacity)
+    waves = cdiv(lanes_per_strip * cdiv(height, longest), capacity)
     return max(cdiv(height, waves * capacity // lanes_per_strip), 2)
 
 
