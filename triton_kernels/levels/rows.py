@@ -29,7 +29,9 @@ def _load_vectors(
     LEVEL: tl.constexpr,
     WALK: tl.constexpr,
 ) -> tl.tuple:
-    first = start + tl.arange(0, PIECE)[None, :]
+    # From Triton 3.8 on, the compiler cannot follow the alignment of bytes this far by itself.
+    BYTES: tl.constexpr = PIECE * start.dtype.element_ty.primitive_bitwidth // 8
+    first = tl.multiple_of(start + tl.arange(0, PIECE)[None, :], (1, BYTES))
     pieces: tl.tuple = ()
     for i in tl.static_range(0, LENGTH, PIECE):
         pieces = pieces + (_load(first + i, LEVEL, WALK),)
