@@ -116,7 +116,7 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] 
     ),
     "loss, 1024x1024, planar": (partial(_loss, _LARGE_LOSS, _PLANAR, ()), (_F16,)),
     "loss, 375x1242": (partial(_loss, (16, 3, 375, 1242), _PLANAR, ()), (_F32,)),
-    "loss, 224x224": (partial(_loss, (16, 3, 224, 224), _PLANAR, (GRAPH,), compiled=True), (_F32,)),
+    "loss, 224x224": (partial(_loss, (16, 3, 224, 224), _PLANAR, (GRAPH,)), (_F32,)),
     "loss, 4 of 512x512": (partial(_loss, (4, 3, 512, 512), _PLANAR, (CROPS,)), (_F32,)),
     **{
         f"{name}, {title}": (partial(_pyramid, name, shape, layout), dtypes)

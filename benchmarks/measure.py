@@ -1,6 +1,7 @@
 """Checks and times workloads."""
 
 import itertools
+import math
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
 
 CASES = jobs.CASES | ops.CASES
 _SHORTEST_CROP = 128
+_ROUND_SECONDS = 0.1
 
 
 class Row(TypedDict):
@@ -34,7 +36,10 @@ def name_of(dtype: torch.dtype) -> str:
 
 
 def wall_us(call: Callable[[], object], device: torch.device, calls: int) -> float:
-    """The median of five rounds of ``calls`` calls, after one to warm up."""
+    """The median of five rounds of ``calls`` calls, after one to warm up.
+
+    A slow call fills a round with fewer.
+    """
     times = []
     for _ in range(6):
         start = time.perf_counter()
@@ -42,8 +47,9 @@ def wall_us(call: Callable[[], object], device: torch.device, calls: int) -> flo
             call()
         if device.type == "cuda":
             torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return 1e6 * statistics.median(times[1:]) / calls
+        times.append((time.perf_counter() - start) / calls)
+        calls = min(calls, math.ceil(_ROUND_SECONDS / times[-1]))
+    return 1e6 * statistics.median(times[1:])
 
 
 def median_us(call: Callable[[], object], device: torch.device, milliseconds: int = 100) -> float:

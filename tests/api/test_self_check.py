@@ -13,7 +13,7 @@ from torch_imgops import __main__ as report
     "has_gpu", [pytest.param(True, marks=pytest.mark.gpu) if HAS_GPU else False]
 )
 def test_the_report_names_versions_and_back_ends(has_gpu):
-    printed = run_python("-m", "torch_imgops")
+    printed = run_python("-m", "torch_imgops", OMP_NUM_THREADS="1")  # other workers fill the cores
     assert f"torch {torch.__version__}" in printed
     assert "Back end: plain-torch reference, because the kernels run on CUDA" in printed
     assert ("Back end: Triton kernels" in printed) == has_gpu

@@ -60,7 +60,7 @@ def result_geometry(op: str, *operands: Operand) -> tuple[Sizes, Sizes, torch.de
     """The shape, strides and device of a result."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
     first, last = tensors[0], tensors[-1]
-    shape: Sizes = first.shape
+    shape = tuple(first.shape)
     strides, device = first.stride(), first.device
     if (
         len(tensors) <= 2
