@@ -20,11 +20,12 @@ def rows_of(markdown):
 
 
 def test_tables_show_all_the_saved_rows_and_no_others():
-    gpu, processor = saved("nvidia-h100-80gb-hbm3")["rows"], saved("cpu")
+    jobs, ops = (saved(f"nvidia-h100-80gb-hbm3-{kind}")["rows"] for kind in ("jobs", "ops"))
+    processor = saved("cpu")
     once = saved("nvidia-h100-80gb-hbm3-first-call")["tables"]
     tables = [
-        report.table(gpu),
-        report.memory_table(gpu),
+        report.table(jobs + ops),
+        report.memory_table(jobs),
         sweep.table(saved("nvidia-h100-80gb-hbm3-sweep")["layouts"]),
         *(first_call.table(*each) for each in once.items()),
         *(cpu.table(processor[name]) for name in ("rows", "growth")),
