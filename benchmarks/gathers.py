@@ -122,16 +122,26 @@ def pyr_up(x: Tensor) -> Tensor:
     return peers.separable(x, upsample)
 
 
-def loss_and_signs(a: Tensor, b: Tensor) -> tuple[Tensor, list[Tensor]]:
+Kept = list[tuple[Tensor, Any]]  # for each band, the penalty's derivative and the mean's divisor
+
+
+def _derivative(form: peers.LossForm, band: Tensor) -> Tensor:
+    if form.penalty == "l1":
+        return band.sign().to(torch.int8)
+    return 2 * band if form.penalty == "l2" else band / form.size(band)
+
+
+def loss_and_derivatives(form: peers.LossForm, a: Tensor, b: Tensor) -> tuple[Tensor, Kept]:
     """The five-band loss, and all that its gradient needs."""
-    bands = peers.bands(a - b, 5, lambda x: apply(one_pass, DOWN, x), pyr_up)[:5]
-    return _total([x.abs().mean() for x in bands]), [x.sign().to(torch.int8) for x in bands]
+    bands = [*enumerate(peers.bands(a - b, 5, lambda x: apply(one_pass, DOWN, x), pyr_up)[:5])]
+    kept = [(form.masked(_derivative(form, x), i), form.divisor(x, i)) for i, x in bands]
+    return _total([form.mean(x, i) for i, x in bands]), kept
 
 
-def loss_gradient(grad: Tensor, signs: list[Tensor]) -> Tensor:
+def loss_gradient(grad: Tensor, kept: Kept) -> Tensor:
     total = grad.new_zeros(())
-    for level in reversed(signs):
-        band = level * (grad / level.numel())
+    for derivative, divisor in reversed(kept):
+        band = derivative * (grad / divisor).view(-1, 1, 1, 1)
         total = band + apply(columns_first, DOWN_ADJOINT, total - apply(one_pass, UP_ADJOINT, band))
     return total
 

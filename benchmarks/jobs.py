@@ -79,26 +79,37 @@ def _step(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ..
     """The gradient is scaled, as by a gradient scaler, since in float16 it would underflow."""
     value = loss(a := a.detach().requires_grad_(), b)
     scale = value.new_full((), 2**15) if a.dtype == torch.float16 else None
-    return value.detach(), *torch.autograd.grad(value, a, scale)
+    return value.detach(), *torch.autograd.grad(value.mean() if value.dim() else value, a, scale)
 
 
 def _loss(
-    shape: Shape, layout: Layout, also: tuple[str, ...], random: Random, *, compiled: bool = False
+    shape: Shape,
+    layout: Layout,
+    also: tuple[str, ...],
+    random: Random,
+    *,
+    compiled: bool = False,
+    masked: bool = False,
+    **options: Any,
 ) -> Workload:
     a, b = layout(random(shape)), layout(random(shape))
+    mask = random((shape[0], 1, *shape[2:])) < 0.5 if masked else None
+    form = peers.LossForm(mask, **options)
+    ours = ti.nn.LaplacianLoss(_LEVELS, weights=(1, 1, 1, 1, 1, 0), **options)
     losses: Contenders = {
-        OURS: ti.nn.LaplacianLoss(_LEVELS, weights=(1, 1, 1, 1, 1, 0)),
-        "eager": peers.one_pyramid_loss(a),
-        "recipe": peers.conv_loss(a),
+        OURS: partial(ours, mask=mask) if masked else ours,
+        "eager": peers.one_pyramid_loss(a, form),
+        "recipe": peers.conv_loss(a, form),
     }
     if compiled:  # these options were the quickest of each pass on an H100
-        forward = peers.compiled(gathers.loss_and_signs, search=True)
+        forward = peers.compiled(partial(gathers.loss_and_derivatives, form), search=True)
         backward = peers.compiled(gathers.loss_gradient, flat=True)
         losses["compiled"] = partial(gathers.WithGradient.apply, forward, backward)
     return Workload(
         (a, b),
         {name: partial(_step, loss) for name, loss in losses.items()},
         {"F.l1_loss": partial(_step, F.l1_loss)},
+        moved_again=0 if mask is None else mask.nbytes,
         also=(ONE_THREAD, *also),
         # A peer that rounds its bands to 16 bits gets other signs for the smallest of them.
         relative_error=0.01 if a.dtype == torch.float32 else 0.1,
@@ -108,6 +119,12 @@ def _loss(
 
 _U8, _F16, _F32 = torch.uint8, torch.float16, torch.float32
 _LARGE_LOSS = (16, 3, 1024, 1024)
+_FORMS: dict[str, dict[str, Any]] = {
+    "bool mask": {"masked": True},
+    "per sample": {"reduction": "none"},
+    "squared": {"penalty": "l2"},
+    "Charbonnier": {"penalty": "charbonnier"},
+}
 _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] = {
     "loss, 1024x1024": (partial(_loss, _LARGE_LOSS, _PLANAR, (GRAPH,), compiled=True), (_F32,)),
     "loss, 1024x1024, channels_last": (
@@ -115,6 +132,13 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] 
         (_F16, _F32),
     ),
     "loss, 1024x1024, planar": (partial(_loss, _LARGE_LOSS, _PLANAR, ()), (_F16,)),
+    **{
+        f"loss, 1024x1024, {title}": (
+            partial(_loss, _LARGE_LOSS, _PLANAR, (), compiled=True, **form),
+            (_F32,),
+        )
+        for title, form in _FORMS.items()
+    },
     "loss, 375x1242": (partial(_loss, (16, 3, 375, 1242), _PLANAR, ()), (_F32,)),
     "loss, 224x224": (partial(_loss, (16, 3, 224, 224), _PLANAR, (GRAPH,)), (_F32,)),
     "loss, 4 of 512x512": (partial(_loss, (4, 3, 512, 512), _PLANAR, (CROPS,)), (_F32,)),

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -134,23 +134,54 @@ def bands(
     return [*levels, x]
 
 
-def conv_loss(like: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+class LossForm(NamedTuple):
+    """The options of `torch_imgops.laplacian_loss`. A mask is bool, of shape (N, 1, H, W)."""
+
+    mask: Tensor | None = None
+    penalty: str = "l1"
+    reduction: str = "mean"
+
+    def size(self, band: Tensor) -> Tensor:
+        if self.penalty == "charbonnier":
+            return (band.square() + 1e-6).sqrt()
+        return band.abs() if self.penalty == "l1" else band.square()
+
+    def masked(self, x: Tensor, level: int) -> Tensor:
+        return x if self.mask is None else x * self.mask[..., :: 2**level, :: 2**level]
+
+    def divisor(self, band: Tensor, level: int) -> Any:
+        if self.mask is None:
+            return band[0].numel() if self.reduction == "none" else band.numel()
+        return self._sum(self.mask[..., :: 2**level, :: 2**level]).clamp(min=1) * band.shape[1]
+
+    def mean(self, band: Tensor, level: int) -> Any:
+        if self.mask is None:
+            return self.size(band).mean((1, 2, 3) if self.reduction == "none" else None)
+        return self._sum(self.masked(self.size(band), level)) / self.divisor(band, level)
+
+    def _sum(self, x: Tensor) -> Tensor:
+        return x.sum((1, 2, 3) if self.reduction == "none" else None)
+
+
+def conv_loss(like: Tensor, form: LossForm) -> Callable[[Tensor, Tensor], Tensor]:
     """The usual five-band loss: a pyramid of each image, blurred in full and then subsampled."""
     weight, up = _gaussian(like), conv_pyr_up(like)
 
     def loss(a: Tensor, b: Tensor) -> Tensor:
         both = (bands(x, 5, lambda y: _blur(y, weight)[..., ::2, ::2], up)[:5] for x in (a, b))
-        return torch.stack([F.l1_loss(*pair) for pair in zip(*both, strict=True)]).sum()
+        pairs = enumerate(zip(*both, strict=True))
+        return torch.stack([form.mean(x - y, i) for i, (x, y) in pairs]).sum(0)
 
     return loss
 
 
-def one_pyramid_loss(like: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+def one_pyramid_loss(like: Tensor, form: LossForm) -> Callable[[Tensor, Tensor], Tensor]:
     """The same from one pyramid, of the difference, with the quickest eager filters."""
     down, up = conv_pyr_down(like), shuffle_pyr_up(like)
 
     def loss(a: Tensor, b: Tensor) -> Tensor:
-        return torch.stack([x.abs().mean() for x in bands(a - b, 5, down, up)[:5]]).sum()
+        levels = enumerate(bands(a - b, 5, down, up)[:5])
+        return torch.stack([form.mean(x, i) for i, x in levels]).sum(0)
 
     return loss
 

@@ -22,7 +22,7 @@ class Workload:
     inputs: tuple[Tensor, ...]
     contenders: Contenders  # results are checked against the first peer's
     unchecked: Contenders  # yardsticks, and filters that give other pixels
-    moved_again: int = 0  # bytes that a second pass must move
+    moved_again: int = 0  # bytes beyond the inputs and results, such as a second pass's
     also: tuple[str, ...] = ()  # further ways to time it, each in a row of its own
     relative_error: float | None = None  # for sums over many pixels, whose order differs
     calls_in_a_row: int | None = None  # time this many by the clock, so that the host counts

@@ -1,4 +1,4 @@
-"""Train a small network to remove noise from photographs, with the Laplacian loss."""
+"""Train a small network to remove noise from photographs, with a masked Laplacian loss."""
 
 import argparse
 
@@ -40,6 +40,11 @@ def noisy(images: Tensor) -> Tensor:
     return images + NOISE * torch.randn_like(images)
 
 
+def unclipped(images: Tensor) -> Tensor:
+    """A bool (N, 1, H, W) mask. Where a channel is clipped, the photograph shows no true value."""
+    return ((images > 0) & (images < 1)).all(1, keepdim=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.train", description=__doc__)
     parser.add_argument("--steps", type=int, default=300)
@@ -55,15 +60,15 @@ def main() -> None:
     with trange(options.steps, unit="step") as progress:
         for _ in progress:
             clean = training[torch.randint(len(training), (8,))]
-            loss = criterion(model(noisy(clean)), clean)
+            loss = criterion(model(noisy(clean)), clean, unclipped(clean))
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             progress.set_postfix(loss=f"{loss.item():.4f}", refresh=False)
 
     with torch.no_grad():
-        test = noisy(unseen)
-        before, after = criterion(test, unseen), criterion(model(test), unseen)
+        test, mask = noisy(unseen), unclipped(unseen)
+        before, after = criterion(test, unseen, mask), criterion(model(test), unseen, mask)
     print(f"Loss on an unseen photograph: {before:.4f} with the noise, {after:.4f} denoised")
 
 

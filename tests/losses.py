@@ -10,7 +10,8 @@ from tests.support import leaf
 def value_and_gradients(loss, input, target):
     input, target = leaf(input), leaf(target)
     value = loss(input, target)
-    return value.detach(), *grad(value * 3, (input, target))
+    factors = torch.arange(3, 3 + value.numel()).to(value).view_as(value)  # one for each sample
+    return value.detach(), *grad(value, (input, target), factors)
 
 
 def assert_equals_oracle(loss, oracle, input, target):
@@ -18,9 +19,9 @@ def assert_equals_oracle(loss, oracle, input, target):
     value, *gradients = value_and_gradients(loss, input, target)
     exact, *expected = value_and_gradients(oracle, input.double().cpu(), target.double().cpu())
     dtype = torch.promote_types(torch.promote_types(input.dtype, target.dtype), torch.float32)
-    assert (value.dtype, value.shape, value.device) == (dtype, (), input.device)
+    assert (value.dtype, value.shape, value.device) == (dtype, exact.shape, input.device)
     eps = torch.finfo(dtype).eps
-    assert value.item() == pytest.approx(exact.item(), rel=8 * eps)
+    assert value.tolist() == pytest.approx(exact.tolist(), rel=8 * eps)
     for actual, wanted, x in zip(gradients, expected, (input, target), strict=True):
         assert actual.dtype == x.dtype
         bounds = {"rtol": torch.finfo(x.dtype).eps, "atol": 8 * eps * wanted.abs().max().item()}

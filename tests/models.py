@@ -23,7 +23,7 @@ class Bands(torch.nn.Module):
 
 
 class Restorer(torch.nn.Module):
-    """Rescales the bands of an image, and scores the result against its mirror image."""
+    """Rescales the bands of an image, and scores the result against its mirror image, thrice."""
 
     def __init__(self, ops=ti):
         super().__init__()
@@ -33,7 +33,12 @@ class Restorer(torch.nn.Module):
     def forward(self, x):
         band, *rest = self.ops.laplacian_pyramid(x, 3)
         image = self.ops.collapse_pyramid([band * self.gain, *rest])
-        return self.ops.laplacian_loss(image, x.flip(-1), 3, weights=(1, 2, 0.5))
+        loss, target, known = self.ops.laplacian_loss, x.flip(-1), x.detach()[:, :1]
+        each = loss(
+            image, target, 2, mask=known > 0, penalty="charbonnier", eps=0.5, reduction="none"
+        )
+        weighted = loss(image, target, 2, mask=known.abs())
+        return loss(image, target, 3, weights=(1, 2, 0.5)) + each.square().mean() + weighted
 
 
 def value_and_gradients(model, x, call=None):

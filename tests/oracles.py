@@ -136,14 +136,23 @@ def dense_collapse_pyramid(levels):
     return band + dense_pyr_up(dense_collapse_pyramid(rest), band.shape[-2:]) if rest else band
 
 
-def dense_laplacian_loss(input, target, levels=5, weights=None, dim=(-2, -1)):
+def loss_of_bands(bands, weights, dim, mask=None, penalty="l1", eps=1e-3, reduction="mean"):
+    total, whole = 0, torch.ones_like(bands[0]) * (1 if mask is None else mask.to(bands[0]))
+    for i, (weight, band) in enumerate(zip(weights, bands, strict=True)):
+        own = whole.movedim(tuple(dim), (0, 1))[:: 2**i, :: 2**i].movedim((0, 1), tuple(dim))
+        size = {"l1": torch.abs, "l2": torch.square}.get(penalty, lambda x: (x**2 + eps**2) ** 0.5)
+        rows = len(band) if reduction == "none" else 1
+        terms, count = (x.reshape(rows, -1).sum(1) for x in (own * size(band), own))
+        total = total + torch.full_like(terms, weight) * terms / (count + (count == 0))
+    return total if reduction == "none" else total[0]
+
+
+def dense_laplacian_loss(input, target, levels=5, weights=None, dim=(-2, -1), **form):
     bands = dense_laplacian_pyramid(input - target, levels, dim)
-    return sum(
-        w * band.abs().mean() for w, band in zip(weights or [1] * levels, bands, strict=True)
-    )
+    return loss_of_bands(bands, weights or [1] * levels, dim, **form)
 
 
-def conv_laplacian_loss(input, target, weights):
+def conv_laplacian_loss(input, target, weights, **form):
     """With a pyramid of each image, as models write it. Sides must stay above 2."""
     taps = torch.tensor([1, 4, 6, 4, 1], dtype=input.dtype, device=input.device)
     kernel = torch.outer(taps, taps)[None, None] / 256
@@ -158,7 +167,8 @@ def conv_laplacian_loss(input, target, weights):
         ]
 
     a, b = (bands_by(down, up, x.flatten(0, -3)[:, None], len(weights)) for x in (input, target))
-    return sum(w * F.l1_loss(x, y) for w, x, y in zip(weights, a, b, strict=True))
+    bands = [(x - y).view(*input.shape[:-2], *x.shape[-2:]) for x, y in zip(a, b, strict=True)]
+    return loss_of_bands(bands, weights, (-2, -1), **form)
 
 
 TWINS = SimpleNamespace(

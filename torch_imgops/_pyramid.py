@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ._checks import arguments
+from ._checks.loss import check_form
 from ._checks.symbolic import is_jit_tracing
 from ._ops import filters, loss, pyramids
 
@@ -156,28 +157,56 @@ def laplacian_loss(
     *,
     weights: Sequence[float] | None = None,
     dim: Sequence[int] = (-2, -1),
+    mask: Tensor | None = None,
+    penalty: str = "l1",
+    eps: float = 1e-3,
+    reduction: str = "mean",
 ) -> Tensor:
     """The weighted sum of ``mean(|level|)`` over ``laplacian_pyramid(input - target, levels)``.
 
-    It is computed and returned in float32, or in float64 if either argument is. Both arguments get
-    gradients. The five-band loss of matting and frame interpolation, which leaves out the low-pass,
-    is ``levels=6, weights=(1, 1, 1, 1, 1, 0)``.
+    The low-pass counts as a level. So the five-band loss of matting and frame interpolation, which
+    leaves it out, is ``levels=6, weights=(1, 1, 1, 1, 1, 0)``, and not ``levels=5``.
+
+    It is computed and returned in float32, or in float64 if ``input`` or ``target`` is. Both get
+    gradients.
 
     Args:
         input: a 16- to 64-bit float image.
         target: one of the same shape. Its dtype and memory order may differ.
-        levels: from 1 to 32. The low-pass counts as one, so 1 gives the L1 loss.
+        levels: from 1 to 32. One level gives the plain L1 loss.
         weights: a number for each level, finest first. All are 1 by default.
         dim: the row and column axes.
+        mask: weights for the pixels in each mean: bool, integer or float, not negative, and
+            broadcast to ``input``. Level i takes every ``2**i``-th row and column of it, and adds 0
+            if those sum to 0. It gets no gradient. Masking the images instead is another loss.
+        penalty: ``"l1"``, ``"l2"`` for the square, or ``"charbonnier"`` for
+            ``sqrt(x * x + eps * eps)``.
+        eps: positive. Only ``"charbonnier"`` uses it.
+        reduction: ``"mean"`` for a scalar, or ``"none"`` for a loss for each entry of the first
+            axis, over its own mask.
 
     Example:
-        >>> laplacian_loss(torch.tensor([[0.0, 4.0, 0.0]]), torch.zeros(1, 3), 2, weights=(1, 0.5))
-        tensor(3.)
+        >>> x, zeros = torch.tensor([[[0.0, 4.0, 0.0]], [[1.0, 1.0, 1.0]]]), torch.zeros(2, 1, 3)
+        >>> laplacian_loss(x, zeros, 2, weights=(1, 0.5), reduction="none")
+        tensor([3.0000, 0.5000])
+        >>> laplacian_loss(x, zeros, 1, mask=torch.tensor([False, True, False]), penalty="l2")
+        tensor(8.5000)
     """
     op = "laplacian_loss"
     arguments.tensor(op, "input", input)
     arguments.tensor(op, "target", target)
+    if mask is not None:
+        arguments.tensor(op, "mask", mask)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    weights = arguments.weights(op, weights, levels)
-    result: Tensor = loss.LAPLACIAN_LOSS(input, target, levels, weights=weights, dim=dim)
+    result: Tensor = loss.LAPLACIAN_LOSS(
+        input,
+        target,
+        levels,
+        weights=arguments.weights(op, weights, levels),
+        dim=dim,
+        mask=mask,
+        penalty=penalty,
+        eps=check_form(op, penalty, eps, reduction),
+        reduction=reduction,
+    )
     return result

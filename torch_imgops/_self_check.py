@@ -100,6 +100,10 @@ def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device
     _assert_equal(gradient(a.to(device), b.to(device)), expected, error)
 
 
+def _masked_loss(a: Tensor, b: Tensor, penalty: str, reduction: str) -> Tensor:
+    return ti.laplacian_loss(a, b, 3, mask=b, penalty=penalty, eps=0.5, reduction=reduction)
+
+
 def checks() -> dict[str, Check]:
     """Every check, by its title."""
     found: dict[str, Check] = {"known values of the seven ops": _known_values}
@@ -110,6 +114,9 @@ def checks() -> dict[str, Check]:
         found[f"{name}, uint8, aligned rows"] = partial(_filter, name, torch.uint8, _ALIGNED)
         found[f"{name}, float32, odd RGB"] = partial(_filter, name, torch.float32, _ODD)
         found[f"{name}, float16, 8 channels"] = partial(_filter, name, torch.float16, _FEATURES)
+    for penalty, reduction in [("l1", "none"), ("charbonnier", "mean")]:
+        loss = partial(_masked_loss, penalty=penalty, reduction=reduction)
+        found[f"gradient of laplacian_loss, masked, {penalty}"] = partial(_gradient, loss)
     return found | {
         "gaussian_pyramid, laplacian_pyramid and collapse_pyramid": _pyramids,
         "laplacian_loss": _loss,

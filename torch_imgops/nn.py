@@ -7,6 +7,8 @@ from torch import Tensor
 
 from . import _pyramid
 from ._checks import arguments as _arguments
+from ._checks.loss import check_form as _check_form
+from ._checks.loss import check_samples as _check_samples
 
 __all__ = ["LaplacianLoss", "PyrDown", "PyrUp"]
 
@@ -67,9 +69,10 @@ class PyrDown(torch.nn.Module):
 
 
 class LaplacianLoss(torch.nn.Module):
-    """`torch_imgops.laplacian_loss` as a criterion, with the same arguments.
+    """`torch_imgops.laplacian_loss` as a criterion. The mask is given in the call.
 
-    It has no parameters or buffers, so it serves any device, dtype and channel count.
+    It has no parameters or buffers, so it serves any device, dtype and channel count. ``levels``
+    counts the low-pass, so the usual five bands are six levels, the last with no weight.
 
     Example:
         >>> five_bands = LaplacianLoss(6, weights=(1, 1, 1, 1, 1, 0))
@@ -77,24 +80,46 @@ class LaplacianLoss(torch.nn.Module):
         tensor(0.)
     """
 
+    # Pickles of release 769ec5d lack these attributes.
+    penalty, eps, reduction = "l1", 1e-3, "mean"
+
     def __init__(
         self,
         levels: int = 5,
         *,
         weights: Sequence[float] | None = None,
         dim: Sequence[int] = (-2, -1),
+        penalty: str = "l1",
+        eps: float = 1e-3,
+        reduction: str = "mean",
     ) -> None:
         super().__init__()
         _arguments.weights("LaplacianLoss", weights, _arguments.levels("LaplacianLoss", levels))
         _arguments.module_options("LaplacianLoss", None, dim)
+        if reduction == "none":
+            _check_samples("LaplacianLoss", dim)
         self.levels = levels
         self.weights = weights
         self.dim = dim
+        self.penalty = penalty
+        self.eps = _check_form("LaplacianLoss", penalty, eps, reduction)
+        self.reduction = reduction
 
-    def forward(self, input: Tensor, target: Tensor) -> Tensor:
+    def forward(self, input: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
         return _pyramid.laplacian_loss(
-            input, target, self.levels, weights=self.weights, dim=self.dim
+            input,
+            target,
+            self.levels,
+            weights=self.weights,
+            dim=self.dim,
+            mask=mask,
+            penalty=self.penalty,
+            eps=self.eps,
+            reduction=self.reduction,
         )
 
     def extra_repr(self) -> str:
-        return f"levels={self.levels}, weights={self.weights}, dim={self.dim}"
+        return (
+            f"levels={self.levels}, weights={self.weights}, dim={self.dim}, "
+            f"penalty={self.penalty!r}, eps={self.eps}, reduction={self.reduction!r}"
+        )

@@ -58,7 +58,7 @@ class Kernel:
         self._index_type = index
         self._constants: list[tuple[tuple[int, ...], Any]] = []
         self._divisors: list[tuple[tuple[int, ...], int]] = []
-        self.arguments = tuple(arguments.get(name) for name in function.arg_names)
+        self.arguments: tuple[Any, ...] = tuple(arguments.get(name) for name in function.arg_names)
         types = self._declare(self.arguments, ())
         facts = tuple(self._constants), tuple(self._divisors)
         self.variant = loading.Variant(function, types, *facts, warps)
@@ -94,14 +94,14 @@ class Launch:
     plain tuples, which a launcher reads faster than named ones. Any value may stand for a constant.
     """
 
-    __slots__ = ("_rest", "kernel", "programs")
+    __slots__ = ("kernel", "programs", "sizes")
 
     def __init__(self, kernel: Kernel, programs: int, *sizes: Any) -> None:
-        self.kernel, self.programs, self._rest = kernel, programs, sizes + kernel.last_arguments
+        self.kernel, self.programs, self.sizes = kernel, programs, sizes + kernel.last_arguments
 
     def __call__(self, beside: torch.Tensor, *data: Any) -> None:
         """Run on the device of ``beside``, in its current stream."""
-        kernel, arguments = self.kernel, data + self._rest
+        kernel, arguments = self.kernel, data + self.sizes
         if _INTERPRETED:
             kernel.variant.function[(self.programs,)](*_as_declared(kernel.arguments, arguments))
             return
@@ -118,6 +118,7 @@ def _like(original: Any, items: list[Any]) -> Any:
 def _as_declared(declared: Any, value: Any) -> Any:
     """The interpreter needs the field names and the constants that a compiled kernel has."""
     if isinstance(declared, tuple):
+        assert isinstance(value, tuple), value  # a GPU's launcher takes no list
         return _like(declared, [_as_declared(*x) for x in zip(declared, value, strict=True)])
     if isinstance(declared, Index):
         assert value % declared.multiple_of == 0, (value, declared)

@@ -12,6 +12,7 @@ import torch_imgops.transforms
 
 EXTREMES = ["maximum", "minimum", "fmax", "fmin"]
 FILTER_OPTIONS = "*, dim=(-2, -1), rounding='half_up'"
+LOSS_FORM = "penalty='l1', eps=0.001, reduction='mean'"
 OPS = {
     "absdiff": "(input, other, *, out_dtype=None, out=None)",
     **dict.fromkeys(EXTREMES, "(input, other, *, out=None)"),
@@ -23,21 +24,22 @@ SIGNATURES = {
     "gaussian_pyramid": "(input, levels, *, dim=(-2, -1))",
     "laplacian_pyramid": "(input, levels, *, dim=(-2, -1))",
     "collapse_pyramid": "(pyramid, *, dim=(-2, -1), out_dtype=None)",
-    "laplacian_loss": "(input, target, levels=5, *, weights=None, dim=(-2, -1))",
+    "laplacian_loss": "(input, target, levels=5, *, weights=None, dim=(-2, -1), mask=None, "
+    f"{LOSS_FORM})",
     **{f"reference.{name}": signature for name, signature in OPS.items()},
     "nn.PyrUp": f"(size=None, {FILTER_OPTIONS})",
     "nn.PyrUp.forward": "(self, input, size=None)",
     "nn.PyrDown": f"({FILTER_OPTIONS})",
     "nn.PyrDown.forward": "(self, input)",
-    "nn.LaplacianLoss": "(levels=5, *, weights=None, dim=(-2, -1))",
-    "nn.LaplacianLoss.forward": "(self, input, target)",
+    "nn.LaplacianLoss": f"(levels=5, *, weights=None, dim=(-2, -1), {LOSS_FORM})",
+    "nn.LaplacianLoss.forward": "(self, input, target, mask=None)",
     "transforms.PyrUp": "(*, rounding='half_up')",
     "transforms.PyrDown": "(*, rounding='half_up')",
 }
 PICKLED_ATTRIBUTES = {
     "nn.PyrUp": {"size", "dim", "rounding"},
     "nn.PyrDown": {"dim", "rounding"},
-    "nn.LaplacianLoss": {"levels", "weights", "dim"},
+    "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction"},
     "transforms.PyrUp": {"rounding"},
     "transforms.PyrDown": {"rounding"},
 }
@@ -66,14 +68,15 @@ SCHEMAS = {
     "collapse_pyramid(Tensor[] pyramid, *, int[] dim=[-2, -1], ScalarType? out_dtype=None)"
     " -> Tensor",
     "laplacian_loss(Tensor input, Tensor target, int levels=5, *, float[]? weights=None, "
-    "int[] dim=[-2, -1]) -> Tensor",
+    'int[] dim=[-2, -1], Tensor? mask=None, str penalty="l1", float eps=0.001, '
+    'str reduction="mean") -> Tensor',
     "_gaussian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
-    "_laplacian_loss_levels(Tensor input, Tensor target, float[] weights, int[] dim, *, "
-    "bool for_backward) -> (Tensor, Tensor, Tensor)",
-    "_laplacian_loss_gradient(Tensor grad, Tensor signs, Tensor slope, float weight, int[] dim, "
-    "ScalarType dtype) -> Tensor",
+    "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
+    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
+    "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
+    "Tensor? mask, float weight, int[] dim, ScalarType dtype) -> Tensor",
     "_laplacian_loss(Tensor input, Tensor target, float[] weights, int[] dim) -> Tensor",
     "_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, float[] weights, "
     "int[] dim) -> (Tensor, Tensor)",

@@ -36,5 +36,12 @@ def test_programs_take_other_sizes(release, name):
     torch.testing.assert_close(load(release, name)(x, y), expected)
 
 
+def test_an_old_loss_module_takes_a_mask():
+    old = load(ROOT / "tests" / "stored" / "769ec5d", "nn.LaplacianLoss")
+    new = type(old)(3, weights=(1, 2, 0), dim=(3, 2))
+    arguments = *torch.randn(2, 2, 2, 9, 12), torch.rand(2, 1, 9, 12)
+    assert (repr(old), old(*arguments)) == (repr(new), new(*arguments))
+
+
 def test_the_first_release_is_among_them():
     assert len(CALLS[ROOT / "tests" / "stored" / "769ec5d"]) == 27

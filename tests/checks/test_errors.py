@@ -137,6 +137,29 @@ def test_collapse_refuses(pyramid, error, message):
         (IMAGE, IMAGE, {"weights": (1, 2)}, ValueError, "each of the 5 levels.*got 2"),
         (IMAGE, IMAGE, {"weights": torch.ones(5)}, TypeError, r"weights .*\.tolist\(\)"),
         (IMAGE, IMAGE, {"weights": "11111"}, TypeError, "weights must be a tuple of numbers"),
+        (IMAGE, IMAGE, {"mask": IMAGE.numpy()}, TypeError, "mask .*torch.from_numpy"),
+        (IMAGE, IMAGE, {"mask": IMAGE.cfloat()}, TypeError, "dtype of mask must be one of bool"),
+        (IMAGE, IMAGE, {"mask": IMAGE.to_sparse()}, TypeError, "mask must be a strided"),
+        (IMAGE, IMAGE, {"mask": IMAGE.to("meta")}, RuntimeError, "same device.*mask on meta"),
+        (IMAGE, IMAGE, {"mask": IMAGE[:2]}, ValueError, r"broadcast .*\(3, 5\), got \(2, 5\)$"),
+        (IMAGE, IMAGE, {"mask": IMAGE[None]}, ValueError, "mask must broadcast"),
+        (*torch.ones(2, 2, 3, 4, 4), {"mask": torch.ones(2, 4, 4)}, ValueError, r"mask\[:, None\]"),
+        (IMAGE, IMAGE, {"mask": IMAGE.clone().requires_grad_()}, ValueError, r"mask.detach\(\)"),
+        (IMAGE, IMAGE, {"penalty": "mse"}, ValueError, "'l1', 'l2' or 'charbonnier', got 'mse'"),
+        (IMAGE, IMAGE, {"penalty": torch.abs}, TypeError, "penalty must be"),
+        (IMAGE, IMAGE, {"eps": "1e-3"}, TypeError, "eps must be a real number"),
+        *(
+            (
+                IMAGE,
+                IMAGE,
+                {"penalty": "charbonnier", "eps": eps},
+                ValueError,
+                "eps must be positive",
+            )
+            for eps in (0, -1e-3, torch.nan, torch.inf)
+        ),
+        (IMAGE, IMAGE, {"reduction": "sum"}, ValueError, "reduction must be 'mean' or 'none'"),
+        (IMAGE, IMAGE, {"reduction": "none"}, ValueError, "dim must not name that axis"),
     ],
 )
 def test_loss_refuses(input, target, options, error, message):
@@ -242,6 +265,10 @@ def test_collapse_refuses_out_dtype(out_dtype):
         ("LaplacianLoss", {"weights": (1, 2)}, ValueError, "each of the 5 levels"),
         ("LaplacianLoss", {"levels": 0}, ValueError, "levels must"),
         ("LaplacianLoss", {"dim": 1}, TypeError, "dim must"),
+        ("LaplacianLoss", {"penalty": "huber"}, ValueError, "penalty must"),
+        ("LaplacianLoss", {"penalty": "charbonnier", "eps": 0}, ValueError, "eps must"),
+        ("LaplacianLoss", {"reduction": None}, TypeError, "reduction must"),
+        ("LaplacianLoss", {"reduction": "none", "dim": (0, 1)}, ValueError, "dim must not name"),
     ],
 )
 def test_modules_refuse_when_they_are_built(name, options, error, message):

@@ -1,5 +1,7 @@
 """The reference works piece by piece. Here the pieces are tiny, so that every seam is met."""
 
+from functools import partial
+
 import pytest
 import torch
 from hypothesis import given, settings
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 import torch_imgops as ti
 from benchmarks.measure import peak_bytes
+from tests.losses import assert_equals_oracle
 from tests.oracles import TWINS, assert_is_filtered, cv2_filter, exact_pointwise
 from tests.support import (
     FILTERS,
@@ -131,6 +134,16 @@ def test_gradients_pyramids_and_the_loss(layout):
     torch.testing.assert_close(results(ti, x, y), results(TWINS, x, y))
 
 
+@tiny_pieces
+@pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
+@pytest.mark.parametrize("reduction", ["mean", "none"])
+@pytest.mark.parametrize("shape", [(5, 3, 7, 6), (41, 2, 1, 2)], ids=str)
+def test_a_masked_loss(layout, reduction, shape):
+    x, y = (layout(torch.randn(shape)) for _ in range(2))
+    form = {"levels": 3, "mask": torch.rand_like(x[:, :1]), "reduction": reduction}
+    assert_equals_oracle(*(partial(ops.laplacian_loss, **form) for ops in (ti, TWINS)), x, y)
+
+
 def backward(op, *inputs):
     first, *rest = inputs
     result = op(first := leaf(first), *rest)
@@ -148,13 +161,17 @@ CALLS = {
     "pyr_down gradient": (lambda x: backward(ti.pyr_down, x), 1 / 4 + 1),
     "absdiff gradient": (lambda x: backward(ti.absdiff, x, 0.5), 1 + 1),
     "loss gradient": (lambda x: backward(lambda a: ti.laplacian_loss(a, x), x), 1 / 4 + 1 / 4 + 1),
+    "masked loss gradient": (
+        lambda x: backward(lambda a: ti.laplacian_loss(a, x, mask=x.view(torch.int32)[0]), x),
+        1 / 4 + 1 / 4 + 1,
+    ),
 }
 
 
 @pytest.mark.parametrize(
     ("name", "shape"),
     [(name, (128, 32, 32)) for name in CALLS]
-    + [(name, (256, 512)) for name in CALLS if name != "loss gradient"],  # it holds whole planes
+    + [(name, (256, 512)) for name in CALLS if "loss" not in name],  # it holds whole planes
     ids=str,
 )
 def test_temporaries_grow_with_neither_the_batch_nor_the_image(monkeypatch, name, shape):

@@ -31,6 +31,13 @@ def image(dtype, channels=1, width=64):
     return torch.empty(2, 16, width, channels, dtype=dtype).permute(0, 3, 1, 2)
 
 
+FORMS = [
+    {"mask": image(torch.bool, 1, 16), "penalty": "charbonnier"},
+    {"mask": image(torch.int64, 1, 16), "reduction": "none"},
+    {"penalty": "l2", "reduction": "none"},
+]
+
+
 def backward(op, *inputs):
     result = op(*map(leaf, inputs))
     result.backward(torch.empty_like(result))
@@ -53,6 +60,9 @@ def sample_calls():
     yield "dense RGB levels", ti.laplacian_pyramid, rgb, 2
     yield "dense collapsed levels", ti.collapse_pyramid, [x.short(), x[..., ::2, ::2].short()]
     yield "dense loss gradient", backward, ti.laplacian_loss, rgb, rgb
+    for kind in (torch.bool, torch.float32):
+        masked = partial(ti.laplacian_loss, mask=image(kind), reduction="none")
+        yield f"dense loss gradient, {short(kind)} mask", backward, masked, rgb, rgb
     yield "odd levels", ti.laplacian_pyramid, image(torch.float64, 5, 7), 2
     yield (
         "rounded levels",
@@ -101,6 +111,7 @@ def few_calls():
     yield "collapse", ti.collapse_pyramid, [x, x[..., ::2, ::2]]
     yield "band", partial(torch.ops.torch_imgops._pyr_up_add, x[..., ::2, ::2], x, (2, 3), True)
     yield "loss", ti.laplacian_loss, x, x
+    yield "means", partial(ti.laplacian_loss, reduction="none"), x, x
 
 
 def access_widths(ptx, instruction):
@@ -121,7 +132,7 @@ def describe(compiled):
     }
 
 
-def main(target, calls):
+def main(target, *, few):
     variants = []
     selection.for_device = lambda device: triton_kernels
     Launch.__call__ = lambda launch, *data: variants.append(launch.kernel.variant)
@@ -129,15 +140,20 @@ def main(target, calls):
     if target.backend == "hip":
         torch.version.hip = "any"
     report = {}
-    for name, function, *arguments in calls:
+    for name, function, *arguments in few_calls() if few else sample_calls():
         function(*arguments)
         report[name] = describe(variants.pop().compile(target))
     variants.clear()
     backward(ti.laplacian_loss, image(torch.float16, 1, 16), image(torch.float32, 1, 16), 3)
-    for i, variant in enumerate(variants):
+    if not few:
+        x = image(torch.float32, 1, 16)
+        for form in FORMS:
+            backward(partial(ti.laplacian_loss, **form), x, x, 3)
+        backward(partial(ti.laplacian_loss, **FORMS[0]), x.double(), x, 3)
+    for i, variant in enumerate(dict.fromkeys(variants)):
         report[f"loss, step {i}"] = describe(variant.compile(target))
     print(json.dumps(report))
 
 
 if __name__ == "__main__":
-    main(TARGETS[sys.argv[1]], few_calls() if "--few" in sys.argv else sample_calls())
+    main(TARGETS[sys.argv[1]], few="--few" in sys.argv)

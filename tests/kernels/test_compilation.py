@@ -17,7 +17,7 @@ def test_each_kernel_compiles_under_the_name_of_its_op():
         *(f"pointwise_{name}" for name in ("absdiff_flat", "fmin_rows", "maximum_grad_flat")),
         *("pyr_up", "pyr_up_adjoint", "pyr_down", "pyr_down_adjoint", "subtract_level"),
         *(f"{job}_levels" for job in ("gaussian", "laplacian", "collapse", "laplacian_loss")),
-        *("laplacian_loss_total", "laplacian_loss_gradient"),
+        *(f"laplacian_loss_{step}" for step in ("total", "means", "gradient")),
     }
 
 
@@ -55,9 +55,9 @@ def launches(monkeypatch):
     return made
 
 
-def loss_step(x):
+def loss_step(x, **form):
     x = leaf(x.float())
-    return torch.autograd.grad(ti.laplacian_loss(x, x.detach(), 6), x)
+    return torch.autograd.grad(ti.laplacian_loss(x, x.detach(), 6, **form).sum(), x)
 
 
 CALLS = {
@@ -67,6 +67,7 @@ CALLS = {
     "gaussian": (lambda x: ti.gaussian_pyramid(x, 6), 2),
     "there and back": (lambda x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 6)), 4),
     "loss step": (loss_step, 5),
+    "masked step": (lambda x: loss_step(x, mask=x[:, :1], reduction="none"), 8),
 }
 
 
@@ -89,6 +90,7 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
         ("there and back", (1, 3, 1080, 1920), 4 + 2),
         ("there and back", (4096, 3, 8, 8), 1 + 1),
         ("loss step", (16, 3, 224, 224), 4),
+        ("masked step", (16, 3, 224, 224), 5),
     ],
     ids=str,
 )

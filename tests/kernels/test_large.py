@@ -154,13 +154,15 @@ def test_pyramids_past_2_to_the_31(shape):
 
 @pytest.mark.gpu
 @SECOND_GROUP
-def test_loss_past_2_to_the_31():
+@pytest.mark.parametrize("masked", [False, True])
+def test_loss_past_2_to_the_31(masked):
     """A batch of copies has the loss of one image, and its gradient in equal shares."""
     one, target = torch.randn(2, 512, 512, dtype=torch.half, device="cuda")
     copies, results = 2**13 + 2**11, []
+    form = {"mask": target.abs(), "reduction": "none"} if masked else {}
     for count in (1, copies):
         input = one.expand(count, -1, -1).requires_grad_()
-        loss = ti.laplacian_loss(input, target.expand_as(input), 3)
+        loss = ti.laplacian_loss(input, target.expand_as(input), 3, **form).mean()
         (gradient,) = torch.autograd.grad(loss * 2**18 * count, input)
         results.append([loss, gradient[0], gradient[count // 2], gradient[-1]])
     torch.testing.assert_close(*results)

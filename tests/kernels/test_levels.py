@@ -77,6 +77,39 @@ def test_the_loss_equals_its_definition(device, shape):
     assert_equals_oracle(loss, oracle, input, in_a_wider_image(target))
 
 
+@pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
+@pytest.mark.parametrize(
+    ("kind", "penalty", "reduction"),
+    [
+        (torch.float32, "l1", "none"),
+        pytest.param(torch.bool, "charbonnier", "mean", marks=pytest.mark.slow),
+    ],
+    ids=short,
+)
+def test_the_forms_of_the_loss(device, shape, kind, penalty, reduction):
+    input, target = torch.randn(2, 2, *shape, device=device)
+    mask = torch.randn(2, *shape[:2], 1, device=device).relu().to(kind)
+    form = {"levels": 3, "dim": (1, 2), "penalty": penalty, "eps": 0.5, "reduction": reduction}
+    loss, oracle = (
+        partial(f, mask=mask, **form) for f in (ti.laplacian_loss, dense_laplacian_loss)
+    )
+    assert_equals_oracle(loss, oracle, input, target)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cut", ["aligned RGB"])
+@pytest.mark.parametrize("case", ["a mask for each channel", "an unaligned mask", "channel losses"])
+def test_what_a_vector_cannot_serve(device, shape, case):
+    input, target, mask = torch.rand(3, *shape, device=device).permute(0, 3, 1, 2)
+    form = {
+        "a mask for each channel": {"mask": mask},
+        "an unaligned mask": {"mask": mask[0].contiguous().repeat(1, 2)[:, 1 : shape[1] + 1]},
+        "channel losses": {"reduction": "none"},
+    }[case]
+    loss, oracle = (partial(f, levels=2, **form) for f in (ti.laplacian_loss, dense_laplacian_loss))
+    assert_equals_oracle(loss, oracle, input, target)
+
+
 @pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB")])
 def test_a_loss_of_mixed_dtypes(device, shape):
     loss, oracle = (

@@ -65,6 +65,9 @@ def test_pyramid_ops_equal_their_functions(real_device):
             ops.collapse_pyramid(pyramid=levels, out_dtype=torch.int8),
             ops.laplacian_loss(image, target=image.flip(0)),
             ops.laplacian_loss(image, image.flip(0), 2, weights=(1, 3), dim=(2, 0)),
+            ops.laplacian_loss(
+                image, -image, mask=image > 0, penalty="charbonnier", reduction="none"
+            ),
         ]
 
     assert_all_same(results(OPS), results(ti))
@@ -80,6 +83,13 @@ def test_pyramid_ops_equal_their_functions(real_device):
         (lambda x: OPS.collapse_pyramid([x, x]), "must have shape"),
         (lambda x: OPS.laplacian_loss(x, x, 0, weights=[]), "levels must be from 1 to 32"),
         (lambda x: OPS.laplacian_loss(x, x, weights=[1]), "one number for each of the 5 levels"),
+        (lambda x: OPS.laplacian_loss(x, x, penalty="L1"), "penalty must be"),
+        (
+            lambda x: OPS.laplacian_loss(x, x, penalty="charbonnier", eps=0.0),
+            "eps must be positive",
+        ),
+        (lambda x: OPS.laplacian_loss(x, x, reduction="sum"), "reduction must be"),
+        (lambda x: OPS.laplacian_loss(x, x, mask=leaf(x)), "mask gets no gradient"),
     ],
 )
 def test_pyramid_ops_refuse_as_their_functions_do(call, message):
@@ -87,13 +97,23 @@ def test_pyramid_ops_refuse_as_their_functions_do(call, message):
         call(torch.ones(4, 4))
 
 
-def test_opcheck_loss(real_device):
+@pytest.mark.parametrize(
+    ("masked", "penalty", "reduction"),
+    [
+        (False, "l1", "mean"),
+        (True, "l1", "none"),
+        pytest.param(True, "l2", "mean", marks=pytest.mark.slow),
+    ],
+)
+def test_opcheck_loss(real_device, masked, penalty, reduction):
     a, b = (leaf(torch.randn(2, 5, 4, device=real_device)) for _ in range(2))
-    torch.library.opcheck(OPS.laplacian_loss.default, (a, b, 2))
-    arguments, options = (a, b, (1.0, 0.5), (1, 2)), {"for_backward": True}
-    torch.library.opcheck(OPS._laplacian_loss_levels.default, arguments, options)
-    loss, signs, slope = OPS._laplacian_loss_levels(*arguments, **options)
-    arguments = (leaf(loss), signs, slope.detach(), 1.0, (1, 2), torch.float32)
+    mask = torch.rand(5, 4, device=real_device) if masked else None
+    form = {"mask": mask, "penalty": penalty, "reduction": reduction}
+    torch.library.opcheck(OPS.laplacian_loss.default, (a, b, 2), form)
+    arguments = (a, b, mask, (1.0, 0.5), 0.1, (1, 2), penalty, reduction)
+    torch.library.opcheck(OPS._laplacian_loss_levels.default, arguments, {"for_backward": True})
+    loss, *kept = (x.detach() for x in OPS._laplacian_loss_levels(*arguments, for_backward=True))
+    arguments = (leaf(loss), *[*kept, None][:3], mask, 1.0, (1, 2), torch.float32)
     torch.library.opcheck(OPS._laplacian_loss_gradient.default, arguments)
 
 

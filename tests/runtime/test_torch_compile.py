@@ -255,12 +255,18 @@ def test_each_pyramid_stays_one_op(real_device):
     assert_all_same(actual, pyramids(x))
 
 
-def test_the_loss_stays_fused(real_device):
+@pytest.mark.parametrize(
+    "form",
+    [{}, *slow({"reduction": "none"}, {"penalty": "l2"}, {"penalty": "charbonnier"})],
+    ids=str,
+)
+def test_the_loss_stays_fused(real_device, form):
     def gradient(loss):
-        return torch.autograd.grad(loss(prediction, target), prediction)
+        return torch.autograd.grad(loss(prediction, target, mask).sum(), prediction)
 
+    mask = torch.rand(5, 8, device=real_device) if form else None
     prediction, target = torch.randn(2, 3, 5, 8, device=real_device)
-    prediction, loss = leaf(prediction.half()), ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0))
+    prediction, loss = leaf(prediction.half()), ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0), **form)
     actual, code = run_and_get_code(gradient, torch.compile(loss, fullgraph=True))
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
     assert called == ["_laplacian_loss_levels", "_laplacian_loss_gradient"]

@@ -1,5 +1,6 @@
 """Checks that need two processes, joined by gloo on loopback. Run as a program."""
 
+import itertools
 import os
 import sys
 from datetime import timedelta
@@ -76,10 +77,16 @@ def sharding(rank):
     check(ti.pyr_up, [images], [Shard(3)])
     check(ti.pyr_up, [images], [Shard(2)])
     check(ti.pyr_down, [images], [Shard(2)])
-    for axis in (0, 1, 3):
+    mask = torch.rand_like(images[:, :1])
+    forms = [{}, {"mask": mask, "penalty": "l2"}, {"mask": mask > 0.5, "reduction": "none"}]
+    for axis, form in itertools.product((0, 1, 3), forms):
         wholes = [leaf(images), leaf(images.flip(-1))]
         shards = [leaf(distribute_tensor(x.detach(), mesh, [Shard(axis)])) for x in wholes]
-        result, expected = ti.laplacian_loss(*shards, 3), ti.laplacian_loss(*wholes, 3)
+        expected = ti.laplacian_loss(*wholes, 3, **form).square().sum()
+        if form:
+            placement = Replicate() if axis == 1 else Shard(axis)
+            form = form | {"mask": distribute_tensor(form["mask"], mesh, [placement])}
+        result = ti.laplacian_loss(*shards, 3, **form).square().sum()
         torch.testing.assert_close(result.full_tensor(), expected)
         gradients = [x.full_tensor() for x in torch.autograd.grad(result, shards)]
         torch.testing.assert_close(gradients, list(torch.autograd.grad(expected, wholes)))

@@ -85,12 +85,24 @@ def plan_collapse_pyramid(
 
 
 def plan_laplacian_loss(
-    loss: Tensor, signs: Tensor, slope: Tensor, a: Tensor, b: Tensor, levels: int, dim: Dim
+    results: Sequence[Tensor],
+    a: Tensor,
+    b: Tensor,
+    mask: Tensor | None,
+    levels: int,
+    dim: Dim,
+    penalty: str,
 ) -> Fill:
-    return _as_fill(band_sums.loss_and_slope, dim)
+    return _as_fill(band_sums.loss_and_slope, dim=dim, penalty=penalty)
 
 
 def plan_laplacian_loss_gradient(
-    out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, dim: Dim
+    out: Tensor,
+    grad: Tensor,
+    derivatives: Tensor,
+    slope: Tensor,
+    reciprocal: Tensor | None,
+    mask: Tensor | None,
+    dim: Dim,
 ) -> Fill:
     return _as_fill(band_sums.loss_gradient, dim)

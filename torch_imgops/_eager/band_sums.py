@@ -1,59 +1,123 @@
 """The Laplacian loss and its gradient in torch arithmetic, a few whole images at a time."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._checks.images import halved, image_size, resized
+from .._checks.images import halved, image_size, resized, with_size
 from .._runtime.backend import Dim
 from .adjoints import downsampling_adjoint, upsampling_adjoint
-from .pieces import whole_images
+from .penalties import PENALTIES, decimated
+from .pieces import Region, whole_images
 from .resampling import downsample, upsample
 
 
-def loss_and_slope(
-    loss: Tensor,
-    signs: Tensor,
-    slope: Tensor,
-    a: Tensor,
-    b: Tensor,
-    weights: Sequence[float],
-    dim: Dim,
-) -> None:
-    terms, planes = [], a.numel() // _area(a, dim)
-    for images in whole_images(a, dim):
-        level, term, kept = a[images].to(loss.dtype) - b[images], torch.zeros_like(loss), []
-        for i, weight in enumerate(weights):
-            band = level
-            if i + 1 < len(weights):
-                level = resized(band, dim, halved(image_size(band, dim)))
-                downsample(level, band, dim, half_even=False)
-                upsample(up := torch.empty_like(band), level, dim, half_even=False)
-                band -= up
-            share = weight / (planes * _area(band, dim))
-            if signs.numel() and i:
-                kept.append(band.sign().mul_(share))
-            elif signs.numel():
-                signs[images] = band.sign()
-            term += share * band.numel() * band.abs_().mean()
-        terms.append(term)
-        if kept:
-            gradient = kept.pop()
-            while kept:
-                gradient = _level_gradient(kept.pop(), gradient, dim)
-            slope[images] = gradient
-    loss.copy_(torch.stack(terms).sum())  # torch's sum rounds less than a running total
+def loss_and_slope(*arguments: Any, dim: Dim, penalty: str) -> None:
+    loss, *kept, a, b, mask, weights, eps = arguments
+    mask = None if mask is None else mask.expand_as(a)
+    averaged, formulas = list(range(loss.dim(), a.dim())), PENALTIES[penalty]
+
+    def loss_of(images: Region, shares: Sequence[Any]) -> Any:
+        term, gradients = loss.new_zeros(()), []
+        bands = _bands(a[images].to(loss.dtype) - b[images], len(shares), dim)
+        masks = _masks(None if mask is None else mask[images], len(shares), dim, loss.dtype)
+        for level, (band, own, share) in enumerate(zip(bands, masks, shares, strict=True)):
+            if own is not None:
+                band.masked_fill_(own == 0, 0)
+            if kept and level:
+                gradients.append(_times(formulas.derivative(band, eps), own).mul_(share))
+            elif kept:
+                factor = own if kept[0].is_floating_point() else None
+                kept[0][images] = _times(formulas.derivative(band, eps), factor)
+            term = term + share * _times(formulas.value(band, eps), own).sum(averaged, keepdim=True)
+        if gradients:
+            gradient = gradients.pop()
+            while gradients:
+                gradient = _level_gradient(gradients.pop(), gradient, dim)
+            kept[1][images] = gradient
+        return term
+
+    for samples, parts in _parts_by_loss(a, dim, per_sample=loss.dim() > 0):
+        if mask is None:
+            reciprocals = _reciprocal_counts(a.shape, len(weights), dim, first=loss.dim())
+        else:
+            masks = (_masks(mask[images], len(weights), dim, loss.dtype) for images in parts)
+            sums = _sum([torch.stack([x.sum(averaged, keepdim=True) for x in m]) for m in masks])
+            reciprocals = sums.reciprocal().where(sums != 0, 0)
+            if kept:
+                kept[2][samples] = reciprocals[0].squeeze()
+        shares = [weight * x for weight, x in zip(weights, reciprocals, strict=True)]
+        loss[samples] = _sum([loss_of(images, shares) for images in parts]).squeeze()
 
 
 def loss_gradient(
-    out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, weight: float, dim: Dim
+    out: Tensor,
+    grad: Tensor,
+    derivatives: Tensor,
+    slope: Tensor,
+    reciprocal: Tensor | None,
+    mask: Tensor | None,
+    weight: float,
+    dim: Dim,
 ) -> None:
     for images in whole_images(out, dim):
-        gradient = signs[images].to(grad.dtype).mul_(weight / signs.numel())
+        samples = (*images[: grad.dim()], *[None] * (out.dim() - grad.dim()))
+        gradient = derivatives[images].to(grad.dtype, copy=True)
+        if mask is not None:
+            gradient *= mask.expand_as(out)[images].to(grad.dtype)
+        scale = grad.numel() / out.numel() if reciprocal is None else reciprocal[samples]
+        gradient *= weight * scale
         if slope.numel():
             gradient = _level_gradient(gradient, slope[images], dim)
-        out[images] = gradient.mul_(grad)
+        out[images] = gradient.mul_(grad[samples])
+
+
+def _parts_by_loss(images: Tensor, dim: Dim, *, per_sample: bool) -> list[tuple[Any, list[Region]]]:
+    """The index of some of the losses, and the parts of the batch that make up those."""
+    if not per_sample:
+        return [(..., list(whole_images(images, dim)))]
+    found: dict[int, list[Region]] = {}
+    for part in whole_images(images, dim):
+        found.setdefault(part[0].start, []).append(part)
+    return [(parts[0][0], parts) for parts in found.values()]
+
+
+def _bands(level: Tensor, count: int, dim: Dim) -> Iterator[Tensor]:
+    """Each overwrites its Gaussian level."""
+    for _ in range(count - 1):
+        band, level = level, resized(level, dim, halved(image_size(level, dim)))
+        downsample(level, band, dim, half_even=False)
+        yield band.sub_(_upsampled(level, band, dim))
+    yield level
+
+
+def _upsampled(coarse: Tensor, like: Tensor, dim: Dim) -> Tensor:
+    upsample(up := torch.empty_like(like), coarse, dim, half_even=False)
+    return up
+
+
+def _masks(mask: Tensor | None, count: int, dim: Dim, dtype: torch.dtype) -> Iterator[Any]:
+    for _ in range(count):
+        yield None if mask is None else mask.to(dtype)
+        mask = None if mask is None else decimated(mask, dim)
+
+
+def _reciprocal_counts(shape: Sequence[int], levels: int, dim: Dim, first: int) -> Any:
+    """Of each level's elements, from axis ``first`` on."""
+    for _ in range(levels):
+        yield 1 / math.prod(shape[first:])
+        shape = with_size(shape, dim, halved([shape[axis] for axis in dim]))
+
+
+def _times(x: Tensor, factor: Tensor | None) -> Tensor:
+    return x if factor is None else x.mul_(factor)
+
+
+def _sum(terms: list[Tensor]) -> Tensor:
+    return torch.stack(terms).sum(0)  # torch's sum rounds less than a running total
 
 
 def _level_gradient(of_band: Tensor, of_next_level: Tensor, dim: Dim) -> Tensor:
@@ -61,7 +125,3 @@ def _level_gradient(of_band: Tensor, of_next_level: Tensor, dim: Dim) -> Tensor:
     upsampling_adjoint(gathered := torch.empty_like(of_next_level), of_band, dim)
     downsampling_adjoint(spread := torch.empty_like(of_band), of_next_level - gathered, dim)
     return of_band.add_(spread)
-
-
-def _area(image: Tensor, dim: Dim) -> int:
-    return image.shape[dim[0]] * image.shape[dim[1]]

@@ -1,10 +1,16 @@
 """The Laplacian loss. There is one weight for each level.
 
-When a gradient is wanted, the fused op also returns all that backward needs: the signs of the first
-band, and the slope, which is the loss's gradient by Gaussian level 1.
+When a gradient is wanted, the fused op returns all that backward needs after the loss:
+
+- the derivatives of the penalty at the first band, times the mask. For L1 they are int8 signs,
+  which are zero where the mask is, and backward applies any mask that is not bool;
+- the slope, which is the loss's gradient by Gaussian level 1, and is empty if there is none;
+- with a mask, the reciprocal of its sum for each loss, or 0 where that sum is 0.
 """
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,37 +26,61 @@ from .._checks.images import (
     level_layouts,
     resized,
 )
+from .._checks.loss import NAME, check_form, check_images, check_mask, check_samples
 from .._checks.symbolic import is_certainly
+from .._eager.penalties import PENALTIES, decimated, derivative_dtype, is_left_for_backward
 from .._runtime.allocation import allocate_beside
 from .._runtime.backend import Backend, Dim, Fill
-from .._runtime.derivative import Derivative, MaybeTensors, needs_more_than_backward
+from .._runtime.derivative import (
+    Derivative,
+    MaybeTensors,
+    has_tangent,
+    needs_graph,
+    needs_more_than_backward,
+)
 from .._runtime.op import CompositeOp, Kernel, Op
+from .._runtime.torch_private import is_in_forward_mode
 from .filters import Size
 from .pyramids import define_laplacian
 
 Weights = Sequence[float]
-_NAME = "laplacian_loss"
-_LEVELS, _LAST_AXES = 5, (-2, -1)
+_LEVELS, _LAST_AXES, _EPS = 5, (-2, -1), 1e-3
 
 # Definition
 
 
-def _define(
-    input: Tensor,
-    target: Tensor,
-    levels: int = _LEVELS,
-    *,
-    weights: Weights | None = None,
-    dim: Size = _LAST_AXES,
+def _loss_of_difference(
+    difference: Tensor,
+    mask: Tensor | None,
+    weights: Weights,
+    eps: float,
+    dim: Size,
+    penalty: str,
+    reduction: str,
 ) -> Tensor:
-    weights = arguments.weights(_NAME, weights, arguments.levels(_NAME, levels))
-    _, dtype = _check(input, target, dim)
-    bands = define_laplacian(input.to(dtype) - target.to(dtype), levels, dim)
-    # torch 2.9 gets `mean` wrong for a DTensor of uneven shards, so this divides a sum. The sum
-    # keeps one axis, since a 0-d tensor times a Python number gets a float64 tangent.
-    pairs = zip(weights, bands, strict=True)
-    first, *rest = (w * x.abs().sum()[None] / x.numel() for w, x in pairs)
-    return sum(rest, first).sum()
+    def total(x: Tensor) -> Tensor:
+        # This keeps one axis, since a 0-d tensor times a Python number gets a float64 tangent.
+        return x.sum(list(range(1, x.dim()))) if per_sample else x.sum()[None]
+
+    per_sample, value, terms = reduction == "none", PENALTIES[penalty].value, []
+    if mask is not None:
+        mask = mask.to(difference.dtype)[(None,) * (difference.dim() - mask.dim())]
+    for weight, band in zip(weights, define_laplacian(difference, len(weights), dim), strict=True):
+        if mask is None:
+            # torch 2.9 gets `mean` wrong for a DTensor of uneven shards, so this divides a sum.
+            terms.append(weight * total(value(band, eps)) / math.prod(band.shape[per_sample:]))
+        else:
+            values, count = mask * value(band.where(mask != 0, 0), eps), total(mask.expand_as(band))
+            terms.append(weight * total(values) / count.where(count != 0, 1))
+            mask = decimated(mask, dim)
+    loss = sum(terms[1:], terms[0])
+    return loss if per_sample else loss.sum()
+
+
+def _defined(input: Tensor, target: Tensor, mask: Any, *options: Any, for_backward: bool) -> Any:
+    """Stands in for the fused op."""
+    _, dtype = _check(input, target, mask, *options[2:])
+    return [_loss_of_difference(input.to(dtype) - target.to(dtype), mask, *options)]
 
 
 def _loss_by(
@@ -61,69 +91,110 @@ def _loss_by(
     *,
     weights: Weights | None = None,
     dim: Size = _LAST_AXES,
+    mask: Tensor | None = None,
+    penalty: str = "l1",
+    eps: float = _EPS,
+    reduction: str = "mean",
 ) -> Any:
+    """These checks are made on every call, since no plan depends on what they look at."""
     if weights is None or len(weights) != levels:
-        weights = arguments.weights(_NAME, weights, arguments.levels(_NAME, levels))
-    return fused(input, target, weights, dim, for_backward=False)[0]
+        weights = arguments.weights(NAME, weights, arguments.levels(NAME, levels))
+    check_form(NAME, penalty, eps, reduction)
+    if mask is not None:
+        _refuse_gradient(mask)
+    return fused(input, target, mask, weights, eps, dim, penalty, reduction, for_backward=False)[0]
 
 
 # Rules
 
 
-def _check(input: Tensor, target: Tensor, dim: Size) -> tuple[Dim, torch.dtype]:
-    """Return the image axes, and the dtype that the loss is computed and returned in."""
-    dtypes.check_tensor(_NAME, "input", input, dtypes.FLOATS)
-    dtypes.check_tensor(_NAME, "target", target, dtypes.FLOATS)
-    check_same_device(_NAME, "target", target, input)
-    if input.shape != target.shape:
+def _refuse_gradient(mask: Tensor) -> None:
+    if needs_graph([mask]) or (is_in_forward_mode() and has_tangent(mask)):
         raise ValueError(
-            f"{_NAME}: target must have the shape of input, {tuple(input.shape)}, "
-            f"got {tuple(target.shape)}"
+            f"{NAME}: mask gets no gradient, but this one needs it; pass mask.detach()"
         )
-    dtype = torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
-    return image_axes(_NAME, input, dim), dtype
+
+
+def _check(
+    input: Tensor, target: Tensor, mask: Tensor | None, dim: Size, penalty: str, reduction: str
+) -> tuple[Dim, torch.dtype]:
+    """Return the image axes, and the dtype that the loss is computed and returned in."""
+    dtype, axes = check_images(input, target), image_axes(NAME, input, dim)
+    check_form(NAME, penalty, _EPS, reduction)
+    if mask is not None:
+        check_mask(mask, input)
+    if reduction == "none":
+        check_samples(NAME, axes)
+    return axes, dtype
 
 
 def _prepare_forward(
-    input: Tensor, target: Tensor, weights: Weights, dim: Size, for_backward: bool
-) -> tuple[Tensor, ...]:
-    """What is not wanted is empty, as is the slope of a single level."""
-    axes, dtype = _check(input, target, dim)
-    has_slope = arguments.levels(_NAME, len(weights)) > 1 and for_backward
-    kept = level_layouts(input, axes, range(for_backward + has_slope), dtype)
-    signs, slope, *_ = kept + [((0,), (1,), dtype)] * 2
-    return tuple(allocate_beside(input, [((), (), dtype), (*signs[:2], torch.int8), slope]))
+    input: Tensor, target: Tensor, mask: Tensor | None, *options: Any, for_backward: bool
+) -> list[Tensor]:
+    weights, _, dim, penalty, reduction = options
+    levels = arguments.levels(NAME, len(weights))
+    axes, dtype = _check(input, target, mask, dim, penalty, reduction)
+    loss = ((input.shape[0],), (1,), dtype) if reduction == "none" else ((), (), dtype)
+    if not for_backward:
+        return allocate_beside(input, [loss])
+    band, slope, *_ = *level_layouts(input, axes, range(min(levels, 2)), dtype), ((0,), (1,), dtype)
+    derivatives = *band[:2], derivative_dtype(penalty, dtype)
+    return allocate_beside(input, [loss, derivatives, slope, *[loss] * (mask is not None)])
 
 
 def _prepare_backward(
-    grad: Tensor, signs: Tensor, slope: Tensor, weight: float, dim: Size, dtype: torch.dtype
+    grad: Tensor,
+    derivatives: Tensor,
+    slope: Tensor,
+    reciprocal: Tensor | None,
+    mask: Tensor | None,
+    weight: float,
+    dim: Size,
+    dtype: torch.dtype,
 ) -> Tensor:
-    dtypes.check_tensor(_NAME, "grad", grad, (torch.float32, torch.float64))
-    dtypes.check_tensor(_NAME, "signs", signs, (torch.int8,))
-    dtypes.check(_NAME, "dtype", dtype, dtypes.FLOATS)
-    check_same_device(_NAME, "grad", grad, signs)
-    axes = image_axes(_NAME, signs, dim)
+    dtypes.check_tensor(NAME, "grad", grad, (torch.float32, torch.float64))
+    dtypes.check_tensor(NAME, "derivatives", derivatives, (torch.int8, grad.dtype))
+    dtypes.check(NAME, "dtype", dtype, dtypes.FLOATS)
+    axes = image_axes(NAME, derivatives, dim)
     if grad.dim():
-        raise ValueError(f"{_NAME}: grad must be 0-d, got shape {tuple(grad.shape)}")
+        check_samples(NAME, axes)
+    for name, x in {"grad": grad, "reciprocal": reciprocal}.items():
+        if x is not None:
+            dtypes.check_tensor(NAME, name, x, (grad.dtype,))
+            check_same_device(NAME, name, x, derivatives)
+            if x.shape != derivatives.shape[: min(grad.dim(), 1)]:
+                raise ValueError(f"{NAME}: {name} must have the loss's shape, got {tuple(x.shape)}")
     if not (slope.dim() == 1 and is_certainly(slope.shape[0] == 0)):
-        check_next_level(_NAME, "slope", slope, signs, axes)
-    return resized(signs, axes, image_size(signs, axes), dtype)
+        check_next_level(NAME, "slope", slope, derivatives, axes)
+    if mask is not None:
+        check_mask(mask, derivatives)
+    return resized(derivatives, axes, image_size(derivatives, axes), dtype)
 
 
 # Plans
 
 
+def _fill_all(count: int, value: float, *tensors: Tensor) -> None:
+    for result in tensors[:count]:
+        if result.numel():
+            result.fill_(value)
+
+
 def _plan_forward(backend: Backend, *args: Any, for_backward: bool) -> Fill:
-    loss, signs, slope, input, target, weights, dim = args
+    *results, input, target, mask, weights, _, dim, penalty, _ = args
     if not input.numel():
-        return lambda loss, *_: loss.fill_(torch.nan)  # as for any mean of nothing
+        # Any mean of nothing is NaN, but a mask that sums to zero adds 0.
+        return partial(_fill_all, len(results), torch.nan if mask is None else 0)
     axes = from_front(dim, input)
-    return backend.plan_laplacian_loss(loss, signs, slope, input, target, len(weights), axes)
+    return backend.plan_laplacian_loss(results, input, target, mask, len(weights), axes, penalty)
 
 
 def _plan_backward(backend: Backend, out: Tensor, *args: Any) -> Fill:
-    grad, signs, slope, _, dim, _ = args
-    return backend.plan_laplacian_loss_gradient(out, grad, signs, slope, from_front(dim, out))
+    grad, derivatives, slope, reciprocal, mask, _, dim, _ = args
+    axes = from_front(dim, out)
+    return backend.plan_laplacian_loss_gradient(
+        out, grad, derivatives, slope, reciprocal, mask, axes
+    )
 
 
 # Derivatives
@@ -134,54 +205,79 @@ class FusedLoss(Derivative):
     def differentiate(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
         if needs_more_than_backward(*args[:2]):
             raise RuntimeError(
-                f"{_NAME}: a decomposed graph supports neither forward mode nor torch.func; "
+                f"{NAME}: a decomposed graph supports neither forward mode nor torch.func; "
                 "call the function, or the exported program before run_decompositions()"
             )
-        return super().differentiate(compute, *args, **options)
+        input, target, mask, *rest = args
+        if mask is not None and mask.requires_grad:
+            mask = mask.detach()  # run_decompositions() drops the caller's own detach
+        return list(super().differentiate(compute, input, target, mask, *rest, **options))
 
     @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
-        input, target, weights, dim, (compute, _) = inputs
-        results = compute(input, target, weights, dim, for_backward=True)
-        ctx.save_for_backward(*results[1:])
+        input, target, mask, *options, (compute, _) = inputs
+        results = tuple(compute(input, target, mask, *options, for_backward=True))
+        reciprocal, penalty = None if mask is None else results[3], options[3]
+        if penalty == "l1":
+            factor = mask if is_left_for_backward(mask, penalty) else None
+            ctx.save_for_backward(*results[1:3], reciprocal, factor)
+        else:  # a second derivative needs the arguments
+            ctx.save_for_backward(*results[1:3], reciprocal, None, input, target, mask)
         ctx.set_materialize_grads(value=False)
-        ctx.options = weights[0], dim, input.dtype, target.dtype
+        ctx.options, ctx.dtypes, ctx.shape = options, (input.dtype, target.dtype), results[0].shape
         return results
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor | None, *_: Any) -> MaybeTensors:
-        (signs, slope), (weight, dim, input_dtype, target_dtype) = ctx.saved_tensors, ctx.options
+        derivatives, slope, reciprocal, mask, *arguments = ctx.saved_tensors
+        (weights, _, dim, *_), (input_dtype, target_dtype) = ctx.options, ctx.dtypes
+        needs_input, needs_target = ctx.needs_input_grad[:2]
         if grad is None:
-            grad = slope.new_zeros(())
+            grad = slope.new_zeros(ctx.shape)
         if torch.is_grad_enabled():
+            if arguments:
+                return _differentiable_gradients(grad, *arguments, *ctx.options)
             # This ties the gradient to the inputs, so that a second derivative is zero, as for
             # `abs`, and not an error.
             grad, slope = grad + slope[:0].sum(), slope.detach()
-        needs_input, needs_target = ctx.needs_input_grad[:2]
+            reciprocal = None if reciprocal is None else reciprocal.detach()
+        kept = derivatives, slope, reciprocal, mask, weights[0], dim
         if not needs_input:
-            return None, _BACKWARD(-grad, signs, slope, weight, dim, target_dtype)
+            return None, _BACKWARD(-grad, *kept, target_dtype)
         # Autograd casts each gradient to its input's dtype.
         dtype = torch.promote_types(input_dtype, target_dtype) if needs_target else input_dtype
-        gradient = _BACKWARD(grad, signs, slope, weight, dim, dtype)
+        gradient = _BACKWARD(grad, *kept, dtype)
         return gradient, -gradient if needs_target else None
 
 
-def _unit_gradient(dtype: torch.dtype, signs: Tensor, *rest: Any) -> Any:
-    """The loss's gradient for a ``grad`` of 1."""
-    return _BACKWARD(torch.ones((), dtype=dtype, device=signs.device), signs, *rest, dtype)
+def _differentiable_gradients(
+    grad: Tensor, input: Tensor, target: Tensor, *rest: Any
+) -> MaybeTensors:
+    """By way of the difference, since one argument may depend on the other."""
+    difference = input.to(grad.dtype) - target.to(grad.dtype)
+    loss = _loss_of_difference(difference, *rest)
+    (gradient,) = torch.autograd.grad(loss, difference, grad, create_graph=True)
+    return gradient, -gradient
+
+
+def _unit_gradient(shape: Size, dtype: torch.dtype, derivatives: Tensor, *rest: Any) -> Any:
+    """The loss's gradient for a ``grad`` of ones."""
+    ones = torch.ones(shape, dtype=dtype, device=derivatives.device)
+    return _BACKWARD(ones, derivatives, *rest, dtype)
 
 
 class FusedLossGradient(Derivative):
     """The backward op is linear in ``grad``."""
 
     @staticmethod
-    def save(ctx: Any, grad: Tensor, signs: Tensor, slope: Tensor, *options: Any) -> None:
-        ctx.save_for_backward(signs, slope)
-        (*ctx.options, _), ctx.dtype = options, grad.dtype
+    def save(ctx: Any, grad: Tensor, *rest: Any) -> None:
+        ctx.save_for_backward(*rest[:4])
+        ctx.options, ctx.shape, ctx.dtype = rest[4:6], grad.shape, grad.dtype
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        return [(grad * _unit_gradient(ctx.dtype, *ctx.saved_tensors, *ctx.options)).sum()]
+        products = grad * _unit_gradient(ctx.shape, ctx.dtype, *ctx.saved_tensors, *ctx.options)
+        return [products.sum(list(range(len(ctx.shape), grad.dim())))]
 
     @staticmethod
     def tangent(tangents: MaybeTensors, grad: Tensor, *rest: Any) -> Any:
@@ -191,15 +287,16 @@ class FusedLossGradient(Derivative):
 def _backward_of_mapped_grad(grad: Tensor, *rest: Any) -> Any:
     """Only ``grad`` can be mapped, since a mapped loss takes the definition."""
     *others, dtype = rest
-    return (grad * _unit_gradient(grad.dtype, *others)).to(dtype)
+    unit = _unit_gradient(grad.shape, grad.dtype, *others)
+    return (grad.reshape(*grad.shape, *[1] * (unit.dim() - grad.dim())) * unit).to(dtype)
 
 
 # Schemas
 
 _FORWARD = Op(
-    "_laplacian_loss_levels(Tensor input, Tensor target, float[] weights, int[] dim, *, "
-    "bool for_backward) -> (Tensor, Tensor, Tensor)",
-    operands=3,
+    "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
+    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
+    operands=5,
     definition=None,
     prepare=_prepare_forward,
     plan=_plan_forward,
@@ -209,9 +306,9 @@ _FORWARD = Op(
     inductor=None,
 )
 _BACKWARD = Op(
-    "_laplacian_loss_gradient(Tensor grad, Tensor signs, Tensor slope, float weight, int[] dim, "
-    "ScalarType dtype) -> Tensor",
-    operands=4,
+    "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
+    "Tensor? mask, float weight, int[] dim, ScalarType dtype) -> Tensor",
+    operands=6,
     definition=None,
     prepare=_prepare_backward,
     plan=_plan_backward,
@@ -224,8 +321,9 @@ for _key in ("FuncTorchBatched", "Batched"):  # the second serves `is_grads_batc
     _BACKWARD.implement(_key, _backward_of_mapped_grad)
 LAPLACIAN_LOSS = CompositeOp(
     f"laplacian_loss(Tensor input, Tensor target, int levels={_LEVELS}, *, float[]? weights=None, "
-    "int[] dim=[-2, -1]) -> Tensor",
-    definition=_define,
+    f'int[] dim=[-2, -1], Tensor? mask=None, str penalty="l1", float eps={_EPS}, '
+    'str reduction="mean") -> Tensor',
+    definition=partial(_loss_by, _defined),
     fused_op=_FORWARD,
     fused=_loss_by,
 )

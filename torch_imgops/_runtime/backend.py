@@ -63,20 +63,27 @@ class Backend(Protocol):
 
     def plan_laplacian_loss(
         self,
-        loss: Tensor,
-        signs: Tensor,
-        slope: Tensor,
+        results: Sequence[Tensor],
         a: Tensor,
         b: Tensor,
+        mask: Tensor | None,
         levels: int,
         dim: Dim,
+        penalty: str,
     ) -> Fill:
-        """The loss of ``a - b``, the signs of band 0, and the gradient of Gaussian level 1.
+        """``results`` are those of the fused op in ``_ops/loss.py``. A 1-d loss is per sample.
 
-        The last two are empty if they are not wanted. The fill takes the weights after ``b``.
+        The fill takes them one by one, and the weights and eps after ``mask``.
         """
 
     def plan_laplacian_loss_gradient(
-        self, out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, dim: Dim
+        self,
+        out: Tensor,
+        grad: Tensor,
+        derivatives: Tensor,
+        slope: Tensor,
+        reciprocal: Tensor | None,
+        mask: Tensor | None,
+        dim: Dim,
     ) -> Fill:
-        """The gradient of ``a - b``. The fill takes the weight of band 0 after ``slope``."""
+        """The gradient of ``a - b``. The fill takes the weight of band 0 after ``mask``."""

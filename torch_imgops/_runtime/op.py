@@ -24,6 +24,7 @@ from .torch_private import (
     Operator,
     call_below_autograd,
     decompose_when_compiled,
+    keyword_tensors,
 )
 
 Kernel = Callable[..., Any]
@@ -61,17 +62,18 @@ class _Registered:
         self.overload: Operator = getattr(
             getattr(torch.ops.torch_imgops, name), overload or "default"
         )
-        self.definition = definition
+        self.definition, self._keyword_tensors = definition, keyword_tensors(self.overload)
         self._with_graph, self._without_graph = with_graph, without_graph
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         """The dispatcher takes much of a small call's time, so it is skipped if it has no work."""
         if is_dynamo_compiling():
             return self.overload(*args, **options)
+        operands = args[0] if type(args[0]) is list else args
+        if self._keyword_tensors:
+            operands = (*operands, *map(options.get, self._keyword_tensors))
         if fast_path and (
-            kernel := fast_path.choose_kernel(
-                args[0] if type(args[0]) is list else args, self._with_graph, self._without_graph
-            )
+            kernel := fast_path.choose_kernel(operands, self._with_graph, self._without_graph)
         ):
             return kernel(*args, **options)
         # The Autograd kernel intercepts too, but inference mode skips that kernel.
@@ -163,7 +165,7 @@ class CompositeOp(_Registered):
         tags: Sequence[torch.Tag] = (),
     ) -> None:
         def choose(*args: Any, **options: Any) -> Any:
-            if needs_definition(args) or _is_exporting_to_onnx():
+            if needs_definition((*args, *options.values())) or _is_exporting_to_onnx():
                 return definition(*args, **options)
             return fused(fused_op, *args, **options)
 

@@ -33,6 +33,10 @@ def argument_names(op: Operator) -> list[str]:
     return [argument.name for argument in op._schema.arguments]
 
 
+def keyword_tensors(op: Operator) -> list[str]:
+    return [x.name for x in op._schema.arguments if x.kwarg_only and "Tensor" in str(x.type)]
+
+
 def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
     with torch._C._AutoDispatchBelowAutograd():
         return op(*args, **options)

@@ -1,14 +1,15 @@
 """Builds the kernel for a launch's facts. The constants come from sweeps on an H100."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton
 from triton import knobs
 
-from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Pointer, Scalar
+from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Pointer
 from ..layout import index_type
 from .geometry import Sizes, Walk
 
@@ -26,6 +27,8 @@ class Job:
     ascends: bool
     adjoint: bool
     longest_strip: int  # a long one spends less on its halo
+    # Declares the kernel's further arguments, from the coarse dtype and the count of slots.
+    declare: Callable[[torch.dtype, int], dict[str, Any]] = lambda dtype, slots: {}
 
 
 class Dtypes(NamedTuple):
@@ -35,7 +38,7 @@ class Dtypes(NamedTuple):
     coarse: torch.dtype
     out: torch.dtype
     target: torch.dtype | None = None
-    scale: torch.dtype | None = None
+    mask: torch.dtype | None = None
 
 
 class LevelKernel(NamedTuple):
@@ -52,7 +55,8 @@ def aligned_run(dtypes: Dtypes, channels: int) -> int:
     A run is one vector for each channel. It must be as long as its halo, and fit in registers.
     """
     widest = max(x.itemsize for x in (dtypes.fine, dtypes.out, dtypes.target) if x)
-    widest = max(widest, dtypes.coarse.itemsize // 2)
+    mask = min(dtypes.mask.itemsize, 4) if dtypes.mask else 0  # a wider one is read by the element
+    widest = max(widest, dtypes.coarse.itemsize // 2, mask)
     count = min(VECTOR_BYTES // widest, 8 if channels == 1 else 4)
     return count if count >= 4 and channels <= _MAX_RUN_CHANNELS else 0
 
@@ -63,6 +67,7 @@ def level_kernel(
     dtypes: Dtypes,
     shared: bool,
     aligned_channels: int,
+    aligned_mask: bool,
     tops: bool,
     batch_axes: int,
     wide: bool,
@@ -80,11 +85,13 @@ def level_kernel(
     is_light = not (job.shrinks and job.expands)
     waits = not is_light or run * channels * fine.itemsize < VECTOR_BYTES
     index = index_type(wide=wide)
-    walk = Walk.of(
+    walk = functools.partial(
+        Walk.of,
         shrinks=job.shrinks,
         expands=job.expands,
         ascends=job.ascends,
         adjoint=job.adjoint,
+        shared=shared,
         tops=tops,
         aligned=aligned,
         pixels=run // 2,
@@ -94,6 +101,9 @@ def level_kernel(
         lanes=warps * THREADS_PER_WARP,
         index=index,
     )
+    mask_walk = walk(aligned=aligned_mask, channels=1, adjoint=False) if dtypes.mask else None
+    mask_vector = run if aligned_mask else 1
+    lengths = [vector, *[vector] * bool(dtypes.target), *[mask_vector] * bool(dtypes.mask)]
 
     def pointer(dtype: torch.dtype | None, length: int = vector) -> Pointer | None:
         return Pointer(dtype, length * dtype.itemsize) if dtype else None
@@ -105,16 +115,13 @@ def level_kernel(
         fines=(pointer(fine),) * slots,
         coarses=(pointer(dtypes.coarse, max(vector // 2, 1)),) * slots,
         outs=(pointer(dtypes.out),) * slots,
-        weights=(Scalar(torch.float64),) * slots,
-        loss=pointer(dtypes.coarse, 1),
-        sums=pointer(dtypes.coarse, 1),
-        count=Index(),
         target=pointer(dtypes.target),
-        scale=pointer(dtypes.scale, 1),
+        mask=pointer(dtypes.mask, mask_vector),
         sizes=Sizes(*[Index()] * len(Sizes._fields)),
         batch=(Index(),) * batch_axes,
-        views=((Index(vector),) * (2 + batch_axes),) * (2 if dtypes.target else 1),
-        WALK=walk,
+        views=tuple((Index(length),) * (2 + batch_axes) for length in lengths),
+        WALK=walk(mask=mask_walk),
+        **job.declare(dtypes.coarse, slots),
     )
     longest_strip = job.longest_strip
     if is_light and aligned_channels == 1 and fine.itemsize == 4:

@@ -36,6 +36,7 @@ class Walk:
     expands: bool  # whether it filters the coarse level up
     ascends: bool  # whether it goes from coarse to fine, and so loads the coarse level
     adjoint: bool  # whether each filter is the adjoint of the other's usual one
+    shared: bool  # whether several levels share the launch
     tops: bool  # whether a level may be the top, which has no coarse level
     aligned: bool  # whether rows are whole runs, which can be accessed as vectors
     pixels: int  # in a run of the coarse level
@@ -44,10 +45,11 @@ class Walk:
     prefetches: bool  # NVIDIA only
     lanes: int  # in a program
     index: tl.dtype
+    mask: Any = None  # the `Walk` by which a mask's rows are loaded
 
     @classmethod
-    def of(cls, **fields: Any) -> "Walk":
-        return cls(**{name: tl.constexpr(value) for name, value in fields.items()})
+    def of(cls, mask: "Walk | None" = None, **fields: Any) -> "Walk":
+        return cls(**{name: tl.constexpr(value) for name, value in fields.items()}, mask=mask)
 
 
 class Sizes(NamedTuple):
@@ -66,9 +68,27 @@ class Sizes(NamedTuple):
     strided: Any  # whether the finest level lies as its view says; all others are dense
 
 
+class Level(NamedTuple):
+    """A program's part of one level."""
+
+    number: Any  # counted from the launch's finest
+    height: Any
+    width: Any
+    coarse_height: Any
+    coarse_width: Any
+    runs: Any  # in a row
+    strips: Any  # from the first row to the stop row, which are the coarse level's
+    first_row: Any
+    stop_row: Any
+    rows: Any  # in a strip
+    start: Any  # the program's lanes, among all of the level's
+    stop: Any
+
+
 class Place(NamedTuple):
     """Where each lane works in one level."""
 
+    lane: Any  # among all of the level's
     plane: Any  # its index among all channels of all images, in a dense level's order
     column: Any  # the first of its run, in the coarse level
     row: Any  # the first of its strip, in the coarse level

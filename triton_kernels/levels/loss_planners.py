@@ -1,102 +1,173 @@
 """The planners of the Laplacian loss.
 
-Forward descends the pyramid, keeping one byte of each band: its sign. It then ascends again as far
-as level 1, with each Gaussian level's gradient overwriting the level. That leaves backward, whose
-launches cost more on autograd's thread, with a single one.
+Forward descends the pyramid, keeping the penalty's derivative at each band: for L1, a byte with its
+sign. It then ascends again as far as level 1, with each Gaussian level's gradient overwriting the
+level. That leaves backward, whose launches cost more on autograd's thread, with a single one.
+
+A plain mean weighs its terms as it goes. With a mask the divisors are not known until the descent
+ends, and samples must be kept apart, so those forms keep sums by level, for one more launch to add.
 """
 
-import functools
 from collections.abc import Sequence
 from itertools import accumulate
 from operator import truediv
+from typing import Any
 
-import torch
-import triton.language as tl
 from torch import Tensor
 
+from ..._eager.penalties import derivative_dtype, eps_squared, is_left_for_backward
 from ..._runtime.allocation import buffers
 from ..._runtime.backend import Dim, Fill
-from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, addresses, parts
+from ..launch import VECTOR_BYTES, Launch, addresses, parts
 from ..layout import cdiv
-from . import level_kernels as kernels
-from .choices import Dtypes, Job
+from . import loss_jobs as jobs
+from .choices import Dtypes
+from .geometry import Sizes
 from .pyramid_planners import as_coarse_level, is_coarse_level
-from .schedule import Schedule
+from .schedule import Schedule, Stage, lanes_by_level
 
-_BOTH_WAYS = {"shrinks": True, "expands": True}
-_DESCENT = Job(
-    kernels.laplacian_loss_levels, **_BOTH_WAYS, ascends=False, adjoint=False, longest_strip=64
-)
-_ASCENT = Job(
-    kernels.laplacian_loss_gradient, **_BOTH_WAYS, ascends=True, adjoint=True, longest_strip=64
-)
-_SIGN = torch.int8
+_FEW_SUMS = 1024
 
 
-@functools.cache
-def _total_kernel(dtype: torch.dtype) -> Kernel:
-    data = {"loss": Pointer(dtype), "sums": Pointer(dtype), "count": Index()}
-    return Kernel(kernels.laplacian_loss_total, 16, tl.int64, **data)
+def _means_launch(
+    loss: Tensor, schedule: Schedule, descent: list[Stage], step: int, *, masked: bool
+) -> tuple[Launch, list[int]]:
+    """Also return how many sums each level has. ``step`` is that of the samples, or else 0."""
+    lengths, spans, losses = [], [], loss.numel()
+    for launch, _ in descent:
+        sizes = Sizes(*launch.sizes[0])
+        for length in lanes_by_level(launch) if step else [launch.programs] * sizes.levels:
+            lengths.append(length)
+            # Interleaved channels take turns lane by lane. Any other plane has its lanes together.
+            lanes = step if step < sizes.interleave else step * length // schedule.planes
+            spans.append(lanes or length)
+    counts = tuple([length // losses for length in lengths])
+    few = max(counts) <= _FEW_SUMS
+    kernel = jobs.means(loss.dtype, len(counts), masked=masked, few=few, wide=schedule.wide)
+    return Launch(kernel, losses, counts, tuple(spans), losses), lengths
 
 
 def plan_laplacian_loss(
-    loss: Tensor, signs: Tensor, slope: Tensor, a: Tensor, b: Tensor, levels: int, dim: Dim
+    results: Sequence[Tensor],
+    a: Tensor,
+    b: Tensor,
+    mask: Tensor | None,
+    levels: int,
+    dim: Dim,
+    penalty: str,
 ) -> Fill:
-    dtype, schedule, is_kept = loss.dtype, Schedule(a, dim, levels, b), signs.numel() > 0
-    given = [(Dtypes(a.dtype, dtype, _SIGN, b.dtype), (a, b))]
-    descent = schedule.stages(_DESCENT, 0, levels, Dtypes(dtype, dtype, _SIGN), given, has_top=True)
-    stop = levels if is_kept else 1
-    ascent = schedule.stages(_ASCENT, 1, stop, Dtypes(_SIGN, dtype, dtype), has_top=True)
-    *first_sums, count = accumulate([launch.programs for launch, _ in descent], initial=0)
-    total = [] if ascent else [Launch(_total_kernel(dtype), 1, count)]
-    if schedule.load_new_kernels(*total):
-        return plan_laplacian_loss(loss, signs, slope, a, b, levels, dim)
+    loss, schedule, is_kept = results[0], Schedule(a, dim, levels, b), len(results) > 1
+    dtype, losses, masked = loss.dtype, loss.numel(), mask is not None
+    derivative, by_level = derivative_dtype(penalty, dtype), masked or losses > 1
+    step = schedule.keep_samples_apart() if losses > 1 else 0
+    if mask is not None:
+        schedule.use_mask(mask.expand_as(a))
 
-    # The buffer holds the programs' sums, and the Gaussian levels and signs that are not results.
-    sum_starts = [first * dtype.itemsize for first in first_sums]
-    end = cdiv(count * dtype.itemsize, VECTOR_BYTES) * VECTOR_BYTES
+    mask_dtype = None if mask is None else mask.dtype
+    job = jobs.descent(penalty, masked=masked, per_sample=losses > 1)
+    given = [(Dtypes(a.dtype, dtype, derivative, b.dtype, mask_dtype), (a, b))]
+    usual = Dtypes(dtype, dtype, derivative, None, mask_dtype)
+    descent = schedule.stages(job, 0, levels, usual, given, has_top=True)
+    job = jobs.ascent(backward=False, masked=masked, per_sample=masked and losses > 1)
+    factor = mask_dtype if is_left_for_backward(mask, penalty) else None
+    usual = Dtypes(derivative, dtype, dtype, None, factor)
+    ascent = schedule.stages(job, 1, levels if is_kept else 1, usual, has_top=True)
+    if by_level:
+        means, lengths = _means_launch(loss, schedule, descent, step, masked=masked)
+        adding, count = [means], 0
+    else:
+        count = sum(lengths := [launch.programs for launch, _ in descent])
+        adding = [] if ascent else [Launch(jobs.total(dtype), 1, count)]
+    if schedule.load_new_kernels(*adding):
+        return plan_laplacian_loss(results, a, b, mask, levels, dim, penalty)
+
+    # The buffer holds the sums, and those reciprocals, levels and derivatives that are not results.
+    if masked:
+        lengths += lengths + [losses] * (levels - is_kept)
+    *sum_starts, end = accumulate([length * dtype.itemsize for length in lengths], initial=0)
+    end = cdiv(end, VECTOR_BYTES) * VECTOR_BYTES
     *level_starts, end = schedule.starts(1 + is_kept, levels, dtype.itemsize, end)
-    *sign_starts, end = schedule.starts(is_kept, levels, 1, end)
-    allocate, counts = buffers(loss.device, end), schedule.counts
+    *derivative_starts, end = schedule.starts(is_kept, levels, derivative.itemsize, end)
+    allocate, samples = buffers(loss.device, end), (step, losses, 0)
+    divisors = [1] * levels if masked else [count // losses for count in schedule.counts]
     kept_levels = slice(4, 4 + (is_kept and levels > 1))
 
-    def fill(
-        loss: Tensor, signs: Tensor, slope: Tensor, a: Tensor, b: Tensor, weights: Sequence[float]
-    ) -> None:
-        known, buffer = addresses((a, b, loss, signs, slope)), allocate()
-        sums, shares = parts(buffer, sum_starts, dtype), tuple(map(truediv, weights, counts))
+    def fill(*arguments: Any) -> None:
+        *results, a, b, mask, weights, eps = arguments
+        known, buffer = addresses((a, b, *results)), allocate()
+        sums, shares = parts(buffer, sum_starts, dtype), tuple(map(truediv, weights, divisors))
         # The top's coarse level is never touched, so any address of the dtype will do.
         coarses = (*known[kept_levels], *parts(buffer, level_starts, dtype), sums[0])
-        fines = known[:1] + coarses
-        outs = (*known[3 : 3 + is_kept], *parts(buffer, sign_starts, _SIGN))
-        for (launch, pick), own in zip(descent, sums, strict=True):
-            launch(loss, pick(fines), pick(coarses), pick(outs), pick(shares), own, known[1])
-        for launch in total:
-            launch(loss, known[2], sums[0])
+        fines, outs = (
+            known[:1] + coarses,
+            (*known[3:4], *parts(buffer, derivative_starts, derivative)),
+        )
+        target, loss, square = known[1], known[2], eps_squared(eps, dtype)
+        # Without a mask, the kernels take no notice of these two.
+        mask_sums = reciprocals = fines
+        if masked:
+            (mask,), mask_sums = addresses((mask,)), tuple(sums[levels : 2 * levels])
+            reciprocals = (*known[5:], *sums[2 * levels :])
+        if by_level:
+            own = tuple(sums[:levels])
+            for launch, pick in descent:
+                planes = pick(fines), pick(coarses), pick(outs)
+                launch(a, *planes, pick(own), pick(mask_sums), target, mask, square)
+            means(a, loss, own, mask_sums, reciprocals, shares)
+        else:
+            for (launch, pick), own in zip(descent, sums, strict=True):
+                launch(a, pick(fines), pick(coarses), pick(outs), pick(shares), own, target, square)
+            for launch in adding:
+                launch(a, loss, sums[0])
         unsummed = count
         for launch, pick in ascent:
-            levels = pick(outs), pick(coarses), pick(fines), pick(shares)
-            launch(loss, *levels, None, known[2], sums[0], unsummed)
+            planes = pick(outs), pick(coarses), pick(fines)
+            weighting = pick(shares), pick(reciprocals), mask, samples
+            launch(a, *planes, *weighting, None, loss, sums[0], unsummed)
             unsummed = 0
 
     return fill
 
 
 def plan_laplacian_loss_gradient(
-    out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, dim: Dim
+    out: Tensor,
+    grad: Tensor,
+    derivatives: Tensor,
+    slope: Tensor,
+    reciprocal: Tensor | None,
+    mask: Tensor | None,
+    dim: Dim,
 ) -> Fill:
-    dtype, schedule, is_top = grad.dtype, Schedule(signs, dim, 1), not slope.numel()
-    given = [(Dtypes(_SIGN, dtype, out.dtype, scale=dtype), (signs,))]
-    usual = Dtypes(_SIGN, dtype, dtype)
-    ((launch, _),) = schedule.stages(_ASCENT, 0, 1, usual, given, has_top=is_top)
+    dtype, losses, is_top = grad.dtype, grad.numel(), not slope.numel()
+    schedule, masked = Schedule(derivatives, dim, 1, grad), reciprocal is not None
+    samples = (schedule.keep_samples_apart(), losses, grad.stride(0)) if losses > 1 else None
+    if mask is not None:
+        schedule.use_mask(mask.expand_as(out))
+    dtypes = Dtypes(derivatives.dtype, dtype, out.dtype, None, None if mask is None else mask.dtype)
+    job = jobs.ascent(backward=True, masked=masked, per_sample=losses > 1)
+    # Given no usual dtypes, it takes no shared kernel, which would be one more to compile.
+    ((launch, _),) = schedule.stages(job, 0, 1, None, [(dtypes, (derivatives,))], has_top=is_top)
     if schedule.load_new_kernels():
-        return plan_laplacian_loss_gradient(out, grad, signs, slope, dim)
-    count, is_ready = signs.numel(), is_top or is_coarse_level(slope, schedule, dtype)
+        return plan_laplacian_loss_gradient(out, grad, derivatives, slope, reciprocal, mask, dim)
+    divisor = 1 if masked else out.numel() // losses
+    is_ready = is_top or is_coarse_level(slope, schedule, dtype)
 
-    def fill(out: Tensor, grad: Tensor, signs: Tensor, slope: Tensor, weight: float) -> None:
-        coarse = slope if is_ready else as_coarse_level(slope, signs, dim, dtype)
-        known = addresses((signs, grad if is_top else coarse, out, grad))
+    def fill(
+        out: Tensor,
+        grad: Tensor,
+        derivatives: Tensor,
+        slope: Tensor,
+        reciprocal: Any,
+        mask: Any,
+        weight: float,
+    ) -> None:
+        coarse = slope if is_ready else as_coarse_level(slope, derivatives, dim, dtype)
+        known = addresses((derivatives, grad if is_top else coarse, out, grad))
+        reciprocals = addresses((reciprocal := reciprocal.contiguous(),)) if masked else None
+        if mask is not None:
+            (mask,) = addresses((mask,))
+        planes, share = (known[:1], known[1:2], known[2:3]), weight / divisor
         scale = known[3]  # it also stands in for the loss and its sums, which are not touched
-        launch(out, known[:1], known[1:2], known[2:3], (weight / count,), scale, scale, scale, 0)
+        launch(out, *planes, (share,), reciprocals, mask, samples, scale, scale, scale, 0)
 
     return fill

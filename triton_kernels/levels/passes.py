@@ -3,13 +3,12 @@
 import triton
 import triton.language as tl
 
-from ..pyramid.registers import widen
-from .geometry import Place, Plane, Sizes
+from .geometry import Level, Place, Plane, Sizes
 from .walk import walk
 
 
 @triton.jit
-def _pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
+def pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
     item = items[0]
     for i in tl.static_range(1, len(items)):
         item = tl.where(index == i, items[i], item)
@@ -78,6 +77,12 @@ def _strided_plane(
 
 
 @triton.jit
+def _decimated(finest: Plane, level: Level) -> Plane:
+    strides = finest.row_stride << level.number, finest.pixel_stride << level.number
+    return Plane(finest.origin, level.height, level.width, strides[0], strides[1])
+
+
+@triton.jit
 def _either(condition: tl.tensor, a: Plane, b: Plane) -> Plane:
     return Plane(
         tl.where(condition, a.origin, b.origin),
@@ -86,6 +91,101 @@ def _either(condition: tl.tensor, a: Plane, b: Plane) -> Plane:
         tl.where(condition, a.row_stride, b.row_stride),
         tl.where(condition, a.pixel_stride, b.pixel_stride),
     )
+
+
+@triton.jit
+def level_at(turn: tl.tensor, sizes: Sizes, WALK: tl.constexpr) -> Level:
+    number = sizes.levels - 1 - turn if WALK.shared and WALK.ascends else turn
+    height, width = (sizes.height - 1 >> number) + 1, (sizes.width - 1 >> number) + 1
+    if WALK.aligned:  # this shows the compiler that rows are aligned, and where borders can lie
+        width = width // (2 * WALK.pixels) * (2 * WALK.pixels)
+    coarse_height, coarse_width = height + 1 >> 1, width + 1 >> 1
+    if WALK.aligned:
+        coarse_width = coarse_width // WALK.pixels * WALK.pixels
+    runs = tl.cdiv(coarse_width, WALK.pixels)
+    if WALK.shared:
+        first_row, stop_row, rows, program = _share(number, coarse_height, runs, sizes, WALK)
+    else:
+        first_row, stop_row, rows, program = 0, coarse_height, sizes.rows, tl.program_id(0)
+    strips = tl.cdiv(stop_row - first_row, rows)
+    per_image = sizes.interleave * runs * strips
+    span = sizes.images_per_program * per_image if WALK.shared else WALK.lanes
+    start = program.to(WALK.index) * span
+    stop = tl.minimum(sizes.images * per_image - start, span) + start
+    return Level(
+        number,
+        height,
+        width,
+        coarse_height,
+        coarse_width,
+        runs,
+        strips,
+        first_row,
+        stop_row,
+        rows,
+        start,
+        stop,
+    )
+
+
+@triton.jit
+def place_lanes(level: Level, done: tl.tensor, sizes: Sizes, WALK: tl.constexpr) -> Place:
+    """For the round that follows ``done`` of the program's lanes."""
+    lane = level.start + done + tl.arange(0, WALK.lanes)[:, None]
+    # Spare lanes repeat the last one's place, so their loads need no mask.
+    last = level.stop - 1
+    plane, run, strip = _position(tl.minimum(lane, last), level.runs, level.strips, sizes, WALK)
+    end = tl.minimum(2 * level.stop_row, level.height)
+    column, row = run * WALK.pixels, level.first_row + strip * level.rows
+    return Place(lane, plane, column, row, level.rows, end, lane < level.stop)
+
+
+@triton.jit
+def walk_round(
+    fines: tl.tuple,
+    coarses: tl.tuple,
+    outs: tl.tuple,
+    sizes: Sizes,
+    batch: tl.tuple,
+    views: tl.tuple,
+    level: Level,
+    place: Place,
+    FINISH: tl.constexpr,
+    WALK: tl.constexpr,
+    target: tl.tensor = None,
+    mask: tl.tensor = None,
+    weight: tl.tensor = None,
+    options: tl.tuple = None,
+) -> tl.tuple:
+    """Find each lane's planes, and `walk` them.
+
+    The first three arguments have an entry for each level, finest first. ``views`` has that of the
+    finest level, then those of ``target`` and ``mask``, if they are given.
+    """
+    height, width = level.height, level.width
+    fine = _either(
+        (level.number == 0) & (sizes.strided != 0),
+        _strided_plane(fines[0], views[0], batch, sizes, place),
+        _dense_plane(pick(fines, level.number), height, width, sizes, place, WALK),
+    )
+    coarse = _dense_plane(
+        pick(coarses, level.number), level.coarse_height, level.coarse_width, sizes, place, WALK
+    )
+    is_top = level.number == sizes.top if WALK.tops else None
+    if WALK.tops and WALK.ascends:  # any element stands in for a level that is not there
+        coarse = _either(is_top, Plane(coarses[0], 1, 1, 0, 0), coarse)
+    out = _dense_plane(pick(outs, level.number), height, width, sizes, place, WALK)
+    if target is not None:
+        target = _strided_plane(target, views[1], batch, sizes, place)
+    if mask is not None:
+        mask = _decimated(_strided_plane(mask, views[len(views) - 1], batch, sizes, place), level)
+    return walk(fine, target, mask, coarse, out, place, is_top, weight, options, FINISH, WALK)
+
+
+@triton.jit
+def end_level(WALK: tl.constexpr) -> None:
+    if WALK.shared:
+        tl.debug_barrier()  # the next level reads what other lanes of this program stored
 
 
 @triton.jit
@@ -98,73 +198,12 @@ def walk_levels(
     views: tl.tuple,
     FINISH: tl.constexpr,
     WALK: tl.constexpr,
-    target: tl.tensor = None,
-    weights: tl.tuple = None,
-    options: tl.tuple = None,
-) -> tl.tensor:
-    """`walk` each level, and return each lane's weighted sum of terms.
-
-    The first three arguments and ``weights`` have an entry for each level, finest first. ``views``
-    has that of the finest level, and that of ``target``.
-    """
-    LEVEL: tl.constexpr = coarses[0].dtype.element_ty
-    SHARED: tl.constexpr = len(fines) > 1
-    total = widen(tl.zeros((WALK.lanes, 1), LEVEL))
-    if weights is not None:
-        weights = [tl.full((), x, tl.float64).to(LEVEL) for x in weights]
+) -> None:
+    """A kernel that has more to do for each level or round writes these loops itself."""
     # Loops of one round cost nothing, since the compiler removes them.
-    for turn in range(sizes.levels if SHARED else 1):
-        level = sizes.levels - 1 - turn if SHARED and WALK.ascends else turn
-        height, width = (sizes.height - 1 >> level) + 1, (sizes.width - 1 >> level) + 1
-        if WALK.aligned:  # this shows the compiler that rows are aligned, and where borders can lie
-            width = width // (2 * WALK.pixels) * (2 * WALK.pixels)
-        coarse_height, coarse_width = height + 1 >> 1, width + 1 >> 1
-        if WALK.aligned:
-            coarse_width = coarse_width // WALK.pixels * WALK.pixels
-        runs = tl.cdiv(coarse_width, WALK.pixels)
-        if SHARED:
-            first_row, stop_row, rows, program = _share(level, coarse_height, runs, sizes, WALK)
-        else:
-            first_row, stop_row, rows, program = 0, coarse_height, sizes.rows, tl.program_id(0)
-        strips = tl.cdiv(stop_row - first_row, rows)
-        per_image = sizes.interleave * runs * strips
-        span = sizes.images_per_program * per_image if SHARED else WALK.lanes
-        start = program.to(WALK.index) * span
-        stop = tl.minimum(sizes.images * per_image - start, span) + start
-        weight = 1 if weights is None else _pick(weights, level)
-
-        for done in range(0, stop - start if SHARED else 1, WALK.lanes):
-            lane = start + done + tl.arange(0, WALK.lanes)[:, None]
-            # Spare lanes repeat the last one's place, so their loads need no mask.
-            plane, run, strip = _position(tl.minimum(lane, stop - 1), runs, strips, sizes, WALK)
-            end = tl.minimum(2 * stop_row, height)
-            place = Place(
-                plane, run * WALK.pixels, first_row + strip * rows, rows, end, lane < stop
-            )
-            fine = _either(
-                (level == 0) & (sizes.strided != 0),
-                _strided_plane(fines[0], views[0], batch, sizes, place),
-                _dense_plane(_pick(fines, level), height, width, sizes, place, WALK),
-            )
-            coarse = _dense_plane(
-                _pick(coarses, level), coarse_height, coarse_width, sizes, place, WALK
-            )
-            is_top = level == sizes.top if WALK.tops else None
-            if WALK.tops and WALK.ascends:  # any element stands in for a level that is not there
-                coarse = _either(is_top, Plane(coarses[0], 1, 1, 0, 0), coarse)
-            out = _dense_plane(_pick(outs, level), height, width, sizes, place, WALK)
-            total += weight * walk(
-                fine,
-                None if target is None else _strided_plane(target, views[1], batch, sizes, place),
-                coarse,
-                out,
-                place,
-                is_top,
-                weight,
-                options,
-                FINISH,
-                WALK,
-            )
-        if SHARED:
-            tl.debug_barrier()  # the next level reads what other lanes of this program stored
-    return total
+    for turn in range(sizes.levels if WALK.shared else 1):
+        level = level_at(turn, sizes, WALK)
+        for done in range(0, level.stop - level.start if WALK.shared else 1, WALK.lanes):
+            place = place_lanes(level, done, sizes, WALK)
+            walk_round(fines, coarses, outs, sizes, batch, views, level, place, FINISH, WALK)
+        end_level(WALK)

@@ -1,6 +1,7 @@
 """The planners of whole pyramids. Levels that are not results share one temporary buffer."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,8 +16,8 @@ from . import schedule as limits
 from .choices import Dtypes, Job
 from .schedule import Schedule
 
-_DOWN = {"shrinks": True, "ascends": False, "adjoint": False}
-_UP = {"shrinks": False, "expands": True, "ascends": True, "adjoint": False}
+_DOWN: dict[str, Any] = {"shrinks": True, "ascends": False, "adjoint": False}
+_UP: dict[str, Any] = {"shrinks": False, "expands": True, "ascends": True, "adjoint": False}
 _GAUSSIAN = Job(kernels.gaussian_levels, **_DOWN, expands=False, longest_strip=32)
 _LAPLACIAN = Job(kernels.laplacian_levels, **_DOWN, expands=True, longest_strip=32)
 _COLLAPSE = Job(kernels.collapse_levels, **_UP, longest_strip=16)

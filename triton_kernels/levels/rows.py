@@ -30,7 +30,7 @@ def _load_vectors(
     WALK: tl.constexpr,
 ) -> tl.tuple:
     # From Triton 3.8 on, the compiler cannot follow the alignment of bytes this far by itself.
-    BYTES: tl.constexpr = PIECE * start.dtype.element_ty.primitive_bitwidth // 8
+    BYTES: tl.constexpr = PIECE * ((start.dtype.element_ty.primitive_bitwidth + 7) // 8)
     first = tl.multiple_of(start + tl.arange(0, PIECE)[None, :], (1, BYTES))
     pieces: tl.tuple = ()
     for i in tl.static_range(0, LENGTH, PIECE):

@@ -6,7 +6,8 @@ All of this runs for each new shape, so it keeps to plain arithmetic.
 import functools
 import math
 from collections.abc import Callable, Sequence
-from operator import itemgetter
+from itertools import accumulate
+from operator import itemgetter, mul
 from typing import Any
 
 from torch import Tensor
@@ -17,6 +18,7 @@ from .. import loading
 from ..launch import VECTOR_BYTES, Kernel, Launch
 from ..layout import cdiv, needs_wide_indices, vector_length
 from .choices import SLOTS, Dtypes, Job, aligned_run, level_kernel
+from .geometry import Sizes
 
 # Below this many elements the host takes longer than any kernel, so crops share the generic ones.
 LARGE_IMAGE = 2**22
@@ -55,7 +57,18 @@ class Schedule:
         self.sizes = [((height - 1 >> n) + 1, (width - 1 >> n) + 1) for n in range(levels)]
         self.counts = [planes * h * w for h, w in self.sizes]
         self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
+        self._axes, self._aligns = axes, True
         self._unmeasured: list[Kernel] = []
+
+    def keep_samples_apart(self) -> int:
+        """Let no lane span two entries of the first axis. Return that axis's step, in planes."""
+        step: int = math.prod(self.batch[: self._axes.index(0) - 2])
+        self._aligns = step >= self.inner
+        return step
+
+    def use_mask(self, mask: Tensor) -> None:
+        """For launches whose dtypes name one. It must have the image's shape."""
+        self._mask, self.wide = mask, self.wide or needs_wide_indices(mask)
 
     def load_new_kernels(self, *others: Launch) -> bool:
         """Whether the stages had any. They must then be made again, to fit their capacities."""
@@ -88,7 +101,7 @@ class Schedule:
         job: Job,
         first: int,
         stop: int,
-        usual: Dtypes,
+        usual: Dtypes | None,
         given: Sequence[Given] = (),
         *,
         has_top: bool = False,
@@ -108,6 +121,7 @@ class Schedule:
         stages, level, top = [], first, stop - 1 if has_top else -1
         while level < stop:
             dtypes, tensors = given[level] if level < len(given) else (usual, ())
+            assert dtypes
             (height, width), end = self.sizes[level], level + 1
             slab = max(cdiv(height, 2 * slabs), _SHORTEST_SLAB)
             share = per_program * interleave * min(2 * slab, height) * width
@@ -122,9 +136,12 @@ class Schedule:
                 shared, views, channels = False, aligned, inner
             else:
                 shared, views, channels = False, self._views(tensors), 0
-            tops = has_top and (shared or level == top)
+            tops, aligned_mask = has_top and (shared or level == top), False
+            if dtypes.mask:
+                view, aligned_mask = self._mask_view(level, channels and aligned_run(dtypes, inner))
+                views += (view,)
             kernel, run, lanes, longest = level_kernel(
-                job, dtypes, shared, channels, tops, len(batch), self.wide
+                job, dtypes, shared, channels, aligned_mask, tops, len(batch), self.wide
             )
             if not (capacity := kernel.capacities.get(self.device, 0)):
                 self._unmeasured.append(kernel)
@@ -157,12 +174,26 @@ class Schedule:
         views = [(*self.in_order(x.stride()), 0, 0)[:length] for x in tensors]
         return tuple(views) or ((0,) * length,)
 
+    def _mask_view(self, level: int, run: int) -> tuple[View, bool]:
+        """The mask decimated to that level, and whether a ``run`` of it is one vector."""
+        sizes, (strides,) = (*self.sizes[level], *self.batch), self._views((self._mask,))
+        strides = (strides[0] << level, strides[1] << level, *strides[2:])
+        row, pixel, *rest = (x if n > 1 else 0 for n, x in zip(sizes, strides, strict=True))
+        if run and pixel == 1 and vector_length(self._mask, row, *rest) >= run:
+            return (row, 0, *rest), True
+        return (row, pixel, *rest), False
+
+    def _mask_varies_within_pixels(self) -> bool:
+        steps = accumulate(self.batch, mul, initial=1)
+        strides = self._mask_view(0, 0)[0][2:]
+        return any(x and step < self.inner for x, step in zip(strides, steps, strict=False))
+
     def aligned_views(
         self, width: int, dtypes: Dtypes, tensors: tuple[Tensor, ...]
     ) -> tuple[View, ...] | None:
         """The views for the aligned kernel, if a level can take it and is worth its compiling."""
-        run = self.counts[0] >= LARGE_IMAGE and aligned_run(dtypes, self.inner)
-        if not run or width % run:
+        run = self.counts[0] >= LARGE_IMAGE and self._aligns and aligned_run(dtypes, self.inner)
+        if not run or width % run or (dtypes.mask and self._mask_varies_within_pixels()):
             return None
         if not tensors:
             return self._views(())
@@ -181,6 +212,18 @@ class Schedule:
                 return None
             views.append(tuple(view))
         return tuple(views)
+
+
+def lanes_by_level(launch: Launch) -> list[int]:
+    """How many lanes each level of a descent's launch has, as `level_at` will number them."""
+    sizes, walk, counts = Sizes(*launch.sizes[0]), launch.kernel.last_arguments[0], []
+    for coarse in range(1, sizes.levels + 1):
+        height, width = (sizes.height - 1 >> coarse) + 1, (sizes.width - 1 >> coarse) + 1
+        across, rows = sizes.interleave * cdiv(width, walk.pixels.value), sizes.rows
+        if walk.shared:
+            rows = cdiv(height, max(walk.lanes.value // (sizes.images_per_program * across), 1))
+        counts.append(sizes.images * across * cdiv(height, rows))
+    return counts
 
 
 def _strip_rows(longest: int, height: int, lanes_per_strip: int, capacity: int) -> int:

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from ..pyramid import taps
-from ..pyramid.registers import differences, widen
+from ..pyramid.registers import differences, products, widen
 from .geometry import Place, Plane
 from .rows import as_pieces, load_run, mirrored, prefetch, replaced, window
 
@@ -32,9 +32,45 @@ def _load_fine(
 
 
 @triton.jit
+def _load_mask(
+    mask: Plane,
+    row: tl.tensor,
+    first: tl.tensor,
+    BEFORE: tl.constexpr,
+    AFTER: tl.constexpr,
+    LEVEL: tl.constexpr,
+    WALK: tl.constexpr,
+) -> tl.tuple:
+    """The columns of a run and its halo. A lane's channels share one plane of the mask."""
+    COUNT: tl.constexpr = 2 * WALK.pixels
+    MASK_WALK: tl.constexpr = WALK.mask
+    pieces = load_run(mask, row, first, BEFORE, COUNT, AFTER, LEVEL, MASK_WALK)
+    pixels = window(pieces, BEFORE, COUNT, AFTER, MASK_WALK)
+    columns: tl.tuple = ()
+    for i in tl.static_range(len(pixels)):
+        for _ in tl.static_range(WALK.channels):
+            columns = columns + (pixels[i],)
+    return columns
+
+
+@triton.jit
+def load_own_mask(
+    mask: Plane, row: tl.tensor, first: tl.tensor, LEVEL: tl.constexpr, WALK: tl.constexpr
+) -> tl.tuple:
+    """The pieces that match those of `load_own`."""
+    rows: tl.tuple = ()
+    for i in tl.static_range(2):
+        y = tl.minimum(2 * row + i, mask.height - 1)
+        columns = _load_mask(mask, y, first, 0, 0, LEVEL, WALK)
+        rows = rows + (as_pieces(columns, 2 * WALK.pixels, WALK),)
+    return rows
+
+
+@triton.jit
 def load_own(
     fine: Plane,
     target: Plane,
+    mask: Plane,
     row: tl.tensor,
     first: tl.tensor,
     LEVEL: tl.constexpr,
@@ -45,6 +81,9 @@ def load_own(
     for i in tl.static_range(2):
         y = tl.minimum(2 * row + i, fine.height - 1)
         rows = rows + (_load_fine(fine, target, y, first, 0, 0, LEVEL, WALK),)
+    if mask is not None:
+        masks = load_own_mask(mask, row, first, LEVEL, WALK)
+        rows = products(rows[0], masks[0]), products(rows[1], masks[1])
     return rows
 
 
@@ -52,6 +91,7 @@ def load_own(
 def shrink_along(
     fine: Plane,
     target: Plane,
+    mask: Plane,
     row: tl.tensor,
     place: Place,
     LEVEL: tl.constexpr,
@@ -67,7 +107,13 @@ def shrink_along(
     row, _ = taps.border(row, fine.height, MIRROR=True)
     pieces = _load_fine(fine, target, row, first, BEFORE, AFTER, LEVEL, WALK)
     values = window(pieces, BEFORE, COUNT, AFTER, WALK)
-    if WALK.aligned and not WALK.adjoint:
+    OWN: tl.constexpr = BEFORE * C // pieces[0].shape[1]
+    own = pieces[OWN : OWN + (C if WALK.aligned else COUNT)]
+    if mask is not None:
+        values = products(values, _load_mask(mask, row, first, BEFORE, AFTER, LEVEL, WALK))
+        own = as_pieces(values[BEFORE * C : (BEFORE + COUNT) * C], COUNT, WALK)
+    # An adjoint gives no weight to what lies past a border, but a NaN from afar would still spread.
+    if WALK.aligned and not (WALK.adjoint and fine.origin.dtype.element_ty.is_int()):
         values = mirrored(values, first, fine.width, BEFORE, COUNT, WALK)
     filtered: tl.tuple = ()
     for i in tl.static_range(WALK.pixels + 2 * HALO):
@@ -75,13 +121,12 @@ def shrink_along(
         for j in tl.static_range(2 * i * C, (2 * i + 1) * C):
             five = values[j : j + 4 * C + 1 : C]
             filtered = filtered + (_shrink(five, column, fine.width, WALK),)
-    OWN: tl.constexpr = BEFORE * C // pieces[0].shape[1]
-    return filtered, pieces[OWN : OWN + (C if WALK.aligned else COUNT)]
+    return filtered, own
 
 
 @triton.jit
 def _shrink(five: tl.tuple, i: tl.tensor, n: tl.tensor, WALK: tl.constexpr) -> tl.tensor:
-    return taps.up_adjoint_of_signs(five, i, n) if WALK.adjoint else taps.down(five, i, n)
+    return taps.mirrored_up_adjoint(five, i, n) if WALK.adjoint else taps.down(five, i, n)
 
 
 @triton.jit
@@ -157,15 +202,25 @@ def expand_across(
 
 @triton.jit
 def prefetch_step(
-    fine: Plane, target: Plane, coarse: Plane, step: tl.tensor, place: Place, WALK: tl.constexpr
+    fine: Plane,
+    target: Plane,
+    mask: Plane,
+    coarse: Plane,
+    step: tl.tensor,
+    place: Place,
+    WALK: tl.constexpr,
 ) -> None:
     """Prefetch what that step will load. A longer lead is evicted before it is used."""
     row = place.row + tl.minimum(step, place.rows - 1)
     ahead = row + (1 if WALK.expands else 0)
+    MASK_WALK: tl.constexpr = WALK.mask
     first_row = 2 * ahead + 1 if WALK.shrinks else 2 * tl.maximum(row, place.row)
     for i in tl.static_range(2):
         prefetch(fine, first_row + i, 2 * place.column, 2 * WALK.pixels, WALK)
         if target is not None:
             prefetch(target, first_row + i, 2 * place.column, 2 * WALK.pixels, WALK)
+        if mask is not None:
+            y = first_row if WALK.ascends else 2 * tl.maximum(row, place.row)
+            prefetch(mask, y + i, 2 * place.column, 2 * WALK.pixels, MASK_WALK)
     if WALK.ascends:
         prefetch(coarse, ahead, place.column, WALK.pixels, WALK)

@@ -61,3 +61,11 @@ def differences(minuends: tl.tuple, subtrahends: tl.tuple) -> tl.tuple:
     for i in tl.static_range(len(minuends)):
         results = results + (minuends[i] - subtrahends[i],)
     return results
+
+
+@triton.jit
+def products(tiles: tl.tuple, factors: tl.tuple) -> tl.tuple:
+    results: tl.tuple = ()
+    for i in tl.static_range(len(tiles)):
+        results = results + (tiles[i] * factors[i],)
+    return results

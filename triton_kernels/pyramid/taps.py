@@ -80,10 +80,10 @@ def up_adjoint(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def up_adjoint_of_signs(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
-    """As `up_adjoint`, from ``n`` gradients with no extra line, and with any signs outside.
+def mirrored_up_adjoint(taps: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tensor:
+    """As `up_adjoint`, from ``n`` gradients with no extra line, mirrored at the borders.
 
-    Signs are finite, so a weight of zero drops them. Their sums are exact, so all can be fused.
+    A weight of zero drops the taps outside, so they need not be mirrored if they are finite.
     """
     beyond = n - 1 - 2 * i  # how many gradients lie past gradient 2i
     total = taps[2] * tl.where(n <= 2, 1.0, tl.where(beyond < 2, 0.875, 0.75))

@@ -1,0 +1,72 @@
+"""Checks the arguments of the Laplacian loss."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import dtypes
+from .images import check_same_device
+from .symbolic import is_certainly
+
+NAME = "laplacian_loss"
+_PENALTIES, _REDUCTIONS = ("l1", "l2", "charbonnier"), ("mean", "none")
+
+
+def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        error = ValueError if isinstance(value, str) else TypeError
+        *others, last = map(repr, choices)
+        raise error(f"{op}: {name} must be {', '.join(others)} or {last}, got {value!r}")
+
+
+def check_form(op: str, penalty: Any, eps: Any, reduction: Any) -> float:
+    """Return ``eps`` as the ops take it. Only Charbonnier's penalty uses its value."""
+    if type(eps) is float and penalty == "l1" and reduction == "mean":
+        return eps  # the usual case skips the slower tests
+    _check_choice(op, "penalty", penalty, _PENALTIES)
+    _check_choice(op, "reduction", reduction, _REDUCTIONS)
+    if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):
+        raise TypeError(f"{op}: eps must be a real number, got {eps!r}")
+    if penalty == "charbonnier" and not 0 < float(eps) < math.inf:
+        raise ValueError(f"{op}: eps must be positive and finite, got {eps}")
+    return float(eps)
+
+
+def check_images(input: Tensor, target: Tensor) -> torch.dtype:
+    """Return the dtype that the loss is computed and returned in."""
+    dtypes.check_tensor(NAME, "input", input, dtypes.FLOATS)
+    dtypes.check_tensor(NAME, "target", target, dtypes.FLOATS)
+    check_same_device(NAME, "target", target, input)
+    if input.shape != target.shape:
+        raise ValueError(
+            f"{NAME}: target must have the shape of input, {tuple(input.shape)}, "
+            f"got {tuple(target.shape)}"
+        )
+    return torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
+
+
+def check_mask(mask: Tensor, input: Tensor) -> None:
+    dtypes.check_tensor(NAME, "mask", mask, dtypes.POINTWISE)
+    check_same_device(NAME, "mask", mask, input)
+    sizes = zip(reversed(mask.shape), reversed(input.shape), strict=False)
+    if mask.dim() > input.dim() or any(
+        is_certainly(m != 1) and is_certainly(m != n) for m, n in sizes
+    ):
+        lacks_channels = tuple(mask.shape) == (input.shape[0], *input.shape[2:])
+        hint = "; give it a channel axis, with mask[:, None]" if lacks_channels else ""
+        raise ValueError(
+            f"{NAME}: mask must broadcast to the shape of input, {tuple(input.shape)}, "
+            f"got {tuple(mask.shape)}{hint}"
+        )
+
+
+def check_samples(op: str, axes: Sequence[int]) -> None:
+    if 0 in axes:
+        raise ValueError(
+            f"{op}: reduction='none' gives a loss for each entry of the first axis, so dim must "
+            f"not name that axis; got axes {tuple(axes)}"
+        )

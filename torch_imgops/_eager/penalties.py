@@ -1,0 +1,48 @@
+"""The loss's penalties and masks, which its definition and both back ends share."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+_SMALLEST = {dtype: torch.finfo(dtype).tiny for dtype in (torch.float32, torch.float64)}
+
+
+class Penalty(NamedTuple):
+    """Each takes a band and ``eps``."""
+
+    value: Callable[[Tensor, float], Tensor]
+    derivative: Callable[[Tensor, float], Tensor]
+
+
+def eps_squared(eps: float, dtype: torch.dtype) -> float:
+    """If it underflowed, Charbonnier's derivative at 0 would be NaN."""
+    return max(eps * eps, _SMALLEST[dtype])
+
+
+def _charbonnier(band: Tensor, eps: float) -> Tensor:
+    return (band * band + eps_squared(eps, band.dtype)).sqrt()
+
+
+PENALTIES = {
+    "l1": Penalty(lambda band, _: band.abs(), lambda band, _: band.sign()),
+    "l2": Penalty(lambda band, _: band * band, lambda band, _: band + band),
+    "charbonnier": Penalty(_charbonnier, lambda band, eps: band / _charbonnier(band, eps)),
+}
+
+
+def derivative_dtype(penalty: str, dtype: torch.dtype) -> torch.dtype:
+    return torch.int8 if penalty == "l1" else dtype
+
+
+def is_left_for_backward(mask: Tensor | None, penalty: str) -> bool:
+    """Stored derivatives include the mask, but signs can show only where it is zero."""
+    return mask is not None and penalty == "l1" and mask.dtype != torch.bool
+
+
+def decimated(mask: Tensor, dim: Sequence[int]) -> Tensor:
+    """A view of the next level's mask. It must have the image's rank."""
+    cuts = [slice(None)] * mask.dim()
+    cuts[dim[0]] = cuts[dim[1]] = slice(None, None, 2)
+    return mask[tuple(cuts)]
