@@ -96,13 +96,14 @@ class LaplacianLoss(torch.nn.Module):
         super().__init__()
         _arguments.weights("LaplacianLoss", weights, _arguments.levels("LaplacianLoss", levels))
         _arguments.module_options("LaplacianLoss", None, dim)
+        _check_form("LaplacianLoss", penalty, eps, reduction)
         if reduction == "none":
             _check_samples("LaplacianLoss", dim)
         self.levels = levels
         self.weights = weights
         self.dim = dim
         self.penalty = penalty
-        self.eps = _check_form("LaplacianLoss", penalty, eps, reduction)
+        self.eps = eps
         self.reduction = reduction
 
     def forward(self, input: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:

@@ -147,7 +147,13 @@ def test_collapse_refuses(pyramid, error, message):
         (IMAGE, IMAGE, {"mask": IMAGE.clone().requires_grad_()}, ValueError, r"mask.detach\(\)"),
         (IMAGE, IMAGE, {"penalty": "mse"}, ValueError, "'l1', 'l2' or 'charbonnier', got 'mse'"),
         (IMAGE, IMAGE, {"penalty": torch.abs}, TypeError, "penalty must be"),
-        (IMAGE, IMAGE, {"eps": "1e-3"}, TypeError, "eps must be a real number"),
+        (
+            IMAGE,
+            IMAGE,
+            {"penalty": "charbonnier", "eps": "1"},
+            TypeError,
+            "eps must be a real number",
+        ),
         *(
             (
                 IMAGE,

@@ -24,14 +24,18 @@ def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> N
 
 
 def check_form(op: str, penalty: Any, eps: Any, reduction: Any) -> float:
-    """Return ``eps`` as the ops take it. Only Charbonnier's penalty uses its value."""
-    if type(eps) is float and penalty == "l1" and reduction == "mean":
-        return eps  # the usual case skips the slower tests
-    _check_choice(op, "penalty", penalty, _PENALTIES)
-    _check_choice(op, "reduction", reduction, _REDUCTIONS)
+    """Return ``eps`` as the ops take it.
+
+    It is read only if it is used, since a float makes ``torch.compile(dynamic=True)`` trace twice.
+    """
+    if penalty != "l1" or reduction != "mean":  # the usual case skips the slower tests
+        _check_choice(op, "penalty", penalty, _PENALTIES)
+        _check_choice(op, "reduction", reduction, _REDUCTIONS)
+    if penalty != "charbonnier":
+        return 1e-3
     if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):
         raise TypeError(f"{op}: eps must be a real number, got {eps!r}")
-    if penalty == "charbonnier" and not 0 < float(eps) < math.inf:
+    if not 0 < float(eps) < math.inf:
         raise ValueError(f"{op}: eps must be positive and finite, got {eps}")
     return float(eps)
 

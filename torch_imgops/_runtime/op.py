@@ -70,8 +70,9 @@ class _Registered:
         if is_dynamo_compiling():
             return self.overload(*args, **options)
         operands = args[0] if type(args[0]) is list else args
-        if self._keyword_tensors:
-            operands = (*operands, *map(options.get, self._keyword_tensors))
+        for name in self._keyword_tensors:
+            if options.get(name) is not None:
+                operands = (*operands, options[name])
         if fast_path and (
             kernel := fast_path.choose_kernel(operands, self._with_graph, self._without_graph)
         ):

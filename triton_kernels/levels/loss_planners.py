@@ -83,28 +83,26 @@ def plan_laplacian_loss(
 
     # The buffer holds the sums, and those reciprocals, levels and derivatives that are not results.
     if masked:
-        lengths += lengths + [losses] * (levels - is_kept)
+        lengths = [*lengths, *lengths, *[losses] * (levels - is_kept)]
     *sum_starts, end = accumulate([length * dtype.itemsize for length in lengths], initial=0)
     end = cdiv(end, VECTOR_BYTES) * VECTOR_BYTES
     *level_starts, end = schedule.starts(1 + is_kept, levels, dtype.itemsize, end)
     *derivative_starts, end = schedule.starts(is_kept, levels, derivative.itemsize, end)
     allocate, samples = buffers(loss.device, end), (step, losses, 0)
     divisors = [1] * levels if masked else [count // losses for count in schedule.counts]
-    kept_levels = slice(4, 4 + (is_kept and levels > 1))
+    kept_levels = slice(4, 4 + (is_kept and levels > 1))  # the slope, which starts as level 1
 
     def fill(*arguments: Any) -> None:
         *results, a, b, mask, weights, eps = arguments
+        # After the images come the loss and, if kept, the derivatives, slope and reciprocal.
         known, buffer = addresses((a, b, *results)), allocate()
         sums, shares = parts(buffer, sum_starts, dtype), tuple(map(truediv, weights, divisors))
         # The top's coarse level is never touched, so any address of the dtype will do.
         coarses = (*known[kept_levels], *parts(buffer, level_starts, dtype), sums[0])
-        fines, outs = (
-            known[:1] + coarses,
-            (*known[3:4], *parts(buffer, derivative_starts, derivative)),
-        )
-        target, loss, square = known[1], known[2], eps_squared(eps, dtype)
-        # Without a mask, the kernels take no notice of these two.
-        mask_sums = reciprocals = fines
+        outs = (*known[3:4], *parts(buffer, derivative_starts, derivative))
+        fines, target, loss = known[:1] + coarses, known[1], known[2]
+        square = eps_squared(eps, dtype) if penalty == "charbonnier" else None
+        mask_sums = reciprocals = fines  # without a mask, the kernels take no notice of these
         if masked:
             (mask,), mask_sums = addresses((mask,)), tuple(sums[levels : 2 * levels])
             reciprocals = (*known[5:], *sums[2 * levels :])

@@ -1,0 +1,88 @@
+"""The migration page's losses, against each project's formula."""
+
+import re
+
+import pytest
+import skimage.data
+import torch
+import torch.nn.functional as F
+
+import torch_imgops as ti
+from tests.losses import assert_equals_oracle, value_and_gradients
+from tests.support import ROOT
+
+PAGE = (ROOT / "docs" / "migration.md").read_text("utf-8")
+LINES = dict(re.findall(r"^\| (.+?) \| .+ \| `(ti\.laplacian_loss.+)` \|$", PAGE, re.MULTILINE))
+# The weights of the bands, and whether there is a mask.
+FORMULAS = {
+    "RIFE, EMA-VFI": ([1] * 5, False),
+    "ViTMatte, RobustVideoMatting": ([2**i / 5 for i in range(5)], False),
+    "MGMatting": ([2**i for i in range(5)], True),
+    "MaGGIe": ([1] * 3, True),
+}
+
+
+def blur(x):
+    taps = x.new_tensor([1, 4, 6, 4, 1]) / 16
+    weight = torch.outer(taps, taps).expand(x.shape[1], 1, 5, 5)
+    return F.conv2d(F.pad(x, (2, 2, 2, 2), mode="reflect"), weight, groups=x.shape[1])
+
+
+def band_and_next_level(x):
+    x = x[..., : x.shape[-2] & ~1, : x.shape[-1] & ~1]
+    half = blur(x)[..., ::2, ::2]
+    return x - blur(torch.kron(half.contiguous(), x.new_tensor([[4, 0], [0, 0]]))), half
+
+
+def formula(a, b, weights, mask=None):
+    total = 0
+    for i, weight in enumerate(weights):
+        (a_band, a), (b_band, b) = map(band_and_next_level, (a, b))
+        error = (a_band - b_band).abs()
+        own = torch.ones_like(error) if mask is None else mask[..., :: 2**i, :: 2**i]
+        total = total + weight * (own * error).sum() / own.sum()
+    return total
+
+
+def pasted(project, mask=None):
+    return eval(f"lambda prediction, target: {LINES[project]}", {"ti": ti, "mask": mask})
+
+
+def test_every_line_has_a_formula():
+    assert LINES.keys() == FORMULAS.keys()
+
+
+@pytest.mark.parametrize("project", FORMULAS)
+@pytest.mark.parametrize("channels", [1, 3])
+def test_a_line_gives_its_projects_loss(project, channels):
+    a, b = torch.rand(2, 2, channels, 64, 96, dtype=torch.float64)
+    weights, masked = FORMULAS[project]
+    mask = (torch.rand_like(a[:, :1]) < 0.5).double() if masked else None
+    factor = channels if masked else 1
+    assert_equals_oracle(
+        pasted(project, mask), lambda a, b: formula(a, b, weights, mask) / factor, a, b
+    )
+
+
+@pytest.mark.parametrize("size", [(64, 96), (101, 75)], ids=str)
+def test_the_cropping_loop_is_exact(size):
+    names = {"ti": ti}
+    exec(re.search(r"def cropping_loss.*?(?=```)", PAGE, re.DOTALL)[0], names)
+    weights, _ = FORMULAS["ViTMatte, RobustVideoMatting"]
+    a, b = torch.rand(2, 2, 1, *size, dtype=torch.float64)
+    assert_equals_oracle(names["cropping_loss"], lambda a, b: formula(a, b, weights), a, b)
+
+
+def test_the_swaps_that_the_docs_warn_of_give_other_gradients():
+    def distance(one, other):
+        expected, actual = (value_and_gradients(f, left, right)[1] for f in (one, other))
+        return (actual - expected).norm() / expected.norm()
+
+    photos = skimage.data.stereo_motorcycle()[:2]
+    left, right = (torch.from_numpy(x[:203, :301, 1])[None, None] / 255 for x in photos)
+    assert distance(pasted("RIFE, EMA-VFI"), ti.nn.LaplacianLoss(5)) > 0.2
+    weights, _ = FORMULAS[project := "ViTMatte, RobustVideoMatting"]
+    assert distance(lambda a, b: formula(a, b, weights), pasted(project)) > 0.2
+    mask = left > left.median()
+    masked, unmasked = pasted("MGMatting", mask), pasted("MGMatting")
+    assert distance(masked, lambda a, b: unmasked(mask * a, mask * b)) > 0.2
