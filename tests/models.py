@@ -1,4 +1,4 @@
-"""Two small models that between them use every op. Given `TWINS`, they are plain torch."""
+"""Small models that between them use every op. Given `TWINS`, they are plain torch."""
 
 import torch
 
@@ -39,6 +39,23 @@ class Restorer(torch.nn.Module):
         )
         weighted = loss(image, target, 2, mask=known.abs())
         return loss(image, target, 3, weights=(1, 2, 0.5)) + each.square().mean() + weighted
+
+
+class Change(torch.nn.Module):
+    """Scores each image against its mirror image and a learned colour."""
+
+    def __init__(self, ops=ti):
+        super().__init__()
+        self.ops = ops
+        self.colour = torch.nn.Parameter(torch.tensor([0.2, 0.5, 0.9]).view(3, 1, 1))
+
+    def forward(self, x):
+        ops = self.ops
+        peaks = ops.absdiff_max(x, self.colour, 1)
+        spread = ops.amax(peaks, (1, 2)) - ops.amin(x)
+        means = ops.absdiff_mean(x, x.flip(-1), (-2, -1), keepdim=True)
+        moving = ops.absdiff_count(x, 0.5, 1.0, (1, 2, 3))
+        return spread + ops.absdiff_sum(means, self.colour, (1, 2, 3)) / (1 + moving)
 
 
 def value_and_gradients(model, x, call=None):

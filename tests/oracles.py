@@ -171,8 +171,19 @@ def conv_laplacian_loss(input, target, weights, **form):
     return loss_of_bands(bands, weights, (-2, -1), **form)
 
 
+def _wide_distance(a, b):
+    dtype = torch.promote_types(torch.result_type(a, b), torch.float32)
+    return (a.to(dtype) - b).abs()
+
+
 TWINS = SimpleNamespace(
     **TORCH_TWINS,
+    absdiff_sum=lambda a, b, dim=(), keepdim=False: _wide_distance(a, b).sum(dim, keepdim),
+    absdiff_mean=lambda a, b, dim=(), keepdim=False: _wide_distance(a, b).mean(dim, keepdim),
+    absdiff_max=lambda a, b, dim=(), keepdim=False: (a - b).abs().amax(dim, keepdim),
+    absdiff_count=lambda a, b, threshold, dim: (_wide_distance(a, b) > threshold).sum(dim),
+    amax=torch.amax,
+    amin=torch.amin,
     pyr_up=dense_pyr_up,
     pyr_down=dense_pyr_down,
     laplacian_pyramid=dense_laplacian_pyramid,

@@ -20,6 +20,8 @@ FLOATS = [torch.float16, torch.bfloat16, torch.float32, torch.float64]
 PYRAMID_INTEGERS = [torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32]
 FILTERS = ["pyr_up", "pyr_down"]
 POINTWISE = ["absdiff", "maximum", "minimum", "fmax", "fmin"]
+COMPARISONS = ["absdiff_sum", "absdiff_mean", "absdiff_max", "absdiff_count"]
+REDUCTIONS = [*COMPARISONS, "amax", "amin"]
 EVERY_MODE = {
     "check_forward_ad": True,
     "check_batched_grad": True,
@@ -48,6 +50,11 @@ class OurCalls(TorchDispatchMode):
         if op.namespace == "torch_imgops":
             self.calls.append((op.__name__, result))
         return result
+
+
+def operands_of(name, a, b, threshold=1):
+    """Those of them that the reduction takes."""
+    return (a, b, threshold)[: 3 if name == "absdiff_count" else 2 if name in COMPARISONS else 1]
 
 
 def limits(dtype):

@@ -3,7 +3,7 @@
 Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
 """
 
-from . import _pointwise, nn, reference
+from . import _pointwise, _reductions, nn, reference
 from ._pointwise import *  # noqa: F403
 from ._pyramid import (
     collapse_pyramid,
@@ -13,6 +13,7 @@ from ._pyramid import (
     pyr_down,
     pyr_up,
 )
+from ._reductions import *  # noqa: F403
 
 __all__ = [
     "collapse_pyramid",
@@ -25,3 +26,4 @@ __all__ = [
     "reference",
 ]
 __all__ += _pointwise.__all__
+__all__ += _reductions.__all__

@@ -62,6 +62,25 @@ def _filter(name: str, dtype: torch.dtype, shape: Shape, device: torch.device) -
     _assert_equal([actual], [expected], _FILTER_ERRORS.get(dtype, 0))
 
 
+def _reduction(
+    name: str, dtype: torch.dtype, columns: slice, dim: tuple[int, ...], device: torch.device
+) -> None:
+    a, b = _images((2, 64, 208, 3), dtype)
+    values = a[..., columns].double()
+    distances = (values - b[..., columns].double()).abs()
+    count, expected = {
+        "absdiff_sum": (2, distances.sum(dim).long()),
+        "absdiff_mean": (2, distances.mean(dim).float()),
+        "absdiff_max": (2, distances.amax(dim).to(dtype)),
+        "absdiff_count": (3, (distances > 99).sum(dim)),
+        "amax": (1, values.amax(dim).to(dtype)),
+        "amin": (1, values.amin(dim).to(dtype)),
+    }[name]
+    operands = a.to(device)[..., columns], b.to(device)[..., columns], 99
+    actual = getattr(ti, name)(*operands[:count], dim)
+    _assert_equal([actual], [expected], _FILTER_ERRORS.get(dtype, 0))
+
+
 def _bands(image: Tensor, levels: int) -> list[Tensor]:
     if levels == 1:
         return [image]
@@ -114,6 +133,15 @@ def checks() -> dict[str, Check]:
         found[f"{name}, uint8, aligned rows"] = partial(_filter, name, torch.uint8, _ALIGNED)
         found[f"{name}, float32, odd RGB"] = partial(_filter, name, torch.float32, _ODD)
         found[f"{name}, float16, 8 channels"] = partial(_filter, name, torch.float16, _FEATURES)
+    for name, dtype, columns, dim in [
+        ("absdiff_sum", torch.uint8, slice(None), (2, 3)),
+        ("absdiff_mean", torch.float32, slice(None), (1, 2, 3)),
+        ("absdiff_max", torch.uint8, slice(None), (1,)),
+        ("absdiff_count", torch.uint8, slice(1, None), (1, 2, 3)),
+        ("amax", torch.uint16, slice(None), (0,)),
+        ("amin", torch.int16, slice(5), (2,)),
+    ]:
+        found[f"{name} over axes {dim}"] = partial(_reduction, name, dtype, columns, dim)
     for penalty, reduction in [("l1", "none"), ("charbonnier", "mean")]:
         loss = partial(_masked_loss, penalty=penalty, reduction=reduction)
         found[f"gradient of laplacian_loss, masked, {penalty}"] = partial(_gradient, loss)

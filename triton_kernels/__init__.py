@@ -15,5 +15,6 @@ from .pyramid.filter_planners import plan_pyr_down as plan_pyr_down
 from .pyramid.filter_planners import plan_pyr_down_adjoint as plan_pyr_down_adjoint
 from .pyramid.filter_planners import plan_pyr_up as plan_pyr_up
 from .pyramid.filter_planners import plan_pyr_up_adjoint as plan_pyr_up_adjoint
+from .reductions.reduction_planners import plan_reduction as plan_reduction
 
 NAME = "Triton kernels"

@@ -5,7 +5,6 @@ All of this runs for each new shape, so it keeps to plain arithmetic.
 
 import functools
 import math
-from collections.abc import Iterable
 from operator import mul
 from typing import Any, NamedTuple
 
@@ -48,28 +47,6 @@ def needs_wide_indices(*tensors: Tensor) -> bool:
 
 def index_type(*, wide: bool) -> tl.dtype:
     return tl.int64 if wide else tl.int32
-
-
-class Axis(NamedTuple):
-    size: int
-    strides: tuple[int, ...]  # one per tensor, the output's first
-
-
-def merge_axes(axes: Iterable[tuple[tuple[int, ...], int]]) -> list[Axis]:
-    """Order axes as the output lies in memory, fastest first, and join contiguous ones.
-
-    Each comes as its strides and its size.
-    """
-    merged: list[Axis] = []
-    following = None
-    for strides, size in sorted(axes):
-        if size > 1:
-            if strides == following:
-                merged[-1] = Axis(merged[-1].size * size, merged[-1].strides)
-            else:
-                merged.append(Axis(size, strides))
-            following = tuple([size * step for step in strides])
-    return merged
 
 
 class Divisor(NamedTuple):

@@ -11,6 +11,8 @@ import torch_imgops as ti
 import torch_imgops.transforms
 
 EXTREMES = ["maximum", "minimum", "fmax", "fmin"]
+COMPARISONS = ["absdiff_sum", "absdiff_mean", "absdiff_max"]
+AXES = "int[1]? dim=None, bool keepdim=False) -> Tensor"
 FILTER_OPTIONS = "*, dim=(-2, -1), rounding='half_up'"
 LOSS_FORM = "penalty='l1', eps=0.001, reduction='mean'"
 OPS = {
@@ -26,6 +28,9 @@ SIGNATURES = {
     "collapse_pyramid": "(pyramid, *, dim=(-2, -1), out_dtype=None)",
     "laplacian_loss": "(input, target, levels=5, *, weights=None, dim=(-2, -1), mask=None, "
     f"{LOSS_FORM})",
+    **dict.fromkeys(COMPARISONS, "(input, other, dim=None, keepdim=False)"),
+    "absdiff_count": "(input, other, threshold, dim=None, keepdim=False)",
+    **dict.fromkeys(["amax", "amin"], "(input, dim=None, keepdim=False)"),
     **{f"reference.{name}": signature for name, signature in OPS.items()},
     "nn.PyrUp": f"(size=None, {FILTER_OPTIONS})",
     "nn.PyrUp.forward": "(self, input, size=None)",
@@ -44,7 +49,7 @@ PICKLED_ATTRIBUTES = {
     "transforms.PyrDown": {"rounding"},
 }
 
-POINTWISE_SCHEMAS = [
+OVERLOADED_SCHEMAS = [
     "absdiff{overload}(Tensor input, {other}, *, ScalarType? out_dtype=None) -> Tensor",
     *(name + "{overload}(Tensor input, {other}) -> Tensor" for name in EXTREMES),
     *(
@@ -53,10 +58,13 @@ POINTWISE_SCHEMAS = [
     ),
     "_pointwise_backward{overload}(Tensor grad, Tensor input, {other}, str formula, "
     "ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> (Tensor, Tensor)",
+    *(name + "{overload}(Tensor input, {other}, " + AXES for name in COMPARISONS),
+    "absdiff_count{overload}(Tensor input, {other}, Scalar threshold, " + AXES,
 ]
 SCHEMAS = {
-    *(schema.format(overload="", other="Tensor other") for schema in POINTWISE_SCHEMAS),
-    *(schema.format(overload=".Scalar", other="Scalar other") for schema in POINTWISE_SCHEMAS),
+    *(schema.format(overload="", other="Tensor other") for schema in OVERLOADED_SCHEMAS),
+    *(schema.format(overload=".Scalar", other="Scalar other") for schema in OVERLOADED_SCHEMAS),
+    *(f"{name}(Tensor input, {AXES}" for name in ("amax", "amin")),
     'pyr_up(Tensor input, SymInt[]? size=None, *, int[] dim=[-2, -1], str rounding="half_up")'
     " -> Tensor",
     'pyr_down(Tensor input, *, int[] dim=[-2, -1], str rounding="half_up") -> Tensor',

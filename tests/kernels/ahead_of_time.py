@@ -90,11 +90,38 @@ def sample_calls():
     yield "five channels", lambda x: ti.pyr_up(x, rounding="half_even"), image(torch.int16, 5)
     yield "integer beside bfloat16", ti.absdiff, image(torch.int32), image(torch.bfloat16)
     yield "65 bits", lambda x: ti.absdiff(x, 2**63, out_dtype=torch.half), image(torch.int64)
+    yield from reductions()
     far = torch.empty_strided((2, 4, 128), (2**31, 128, 1), dtype=torch.uint8)
     yield "64-bit pyr_up", ti.pyr_up, far
     yield "64-bit levels", ti.laplacian_pyramid, far, 3
     yield "64-bit collapse", ti.collapse_pyramid, [far[..., :8], far[:, :2, :4]]
     yield "64-bit absdiff", ti.absdiff, far, 0.5
+    yield "64-bit count", ti.absdiff_count, far, 2**64 - 1, 9
+
+
+def reductions():
+    """Those that are "shuffled" must combine lanes without going through memory one by one."""
+    for dtype in [torch.uint8, torch.float16, torch.float32]:
+        x, rgb, kind = image(dtype), image(dtype, 3), short(dtype)
+        yield f"dense reduction, shuffled sum {kind}", ti.absdiff_mean, x, x, (1, 2, 3)
+        yield f"dense reduction, shuffled count {kind}", ti.absdiff_count, x, 1, 2, (1, 2, 3)
+        yield f"dense reduction, shuffled extreme {kind}", ti.amin, x
+        yield f"dense reduction over channels {kind}", ti.absdiff_max, rgb, rgb, 1
+        yield f"dense reduction over frames {kind}", ti.amax, x, 0
+        yield f"shuffled total {kind}", ti.absdiff_sum, rgb, rgb, (2, 3)
+    for dtype in [
+        torch.bool,
+        torch.int8,
+        torch.uint32,
+        torch.uint64,
+        torch.bfloat16,
+        torch.float64,
+    ]:
+        x, kind = image(dtype, 1, 131), short(dtype)
+        yield f"extreme of crops {kind}", ti.absdiff_max, x[..., 1:], x[..., :-1], 3
+        yield f"extreme of short rows {kind}", ti.amin, x[..., :5], 2
+    x = image(torch.uint8, 4)
+    yield "dense reduction, shuffled by channel", ti.absdiff_sum, x, x, (2, 3)
 
 
 def few_calls():
@@ -111,6 +138,7 @@ def few_calls():
     yield "collapse", ti.collapse_pyramid, [x, x[..., ::2, ::2]]
     yield "band", partial(torch.ops.torch_imgops._pyr_up_add, x[..., ::2, ::2], x, (2, 3), True)
     yield "loss", ti.laplacian_loss, x, x
+    yield "reduction", ti.absdiff_sum, x[0, 0], 1
     yield "means", partial(ti.laplacian_loss, reduction="none"), x, x
 
 
@@ -129,6 +157,7 @@ def describe(compiled):
         "flushes subnormals": ".ftz" in ptx,
         "skips float32": bool(re.search(r"cvt\.rn\.b?f16\.[su](32|64)", ptx)),
         "atomics": bool(re.search(r"\b(atom|red)\.", ptx)),
+        "warp operations": sorted({*re.findall(r"\b(shfl|redux)\.sync", ptx)}),
     }
 
 

@@ -18,6 +18,7 @@ def test_each_kernel_compiles_under_the_name_of_its_op():
         *("pyr_up", "pyr_up_adjoint", "pyr_down", "pyr_down_adjoint", "subtract_level"),
         *(f"{job}_levels" for job in ("gaussian", "laplacian", "collapse", "laplacian_loss")),
         *(f"laplacian_loss_{step}" for step in ("total", "means", "gradient")),
+        "reduce_absdiff_sum",
     }
 
 
@@ -30,11 +31,18 @@ def test_compiles_ahead_of_time(target):
         assert not [name for name, kernel in report.items() if kernel["flushes subnormals"]]
         assert not [name for name, kernel in report.items() if kernel["atomics"]]
         assert not [name for name, kernel in report.items() if kernel["skips float32"]]
+        shuffled = {name: x["warp operations"] for name, x in report.items() if "shuffled" in name}
+        assert shuffled
+        for name, operations in shuffled.items():
+            # One `redux` does the five shuffles of a warp's 32-bit integers.
+            assert "shfl" in operations or ("extreme" in name and "redux" in operations), name
         dense = {name: kernel for name, kernel in report.items() if name.startswith("dense")}
         assert dense
         for name, kernel in dense.items():
             widest = (max(kernel["loads"]), max(kernel["stores"]))
-            if "levels" in name or "loss" in name:
+            if "reduction" in name:
+                assert kernel["loads"] == [16], name
+            elif "levels" in name or "loss" in name:
                 assert max(widest) == 16, name
                 assert min(kernel["loads"]) >= 2, name
             elif "planar" in name or "interleaved" in name:
@@ -64,6 +72,9 @@ CALLS = {
     "up": (ti.pyr_up, 8),
     "down": (ti.pyr_down, 8),
     "absdiff": (lambda x: ti.absdiff(x, x), 8),
+    "frame means": (lambda x: ti.absdiff_mean(x, x, (1, 2, 3)), 8),
+    "channel sums": (lambda x: ti.absdiff_sum(x, x, (2, 3)), 8),
+    "channel maxima": (lambda x: ti.absdiff_max(x, x, 1), 8),
     "gaussian": (lambda x: ti.gaussian_pyramid(x, 6), 2),
     "there and back": (lambda x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 6)), 4),
     "loss step": (loss_step, 5),
@@ -89,12 +100,15 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
         ("gaussian", (1, 3, 1080, 1920), 4),
         ("there and back", (1, 3, 1080, 1920), 4 + 2),
         ("there and back", (4096, 3, 8, 8), 1 + 1),
+        ("frame means", (48, 3, 1080, 1920), 2),
+        ("frame means", (4096, 3, 32, 32), 1),
+        ("frame means", (1, 3, 32, 32), 1),
         ("loss step", (16, 3, 224, 224), 4),
         ("masked step", (16, 3, 224, 224), 5),
     ],
     ids=str,
 )
-def test_small_levels_share_a_launch(launches, name, shape, count):
+def test_counts_of_launches(launches, name, shape, count):
     CALLS[name][0](torch.empty(shape, dtype=torch.uint8))
     assert len(launches) == count
 

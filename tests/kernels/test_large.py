@@ -31,6 +31,8 @@ def test_views_whose_offsets_pass_32_bits(device, shape, far_axis):
     assert_is_pyr_down(ti.pyr_down(far, dim=(1, 2)), values, dim=(1, 2))
     assert_same(*(ti.laplacian_pyramid(x, 2, dim=(1, 2))[0] for x in (far, values)))
     assert_same(ti.maximum(far, 100), values.clamp(min=100))
+    for dim in (0, 1):
+        assert_same(ti.amax(far, dim), values.amax(dim))
     assert_same(ti.minimum(values, 100, out=far), values.clamp(max=100))
 
 
@@ -44,6 +46,7 @@ def test_huge_strides_within_32_bit_offsets(device, shape, strides):
     assert_is_pyr_up(ti.pyr_up(far), values)
     assert_is_pyr_down(ti.pyr_down(far), values)
     assert_same(ti.maximum(dense, far), torch.maximum(dense, values))
+    assert_same(ti.absdiff_sum(dense, far), (dense.int() - values).abs().sum())
 
 
 @pytest.mark.parametrize("shape", [(1, 2**31 + 10), (2**31 + 10, 1)], ids=str)
@@ -79,6 +82,7 @@ def test_more_than_65535_images(real_device, channels):
     assert_is_pyr_down(ti.pyr_down(images, dim=(1, 2)), images, dim=(1, 2))
     crops = images[:, :, 1:]
     assert_same(ti.maximum(crops, crops.flip(0)), torch.maximum(crops, crops.flip(0)))
+    assert_same(ti.amin(crops, (1, 2)), crops.amin((1, 2)))
 
 
 @pytest.mark.gpu
@@ -111,9 +115,19 @@ def test_pyr_up_past_2_to_the_31(shape):
     ids=["dense", "long rows", "short rows"],
 )
 @FIRST_GROUP
-def test_pointwise_past_2_to_the_31(view):
+def test_pointwise_ops_and_reductions_past_2_to_the_31(view):
     a, b = (view(torch.empty(HUGE, dtype=torch.uint8, device="cuda").random_()) for _ in range(2))
-    assert torch.equal(ti.absdiff(a, b), torch.maximum(a, b) - torch.minimum(a, b))
+    expected = torch.maximum(a, b) - torch.minimum(a, b)
+    assert torch.equal(ti.absdiff(a, b), expected)
+    assert ti.absdiff_sum(a, b) == sum(part.sum() for part in expected.chunk(16))
+    assert torch.equal(ti.absdiff_max(a, b, -1), expected.amax(-1))
+
+
+def test_a_count_past_2_to_the_31(real_device):
+    column, row = (random(shape, torch.uint8, real_device) for shape in [(46400, 1), (46400,)])
+    equal = column.flatten().bincount(minlength=256) * row.bincount(minlength=256)
+    assert ti.absdiff_count(column, row, 0) == 46400**2 - equal.sum()
+    assert ti.absdiff_count(column, row, -1).item() == 46400**2
 
 
 @pytest.mark.gpu

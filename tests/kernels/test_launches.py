@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torch_imgops as ti
-from tests.models import Bands, Restorer, value_and_gradients
+from tests.models import Bands, Change, Restorer, value_and_gradients
 from tests.oracles import assert_is_pyr_up
 from tests.support import assert_all_same, assert_same, leaf, random
 
@@ -92,6 +92,13 @@ def test_small_pyramids_are_one_launch_and_the_loss_runs_only_our_kernels(images
     assert names == [f"laplacian_loss_{step}" for step in steps]
 
 
+def test_a_reduction_is_one_launch_or_two(images):
+    assert kernels_of(lambda: ti.absdiff_max(images, 9, 1)) == ["reduce_absdiff_max"]
+    large = images.repeat(8, 1, 8, 1)
+    names = kernels_of(lambda: ti.absdiff_count(large[1:], large[:-1], 9.5))
+    assert names == ["reduce_absdiff_count", "reduce_absdiff_count_total"]
+
+
 def test_tritons_profilers_hear_of_launches(images, request):
     from triton import knobs
 
@@ -134,7 +141,7 @@ def test_graph_capture_of_a_new_shape():
     assert_is_pyr_up(result, image.clamp(min=-3))
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
 def test_graph_capture_of_forward_and_backward(kind):
     model, x = kind().cuda(), torch.randn(2, 3, 17, 24, device="cuda")
     side = torch.cuda.Stream()

@@ -8,8 +8,8 @@ import torch
 from torch.export import Dim
 
 import torch_imgops as ti
-from tests.models import Bands, Restorer
-from tests.support import POINTWISE, assert_same, random, run_python, short
+from tests.models import Bands, Change, Restorer
+from tests.support import POINTWISE, REDUCTIONS, assert_same, operands_of, random, run_python, short
 
 ANY_IMAGES = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 OTHER_SHAPES = [(4, 3, 10, 7), (3, 3, 15, 20)]
@@ -37,7 +37,9 @@ torch.save([model(x) for x in torch.load(sys.argv[2])], sys.argv[2])
 
 
 @pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize(("kind", "op"), [(Bands, "pyr_up"), (Restorer, "laplacian_loss")])
+@pytest.mark.parametrize(
+    ("kind", "op"), [(Bands, "pyr_up"), (Restorer, "laplacian_loss"), (Change, "amax")]
+)
 @pytest.mark.slow
 def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict, kind, op):
     model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
@@ -56,6 +58,17 @@ def test_the_ops_put_no_constraint_on_named_sizes(memory_format):
     assert "torch_imgops.absdiff" in str(program.graph)
     other = torch.randn(5, 3, 4, 3)
     assert_same(program.module()(other), model(other))
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
+def test_the_reductions_put_no_constraint_on_named_sizes(memory_format, dtype):
+    model = Call(lambda x: (ti.absdiff_mean(x, 3, (1, 2, 3)), ti.absdiff_max(x, x[:1], 1)))
+    x = random((2, 3, 9, 12), dtype).contiguous(memory_format=memory_format)
+    sizes = ({0: Dim("batch"), 2: Dim("height"), 3: Dim("width")},)
+    program = torch.export.export(model, (x,), dynamic_shapes=sizes).run_decompositions()
+    other = random((5, 3, 4, 3), dtype)
+    torch.testing.assert_close(program.module()(other), model(other), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("decomposed", [False, True])
@@ -84,7 +97,7 @@ def test_an_exported_loss_has_gradients():
         torch.func.grad(decomposed)(x.detach())
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
 @pytest.mark.slow
 def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path, kind):
     model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
@@ -174,6 +187,40 @@ def test_onnx_saturates_wide_integers(dtype):
         assert_same(result, expected)
 
 
+@pytest.mark.parametrize(
+    "dtype",
+    [
+        *(torch.bool, torch.uint8, torch.uint16, torch.int16, torch.int32, torch.uint32),
+        *(torch.int64, torch.uint64, torch.float16, torch.float64),
+    ],
+    ids=short,
+)
+@pytest.mark.slow
+def test_onnx_takes_the_reductions(dtype):
+    names = REDUCTIONS[2:] if dtype in (torch.int64, torch.uint64) else REDUCTIONS
+    threshold = 0.1 if dtype.is_floating_point else 2 ** (8 * dtype.itemsize - 2) - 0.5
+
+    def every_op(x):
+        calls = [(x[:, 1:], None, False), (x[:, 1:], (2, 3), True), (3, 1, False)]
+        return [
+            getattr(ti, name)(*operands_of(name, x[:, :2], other, threshold), *options)
+            for name in names
+            for other, *options in calls
+        ]
+
+    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
+    x = random((3, 3, 40, 7), dtype)
+    if dtype.is_floating_point:
+        x[0, 1, 0, 0] = x[1, 0, 20, 3] = torch.nan
+    elif dtype.itemsize == 8:  # values that differ in their low half only
+        x[2] = (x[2].long() & (2**32 - 1)).to(dtype)
+    for result, expected in zip(run(x), every_op(x), strict=True):
+        if dtype.is_floating_point:
+            torch.testing.assert_close(result, expected, equal_nan=True)
+        else:
+            assert_same(result, expected)
+
+
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
 @pytest.mark.slow
 def test_onnx_takes_the_loss(mode):
@@ -185,7 +232,7 @@ def test_onnx_takes_the_loss(mode):
         torch.testing.assert_close(run(x)[0], model(x))
 
 
-@pytest.mark.parametrize(("kind", "bound"), [(Bands, 0), (Restorer, 1e-5)])
+@pytest.mark.parametrize(("kind", "bound"), [(Bands, 0), (Restorer, 1e-5), (Change, 1e-5)])
 @pytest.mark.slow
 def test_onnx_takes_an_exported_program(kind, bound):
     model = kind().eval()
@@ -194,7 +241,7 @@ def test_onnx_takes_an_exported_program(kind, bound):
     torch.testing.assert_close(run(other)[0], model(other), rtol=bound, atol=0)
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
 def test_fx_symbolic_trace(kind):
     model, x = kind(), torch.randn(2, 3, 9, 12)
     assert_same(torch.fx.symbolic_trace(model)(x), model(x))
@@ -217,6 +264,7 @@ JIT_CALLS = {
     "out": lambda ops, x: ops.absdiff(x, 1, out=torch.empty_like(x, dtype=torch.float64)),
     "gaussian": lambda _, x: ti.gaussian_pyramid(x, 3),
     "collapse": lambda _, x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 3), out_dtype=torch.int8),
+    "reductions": lambda _, x: [ti.amax(x, 0), ti.absdiff_mean(x, x[0]), ti.absdiff_count(x, 1, 2)],
     "loss": lambda _, x: ti.laplacian_loss(x, x.flip(0)),
 }
 

@@ -6,7 +6,16 @@ import torch
 
 import torch_imgops as ti
 import torch_imgops.transforms
-from tests.support import FILTERS, POINTWISE, assert_all_same, leaf, random, short
+from tests.support import (
+    FILTERS,
+    POINTWISE,
+    REDUCTIONS,
+    assert_all_same,
+    leaf,
+    operands_of,
+    random,
+    short,
+)
 
 OPS = torch.ops.torch_imgops
 
@@ -20,6 +29,15 @@ def test_opcheck_pointwise(real_device, name, dtype):
         torch.library.opcheck(getattr(getattr(OPS, name), overload), (leaf(a), leaf(other)))
         writing = getattr(getattr(OPS, f"_{name}_out"), overload)
         torch.library.opcheck(writing, (a, other, torch.zeros_like(a)))
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_opcheck_reductions(real_device, name):
+    a = random((2, 4, 5, 3), torch.float32, real_device).permute(0, 3, 1, 2)
+    op, operands = getattr(OPS, name), operands_of(name, leaf(a), leaf(a[0, :, :1, :1] + 1))
+    torch.library.opcheck(op.default, operands, {"dim": [0, -1]})
+    if len(operands) > 1:
+        torch.library.opcheck(op.Scalar, operands_of(name, a.to(torch.uint8), 7), {"keepdim": True})
 
 
 def test_opcheck_out_dtype_and_host_scalar(real_device):

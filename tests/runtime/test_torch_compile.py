@@ -8,7 +8,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._inductor.utils import run_and_get_code
 
 import torch_imgops as ti
-from tests.models import Bands, Restorer, value_and_gradients
+from tests.models import Bands, Change, Restorer, value_and_gradients
 from tests.oracles import TWINS
 from tests.support import (
     FLOATS,
@@ -93,18 +93,27 @@ def test_a_number_may_change_between_calls(numbers):
         assert_same(compiled(x, number), ti.absdiff(x, number))
 
 
+@pytest.mark.parametrize("numbers", [(3, 200, -7), (0.5, 2.25, -1.0)], ids=str)
+def test_a_threshold_may_change_between_calls(numbers):
+    compiled = torch.compile(ti.absdiff_count, fullgraph=True, backend="aot_eager")
+    x = random((9, 4), torch.uint8)
+    for number in numbers:
+        assert_same(compiled(x, 9, number, 1), ti.absdiff_count(x, 9, number, 1))
+
+
 @torch._dynamo.config.patch(capture_dynamic_output_shape_ops=True)
 def test_a_batch_whose_length_depends_on_data():
     def keep_bright(x):
         kept = x[x.mean((1, 2, 3)) > 0]
-        return ti.absdiff(ti.pyr_up(kept), ti.pyr_up(ti.maximum(kept, x[0])))
+        change = ti.absdiff(ti.pyr_up(kept), ti.pyr_up(ti.maximum(kept, x[0])))
+        return change + ti.absdiff_mean(kept, x[0]) + ti.amax(kept, (2, 3), keepdim=True)
 
     x = torch.randn(9, 2, 3, 4)
     assert_same(torch.compile(keep_bright, fullgraph=True, backend="aot_eager")(x), keep_bright(x))
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kind", [Bands, Restorer])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
 def test_reduce_overhead_replays_on_new_data(kind):
     model = kind().cuda()
     compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
@@ -183,7 +192,7 @@ def test_wide_integers_still_reach_bfloat16_through_float32(real_device):
     assert compiled(a, a.flip(0), out_dtype=torch.bfloat16).tolist() == [1862270976] * 2
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
 @pytest.mark.parametrize("compiler", ["aot_eager", *slow("inductor")])
 def test_compiled_autograd_of_an_eager_forward_pass(real_device, kind, compiler):
     model, counter = kind().to(real_device), CompileCounterWithBackend(compiler)
@@ -231,13 +240,14 @@ def test_what_cannot_be_fused_stays_an_op(real_device):
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+@pytest.mark.parametrize("kind", [Restorer, Change])
 @pytest.mark.slow
-def test_pyramids_of_odd_and_even_sizes_share_one_graph(real_device, memory_format):
-    model, counter = Restorer().to(real_device), CompileCounterWithBackend("inductor")
+def test_pyramids_and_reductions_of_any_size_share_one_graph(real_device, memory_format, kind):
+    model, counter = kind().to(real_device), CompileCounterWithBackend("inductor")
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
     for shape in [(2, 3, 9, 12), (4, 3, 10, 7), (5, 3, 16, 16)]:
         x = torch.randn(shape, device=real_device).contiguous(memory_format=memory_format)
-        expected = value_and_gradients(Restorer(TWINS).to(real_device), x)
+        expected = value_and_gradients(kind(TWINS).to(real_device), x)
         torch.testing.assert_close(value_and_gradients(model, x, compiled), expected)
     assert counter.frame_count == 1
 

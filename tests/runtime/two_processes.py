@@ -10,7 +10,7 @@ import torch.distributed as dist
 
 import torch_imgops as ti
 from tests.models import Bands, value_and_gradients
-from tests.support import POINTWISE, assert_same, leaf, random
+from tests.support import POINTWISE, REDUCTIONS, assert_same, leaf, operands_of, random
 
 
 def assert_equals_unsharded(result, shards, op, inputs):
@@ -102,6 +102,36 @@ def sharding(rank):
     result = compiled(shards)
     result.backward(result.detach())
     assert_equals_unsharded(result, [shards], interleaved, [leaf(images)])
+
+
+def partial_results(rank):
+    from torch.distributed.tensor import Partial, Shard, distribute_tensor, init_device_mesh
+    from torch.distributed.tensor.debug import CommDebugMode
+
+    mesh = init_device_mesh("cpu", (2,))
+
+    def check(name, images, axis, dim, placement=None):
+        wholes = [leaf(x) for x in images]
+        shards = [leaf(distribute_tensor(x.detach(), mesh, [Shard(axis)])) for x in wholes]
+        with CommDebugMode() as communication:
+            result = getattr(ti, name)(*operands_of(name, *shards), dim)
+        if placement:
+            assert (result.placements, communication.get_total_counts()) == ((placement,), 0)
+        expected = getattr(ti, name)(*operands_of(name, *wholes), dim)
+        torch.testing.assert_close(result.full_tensor(), expected)
+        if expected.requires_grad:
+            (actual,) = torch.autograd.grad(result.square().sum(), shards[0])
+            (expected,) = torch.autograd.grad(expected.square().sum(), wholes[0])
+            torch.testing.assert_close(actual.full_tensor(), expected)
+
+    floats = torch.randint(9, (2, 5, 4, 1, 6)).float()  # with ties, and uneven shards
+    for name, images in itertools.product(REDUCTIONS, (floats, floats.byte())):
+        collective = {"mean": "avg", "_max": "max", "amax": "max", "amin": "min"}.get(name[-4:])
+        check(name, images, 0, (1, 3), Shard(0))
+        check(name, images, 3, 1, Shard(2))
+        check(name, images, 1, (1, 3), Partial(collective or "sum"))
+        check(name, images, 0, None, None if collective == "avg" else Partial(collective or "sum"))
+        check(name, images, 2, 2)  # the second shard is empty
 
 
 def data_parallel(rank):

@@ -50,20 +50,31 @@ def tensor(op: str, name: str, value: Any) -> None:
 
 
 def tensor_or_number(op: str, name: str, value: Any) -> Any:
-    """NumPy's scalars, and other subclasses of int and float, become Python's."""
     if isinstance(value, TENSORS):
         tensor(op, name, value)
         return value
+    if (converted := _as_number(op, name, value)) is not None:
+        return converted
+    hint = _COLOUR_HINT if _is_sequence(value) else ""
+    raise TypeError(f"{op}: {name} must be a Tensor or a real number, got {_describe(value)}{hint}")
+
+
+def number(op: str, name: str, value: Any) -> Any:
+    if (converted := value if isinstance(value, Proxy) else _as_number(op, name, value)) is None:
+        hint = "; convert it with .item()" if isinstance(value, Tensor) else ""
+        raise TypeError(f"{op}: {name} must be a real number, got {_describe(value)}{hint}")
+    return converted
+
+
+def _as_number(op: str, name: str, value: Any) -> Any:
+    """NumPy's scalars, and other subclasses of int and float, become Python's. Others give None."""
     if type(value) in (bool, float, torch.SymInt, torch.SymFloat):
         return value
     if isinstance(value, (int, numbers.Integral)):
         if not -(2**63) <= int(value) < 2**64:
             raise ValueError(f"{op}: {name} must be from -2**63 to 2**64 - 1, got {value}")
         return int(value)
-    if isinstance(value, numbers.Real):
-        return float(value)
-    hint = _COLOUR_HINT if _is_sequence(value) else ""
-    raise TypeError(f"{op}: {name} must be a Tensor or a real number, got {_describe(value)}{hint}")
+    return float(value) if isinstance(value, numbers.Real) else None
 
 
 def _is_integer(value: Any) -> bool:
@@ -100,6 +111,29 @@ def pointwise(op: str, input: Any, other: Any, out_dtype: Any, out: Any) -> Any:
         if out_dtype not in (None, out.dtype):
             raise TypeError(f"{op}: out must have out_dtype {out_dtype}, got {out.dtype}")
     return tensor_or_number(op, "other", other)
+
+
+def reduction_options(op: str, input: Any, dim: Any, keepdim: Any) -> Any:
+    """Return ``dim`` as the ops take it."""
+    tensor(op, "input", input)
+    if not isinstance(keepdim, (bool, Proxy)):
+        raise TypeError(f"{op}: keepdim must be a bool, got {keepdim!r}")
+    if dim is None or isinstance(dim, Proxy):
+        return dim
+    axes = dim if type(dim) is tuple or (type(dim) is not int and _is_sequence(dim)) else (dim,)
+    if all(type(axis) is int for axis in axes):  # the usual case skips the slower tests
+        return tuple(axes)
+    if not all(_is_integer(axis) for axis in axes):
+        raise TypeError(
+            f"{op}: dim must be an int, a tuple of ints or None, got {_describe_dim(dim)}"
+        )
+    return tuple(x if isinstance(x, Proxy) else int(x) for x in axes)
+
+
+def _describe_dim(dim: Any) -> str:
+    if isinstance(dim, Tensor):
+        return "a Tensor; convert it with .tolist()"
+    return f"{dim!r}{_tolist_hint(dim)}"
 
 
 def filter_options(

@@ -121,10 +121,21 @@ def compute_dtype(
     """
     if operands.is_floating_point:
         return operands if operands == result else torch.promote_types(operands, result)
-    a_low, a_high = INTEGER_RANGES[a.dtype]
-    b_low, b_high = INTEGER_RANGES[b.dtype] if isinstance(b, Tensor) else (int(b), int(b))
+    (a_low, a_high), (b_low, b_high) = INTEGER_RANGES[a.dtype], _range_of(b)
     reach = max(a_high, -a_low) + max(b_high, -b_low)
     return _first_that_holds(_SIGNED, -reach, reach) or torch.uint64
+
+
+def largest_distance(a: Tensor, b: Tensor | float) -> int:
+    """The most that ``|a - b|`` can be, for integer operands."""
+    (a_low, a_high), (b_low, b_high) = INTEGER_RANGES[a.dtype], _range_of(b)
+    return max(a_high - b_low, b_high - a_low)
+
+
+def _range_of(operand: Tensor | float) -> tuple[int, int]:
+    if isinstance(operand, Tensor):
+        return INTEGER_RANGES[operand.dtype]
+    return int(operand), int(operand)
 
 
 def _first_that_holds(dtypes: Sequence[torch.dtype], low: int, high: int) -> torch.dtype | None:

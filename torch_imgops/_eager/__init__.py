@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from .._runtime.backend import Dim, Fill, Operand, Pair
-from . import adjoints, band_sums, chains, pieces, resampling, same_dtype
+from .._runtime.backend import Dim, Extent, Fill, Operand, Pair
+from . import adjoints, band_sums, chains, pieces, reducing, resampling, same_dtype
 
 if TYPE_CHECKING:
     from .._ops.pointwise.table import Gradient, PointwiseOp
+    from .._ops.reductions.table import Reduction
 
 NAME = "plain-torch reference"
 
@@ -48,6 +49,12 @@ def plan_pointwise_gradients(
                 out.copy_(gradient.evaluate(grad, a, b, i, compute))
 
     return _as_fill(write)
+
+
+def plan_reduction(
+    op: "Reduction", out: Tensor, operands: Sequence[Operand], extent: Extent, compute: torch.dtype
+) -> Fill:
+    return _as_fill(reducing.plan(op, operands, extent, compute))
 
 
 def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:

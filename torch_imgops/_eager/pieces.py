@@ -26,18 +26,25 @@ def slowest_first(tensor: Tensor) -> list[int]:
     return memory_order(tensor.shape, tensor.stride())[::-1]
 
 
-def regions(
+def box(
     shape: Sequence[int], order: Sequence[int], limit: int, shortest: Mapping[int, int]
-) -> Iterator[Region]:
-    """Boxes of up to ``limit`` elements. Axes are cut in ``order``, down to ``shortest``."""
+) -> list[int]:
+    """A shape of up to ``limit`` elements. Axes are cut in ``order``, down to ``shortest``."""
     steps = list(shape)
     for axis in order:
         room = limit * steps[axis] // math.prod(steps)
         count = math.ceil(shape[axis] / max(room, shortest.get(axis, 1)))
         steps[axis] = math.ceil(shape[axis] / count)
+    return steps
+
+
+def regions(
+    shape: Sequence[int], order: Sequence[int], limit: int, shortest: Mapping[int, int]
+) -> Iterator[Region]:
+    """Covers ``shape`` with its `box`."""
     cuts = (
         [slice(start, min(start + step, size)) for start in range(0, size, step)]
-        for size, step in zip(shape, steps, strict=True)
+        for size, step in zip(shape, box(shape, order, limit, shortest), strict=True)
     )
     return itertools.product(*cuts)
 

@@ -14,7 +14,7 @@ from . import pieces
 from .conversions import as_tensor, promote, saturate
 
 # torch cannot compare these. With the top bit flipped, their signed twins are in the same order.
-_SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
 def suits(operand: Operand, dtype: torch.dtype) -> bool:
@@ -30,7 +30,7 @@ def suits(operand: Operand, dtype: torch.dtype) -> bool:
 def absdiff(out: Tensor, a: Tensor, b: Operand) -> None:
     if out.is_floating_point():
         torch.sub(a, promote(b, out.dtype), out=out).abs_()
-    elif out.dtype in _SIGNED_TWINS:
+    elif out.dtype in SIGNED_TWINS:
         # The signed distance wraps to the bits of the unsigned one.
         _on_signed_twins(lambda out, a, b, _: _distance(out, a, b), out, a, b)
     else:
@@ -41,7 +41,7 @@ def absdiff(out: Tensor, a: Tensor, b: Operand) -> None:
 
 def choose(torch_op: Callable[..., Tensor], out: Tensor, a: Tensor, b: Operand) -> None:
     """Apply a ``torch_op`` that returns one of its operands, such as ``torch.maximum``."""
-    if out.dtype in _SIGNED_TWINS:
+    if out.dtype in SIGNED_TWINS:
         _on_signed_twins(
             lambda out, a, b, top_bit: torch_op(a, b, out=out).bitwise_xor_(top_bit), out, a, b
         )
@@ -55,7 +55,7 @@ def _as_tensor_like(operand: Operand, out: Tensor) -> Tensor:
 
 def _on_signed_twins(formula: Callable[..., object], out: Tensor, a: Tensor, b: Operand) -> None:
     """Call ``formula(out, a, b, top_bit)`` on each piece, with the operands' top bits flipped."""
-    twin = _SIGNED_TWINS[out.dtype]
+    twin = SIGNED_TWINS[out.dtype]
     top_bit = torch.tensor(INTEGER_RANGES[twin][0], dtype=twin, device="cpu")
     views = out.view(twin), a.view(twin).expand_as(out), _as_tensor_like(b, out).view(twin)
     for piece, first, second in pieces.elementwise(twin, *views):

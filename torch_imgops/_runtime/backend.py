@@ -1,13 +1,16 @@
 """What a back end is: a module of planners. There are ``_eager`` and ``triton_kernels``."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
+from .._checks.axes import Axis
+
 if TYPE_CHECKING:
     from .._ops.pointwise.table import Gradient, PointwiseOp
+    from .._ops.reductions.table import Reduction
 
 Dim = tuple[int, int]  # the row and column axes, counted from the front
 Operand = Tensor | float
@@ -15,6 +18,17 @@ Pair = tuple[Tensor, Tensor]
 # Takes a call's results and then its operands, and writes the results. The plan cache keeps it for
 # later calls, so it must hold no tensor.
 Fill = Callable[..., None]
+
+
+class Extent(NamedTuple):
+    """What a reduction runs over."""
+
+    # From the fastest in memory to the slowest, and never none. Their strides are the result's,
+    # which is 0 on an axis that is reduced, and then each operand's.
+    axes: list[Axis]
+    terms: int  # for each element of the result
+    # Of an integer sum or count, the most that one element can add. Otherwise None.
+    largest_term: int | None
 
 
 class BackendChangedError(Exception):
@@ -39,6 +53,18 @@ class Backend(Protocol):
         self, gradient: "Gradient", outs: Pair, inputs: Sequence[Operand], compute: torch.dtype
     ) -> Fill:
         """The gradients of ``a`` and ``b`` from ``(grad, a, b)``. One of the two may be empty."""
+
+    def plan_reduction(
+        self,
+        op: "Reduction",
+        out: Tensor,
+        operands: Sequence[Operand],
+        extent: Extent,
+        compute: torch.dtype,
+    ) -> Fill:
+        """The fill takes the operands one by one. That of a count then takes a bound, which is the
+        threshold rounded down to a value that the distances' dtype holds, or to -1.
+        """
 
     def plan_pyr_up(self, out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill: ...
 

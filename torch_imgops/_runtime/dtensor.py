@@ -5,18 +5,24 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch.distributed.tensor import DTensor, Placement, Replicate, Shard
+from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
 from .op import Shardings, sharding_rules
 from .torch_private import Operator, dtensor_dispatches_in_python, key_sharding_by_every_argument
 
 
-def _as_placements(rule: Callable[..., Shardings], *args: Any, **options: Any) -> Any:
-    def placements(axes: list[int | None]) -> list[Placement]:
-        return [Replicate() if axis is None else Shard(axis) for axis in axes]
+def _placement(axis: int | str | None) -> Placement:
+    if axis is None:
+        return Replicate()
+    return Partial(axis) if isinstance(axis, str) else Shard(axis)
 
-    return [tuple(map(placements, sharding)) for sharding in rule(*args, **options)]
+
+def _as_placements(rule: Callable[..., Shardings], *args: Any, **options: Any) -> Any:
+    return [
+        ([*map(_placement, results)], [*map(_placement, inputs)])
+        for results, inputs in rule(*args, **options)
+    ]
 
 
 def _with_hashable_dim(kind: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:

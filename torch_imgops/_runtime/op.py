@@ -30,7 +30,8 @@ from .torch_private import (
 Kernel = Callable[..., Any]
 # Each way to shard a call so that every process can work alone. It gives the axis on which each
 # result is sharded, and that of each tensor argument, with None for one that is replicated.
-Shardings = list[tuple[list[int | None], list[int | None]]]
+# In place of an axis, a partial result has the name of the collective that completes it.
+Shardings = list[tuple[Sequence[int | str | None], Sequence[int | None]]]
 
 _library = torch.library.Library("torch_imgops", "DEF")
 sharding_rules: dict[Operator, Callable[..., Shardings]] = {}

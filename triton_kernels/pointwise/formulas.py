@@ -12,12 +12,19 @@ from ..casts import promote, saturate
 
 
 @triton.jit
-def _absdiff_64(a: tl.tensor, b: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
+def distance_64(a: tl.tensor, b: tl.tensor) -> tl.tuple:
+    """The low 64 bits of ``|a - b|``, and whether it has a 65th."""
     a_bits, b_bits = a.to(tl.uint64), b.to(tl.uint64)
     opposite_signs = (a < 0) != (b < 0)
     a_larger = tl.where(opposite_signs, b < 0, a_bits > b_bits)
     high, low = tl.where(a_larger, a_bits, b_bits), tl.where(a_larger, b_bits, a_bits)
     distance = high - low
+    return distance, opposite_signs & (distance < high)
+
+
+@triton.jit
+def _absdiff_64(a: tl.tensor, b: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
+    distance, carry = distance_64(a, b)
     result = saturate(distance, OUT)
     if a.dtype != b.dtype:
         # The distance from a negative number to a uint64 can need 65 bits. It is halved, and the
@@ -27,7 +34,7 @@ def _absdiff_64(a: tl.tensor, b: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
             beyond = saturate(half.to(tl.float64 if OUT.is_fp64() else tl.float32) * 2, OUT)
         else:
             beyond = tl.full((1,), OUT.get_int_max_value(), OUT)
-        result = tl.where(opposite_signs & (distance < high), beyond, result)
+        result = tl.where(carry, beyond, result)
     return result
 
 

@@ -12,6 +12,7 @@ import triton.language as tl
 
 from ..casts import promote, saturate
 from ..indexing import block_indices, offset, unravel
+from .loads import broadcast_number, load, load_bytes, load_segments
 
 
 class PerOperand(NamedTuple):
@@ -24,19 +25,6 @@ class PerOperand(NamedTuple):
 def _name_with(strategy: str) -> Callable[[Any], str]:
     """The kernel's name in a profile, such as ``pointwise_absdiff_flat``."""
     return lambda kernel: f"pointwise_{kernel.constants['FORMULA'].__name__}_{strategy}"
-
-
-@triton.jit
-def _number(
-    bits: tl.tensor, like: tl.tensor, NUMBER: tl.constexpr, COMPUTE: tl.constexpr
-) -> tl.tensor:
-    number = promote(bits.to(tl.int64).to(NUMBER, bitcast=True), COMPUTE, IS_NUMBER=True)
-    return tl.broadcast_to(number, like.shape)
-
-
-@triton.jit
-def _load(pointers: tl.tensor, mask: tl.tensor, COMPUTE: tl.constexpr) -> tl.tensor:
-    return promote(tl.load(pointers, mask), COMPUTE, IS_NUMBER=False)
 
 
 @triton.jit
@@ -72,9 +60,9 @@ def _apply_to_elements(
     for i in tl.static_range(len(inputs)):
         if NUMBERS[i] is None:
             source = inputs[i] + _element_offsets(index, sizes, strides.inputs[i])
-            values = values + (_load(source, mask, COMPUTE),)
+            values = values + (load(source, mask, COMPUTE),)
         else:
-            values = values + (_number(inputs[i], index, NUMBERS[i], COMPUTE),)
+            values = values + (broadcast_number(inputs[i], index, NUMBERS[i], COMPUTE),)
     for i in tl.static_range(len(outputs)):
         result = _evaluate(values, FORMULA, WRT[i], COMPUTE, outputs[i].dtype.element_ty)
         tl.store(outputs[i] + _element_offsets(index, sizes, strides.outputs[i]), result, mask)
@@ -114,47 +102,6 @@ def pointwise_flat(
         )
 
 
-@triton.jit
-def _load_segments(
-    start: tl.tensor,
-    step: tl.tensor,
-    in_range: tl.tensor,
-    mask: tl.tensor,
-    COMPUTE: tl.constexpr,
-) -> tl.tensor:
-    if step is None:
-        values = tl.broadcast_to(_load(start[:, None], in_range, COMPUTE), mask.shape)
-    else:
-        values = _load(start[:, None] + tl.arange(0, mask.shape[1])[None, :] * step, mask, COMPUTE)
-    return values
-
-
-@triton.jit
-def _load_bytes(
-    tensor: tl.tensor, start: tl.tensor, count: tl.tensor, last: tl.tensor, LENGTH: tl.constexpr
-) -> tl.tensor:
-    """``count`` bytes from each offset in ``start``, cut out of aligned 32-bit words.
-
-    That takes half the loads that single bytes would. The word that holds the tensor's ``last``
-    byte may reach past its memory, so that one is put together from bytes.
-    """
-    spare = (tensor + last).to(tl.int64).to(tl.int32) & 3
-    last_word = tl.zeros((), tl.uint32)
-    for i in tl.static_range(3):
-        byte = tl.load(tensor + (last - spare + i), i <= spare, 0)
-        last_word |= byte.to(tl.uint8).to(tl.uint32) << 8 * i
-
-    skew = ((tensor + start).to(tl.int64).to(tl.int32) & 3)[:, None]
-    word = tl.arange(0, LENGTH // 4)[None, :]
-    words = (tensor + (start[:, None] - skew)).to(tl.pointer_type(tl.uint32)) + word
-    limit = tl.minimum(count, last - start - 2)[:, None] + skew
-    low = tl.load(words, 4 * word < limit, last_word).to(tl.uint64)
-    high = tl.load(words + 1, 4 * word + 4 < limit, last_word).to(tl.uint64)
-    quads = ((high << 32 | low) >> (8 * skew).to(tl.uint64)).to(tl.uint32)
-    even, odd = tl.interleave(quads, quads >> 16), tl.interleave(quads >> 8, quads >> 24)
-    return tl.interleave(even, odd).to(tensor.dtype.element_ty)
-
-
 @triton.jit(repr=_name_with("rows"))
 def pointwise_rows(
     outputs: tl.tuple,
@@ -192,14 +139,14 @@ def pointwise_rows(
         if last_bytes.inputs[i] is not None:
             first = offset(position, strides.inputs[i])
             wanted = tl.where(segment < count, row_length - position[ROW_AXIS] * LENGTH, -4)
-            loaded = _load_bytes(inputs[i], first, wanted, last_bytes.inputs[i], LENGTH)
+            loaded = load_bytes(inputs[i], first, wanted, last_bytes.inputs[i], LENGTH)
             values = values + (promote(loaded, COMPUTE, IS_NUMBER=False),)
         elif NUMBERS[i] is None:
             start = inputs[i] + offset(position, strides.inputs[i])
-            loaded = _load_segments(start, steps.inputs[i], in_range, mask, COMPUTE)
+            loaded = load_segments(start, steps.inputs[i], in_range, mask, COMPUTE)
             values = values + (loaded,)
         else:
-            values = values + (_number(inputs[i], mask, NUMBERS[i], COMPUTE),)
+            values = values + (broadcast_number(inputs[i], mask, NUMBERS[i], COMPUTE),)
     for i in tl.static_range(len(outputs)):
         target = (outputs[i] + offset(position, strides.outputs[i]))[
             :, None

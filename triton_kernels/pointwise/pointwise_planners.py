@@ -9,6 +9,7 @@ import torch
 import triton
 from torch import Tensor
 
+from ..._checks.axes import Axis, broadcast_strides, merge_axes
 from ..._ops.pointwise.table import Gradient, PointwiseOp
 from ..._runtime.backend import Fill, Operand, Pair
 from ..casts import triton_dtype
@@ -20,50 +21,20 @@ from ..launch import (
     Launch,
     Pointer,
     Scalar,
-    float_bits,
 )
 from ..layout import (
     ANY_DIVISOR,
-    Axis,
     ConstantDivisor,
     cdiv,
     divisor,
     index_type,
-    merge_axes,
     needs_wide_indices,
-    span,
     vector_length,
 )
 from . import formulas
+from .operands import last_byte, number_dtype, pack
 from .pointwise_kernels import PerOperand, pointwise_flat, pointwise_rows
-
-# In shorter rows, a segment would be mostly masked.
-_MIN_RAGGED_ROW = 96
-_BYTES = (torch.uint8, torch.int8)
-
-
-class SegmentTile(NamedTuple):
-    """A program's share of the work. A segment is ``length`` consecutive elements of a row."""
-
-    segments: int
-    length: int
-    warps: int
-
-
-# These three tiles come from sweeps on an H100. `vector` is the count of elements in 16 bytes.
-def flat_tile(vector: int) -> SegmentTile:
-    return SegmentTile(1, 4 * THREADS_PER_WARP * vector, 4)
-
-
-def vector_tile(vector: int) -> SegmentTile:
-    return SegmentTile(4 * THREADS_PER_WARP, vector, 4)
-
-
-def ragged_tile(vector: int, row_length: int) -> SegmentTile:
-    if vector == VECTOR_BYTES:  # bytes come four to a load, so a warp takes more of them
-        return SegmentTile(4, 256, 1) if row_length < 1024 else SegmentTile(2, 512, 1)
-    segments = 4 if vector >= 8 else 2
-    return SegmentTile(segments, 128, 1) if row_length < 1024 else SegmentTile(segments, 512, 4)
+from .segments import MIN_RAGGED_ROW, SegmentTile, flat_tile, ragged_tile, segment_axes, vector_tile
 
 
 def plan_pointwise(
@@ -72,7 +43,7 @@ def plan_pointwise(
     launch = _launch(op.name, (None,), (out,), (a, b), compute)
     if isinstance(b, Tensor):
         return lambda out, a, b: launch(out, (out,), (a, b))
-    return lambda out, a, b: launch(out, (out,), (a, _pack(b)))
+    return lambda out, a, b: launch(out, (out,), (a, pack(b)))
 
 
 def plan_pointwise_gradients(
@@ -82,24 +53,8 @@ def plan_pointwise_gradients(
     wanted = slice(wrt[0], wrt[-1] + 1)
     launch = _launch(gradient.name, wrt, [outs[i] for i in wrt], inputs, compute)
     return lambda a_grad, b_grad, *inputs: launch(
-        a_grad, (a_grad, b_grad)[wanted], tuple(map(_pack, inputs))
+        a_grad, (a_grad, b_grad)[wanted], tuple(map(pack, inputs))
     )
-
-
-def _number_dtype(operand: Operand) -> torch.dtype | None:
-    if isinstance(operand, Tensor):
-        return None
-    if isinstance(operand, float):
-        return torch.float64
-    return torch.int64 if operand < 2**63 else torch.uint64
-
-
-def _pack(operand: Operand) -> Tensor | int:
-    if isinstance(operand, Tensor):
-        return operand
-    if isinstance(operand, float):
-        return float_bits(operand)
-    return int(operand) if operand < 2**63 else operand - 2**64
 
 
 class _Task(NamedTuple):
@@ -154,14 +109,14 @@ def _launch(
     compute: torch.dtype,
 ) -> Launch:
     tensors = [*outputs, *[x for x in inputs if isinstance(x, Tensor)]]
-    dtypes, numbers = tuple([x.dtype for x in tensors]), tuple(map(_number_dtype, inputs))
+    dtypes, numbers = tuple([x.dtype for x in tensors]), tuple(map(number_dtype, inputs))
     vector = VECTOR_BYTES // max([dtype.itemsize for dtype in dtypes])
     task = _Task(name, wrt, dtypes, numbers, compute, vector, needs_wide_indices(*tensors))
 
     shape, ones = outputs[0].shape, (1,) * len(tensors)
     if all(x.is_contiguous() and x.shape == shape for x in tensors):  # a quicker test
         return _plan_flat(task, tensors, [Axis(shape.numel(), ones)])
-    strides = zip(*[_broadcast_strides(x, shape) for x in tensors], strict=True)
+    strides = zip(*[broadcast_strides(x, shape) for x in tensors], strict=True)
     axes = merge_axes(zip(strides, shape, strict=True)) or [Axis(1, ones)]
     row, *outer = axes
     if not outer and set(row.strides) == {1}:
@@ -173,16 +128,9 @@ def _launch(
     ]
     if all(whole or step == 0 for whole, step in zip(in_vectors, row.strides, strict=True)):
         return _plan_rows(task, tensors, axes, in_vectors, vector_tile(vector))
-    if row.size >= _MIN_RAGGED_ROW:
+    if row.size >= MIN_RAGGED_ROW:
         return _plan_rows(task, tensors, axes, in_vectors, ragged_tile(vector, row.size))
     return _plan_flat(task, tensors, axes)
-
-
-def _broadcast_strides(x: Tensor, shape: torch.Size) -> Sequence[int]:
-    if x.shape == shape:
-        return x.stride()
-    own = [0 if n == 1 else step for n, step in zip(x.shape, x.stride(), strict=True)]
-    return [0] * (len(shape) - len(own)) + own
 
 
 def _plan_flat(task: _Task, tensors: list[Tensor], axes: list[Axis]) -> Launch:
@@ -227,24 +175,13 @@ def _plan_rows(
     task: _Task, tensors: list[Tensor], axes: list[Axis], in_vectors: list[bool], tile: SegmentTile
 ) -> Launch:
     row, *outer = axes
-    segments = cdiv(row.size, tile.length)
-    # With one segment the advance is set to 0, since it could overflow the index type.
-    advance = tile.length if segments > 1 else 0
-    along_row = Axis(segments, tuple([advance * step for step in row.strides]))
-    # Where an input is transposed, its own fast axes go first, so a program uses what it fetches.
-    first = [
-        a for a in outer if any(0 < s < r for s, r in zip(a.strides, row.strides, strict=True))
-    ]
-    axes = [*first, along_row, *[axis for axis in outer if axis not in first]]
+    axes, row_axis = segment_axes(row, outer, cdiv(row.size, tile.length), tile.length)
     count = math.prod([axis.size for axis in axes])
-    last_bytes = [
-        span(x) - 1 if x.dtype in _BYTES and step == 1 and not whole else None
-        for x, step, whole in zip(tensors, row.strides, in_vectors, strict=True)
-    ]
+    last_bytes = list(map(last_byte, tensors, row.strides, in_vectors))
     steps = tuple([min(step, 2) for step in row.strides])
     in_words = tuple([last is not None for last in last_bytes])
     return Launch(
-        _rows_kernel(task, tile, tuple(in_vectors), in_words, steps, len(axes), len(first)),
+        _rows_kernel(task, tile, tuple(in_vectors), in_words, steps, len(axes), row_axis),
         cdiv(count, tile.segments),
         count,
         tuple([divisor(axis.size, task.wide) for axis in axes]),

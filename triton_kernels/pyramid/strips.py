@@ -8,15 +8,14 @@ import torch
 import triton
 from torch import Tensor
 
+from ..._checks.axes import Axis, merge_axes
 from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Launch, Pointer
 from ..layout import (
     ANY_DIVISOR,
-    Axis,
     ConstantDivisor,
     cdiv,
     divisor,
     index_type,
-    merge_axes,
     needs_wide_indices,
     vector_length,
 )

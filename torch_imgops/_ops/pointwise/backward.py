@@ -65,18 +65,32 @@ def _plan(backend: Backend, a_grad: Tensor, b_grad: Tensor, *args: Any) -> Fill:
     return plan_for((a_grad, b_grad), inputs)
 
 
-def _save_operands(ctx: Any, input: Tensor, other: Operand) -> None:
+def save_operands(ctx: Any, input: Tensor, other: Operand) -> None:
     is_tensor = isinstance(other, Tensor)
     ctx.save_for_backward(input, other if is_tensor else None)
     ctx.number = None if is_tensor else other
 
 
-def _saved_operands(ctx: Any) -> tuple[Tensor, Any]:
+def saved_operands(ctx: Any) -> tuple[Tensor, Any]:
     input, other = ctx.saved_tensors
     return input, ctx.number if other is None else other
 
 
-def _weighted_sum(
+def operand_gradients(
+    ctx: Any, grad: Tensor, count: int, input: Tensor, other: Operand
+) -> MaybeTensors:
+    """By ``ctx.formula`` in ``ctx.compute``. The operands broadcast to ``count`` elements."""
+    # Autograd sums over broadcast axes, then casts. Where there is no sum, the kernel casts.
+    pair: tuple[Any, Any] = input, other
+    wanted = [
+        (x.dtype if is_certainly(x.numel() == count) else ctx.compute) if is_needed else None
+        for x, is_needed in zip(pair, ctx.needs_input_grad[:2], strict=True)
+    ]
+    grads = _BACKWARD.taking(other)(grad, input, other, ctx.formula, ctx.compute, *wanted)
+    return [g if dtype else None for g, dtype in zip(grads, wanted, strict=True)]
+
+
+def weighted_sum(
     pair: MaybeTensors, input: Tensor, other: Operand, formula: str, compute: torch.dtype
 ) -> Tensor | None:
     """The sum over both operands of a factor in ``pair`` times the slope in that operand."""
@@ -118,27 +132,18 @@ class _ForwardDerivative(Derivative):
 
     @classmethod
     def save(cls, ctx: Any, input: Tensor, other: Operand, **options: Any) -> None:
-        _save_operands(ctx, input, other)
+        save_operands(ctx, input, other)
         ctx.formula = cls._formula()
         ctx.compute, _ = rules.dtypes_of(cls.op.name, input, other, **options)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        # Autograd sums over broadcast axes, then casts. Where there is no sum, the kernel casts.
-        input, other = _saved_operands(ctx)
-        wanted = [
-            (x.dtype if is_certainly(x.numel() == grad.numel()) else ctx.compute)
-            if is_needed
-            else None
-            for x, is_needed in zip((input, other), ctx.needs_input_grad[:2], strict=True)
-        ]
-        grads = _BACKWARD.taking(other)(grad, input, other, ctx.formula, ctx.compute, *wanted)
-        return [g if dtype else None for g, dtype in zip(grads, wanted, strict=True)]
+        return operand_gradients(ctx, grad, grad.numel(), *saved_operands(ctx))
 
     @classmethod
     def tangent(cls, tangents: MaybeTensors, input: Tensor, other: Operand, **options: Any) -> Any:
         compute, result = rules.dtypes_of(cls.op.name, input, other, **options)
-        total = _weighted_sum(tangents, input, other, cls._formula(), compute)
+        total = weighted_sum(tangents, input, other, cls._formula(), compute)
         return None if total is None else total.to(result)
 
 
@@ -147,16 +152,16 @@ class PointwiseGradient(Derivative):
 
     @staticmethod
     def save(ctx: Any, grad: Tensor, input: Tensor, other: Operand, *options: Any) -> None:
-        _save_operands(ctx, input, other)
+        save_operands(ctx, input, other)
         ctx.formula, ctx.compute, *ctx.wanted = options
         ctx.set_materialize_grads(value=False)
 
     @staticmethod
     def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
-        operands = _saved_operands(ctx)
+        operands = saved_operands(ctx)
         pair = [g if dtype else None for g, dtype in zip(grads, ctx.wanted, strict=True)]
         needs_grad, *needs = ctx.needs_input_grad[:3]
-        total = _weighted_sum(pair, *operands, ctx.formula, ctx.compute) if needs_grad else None
+        total = weighted_sum(pair, *operands, ctx.formula, ctx.compute) if needs_grad else None
         # With None in place of zeros, asking autograd for a second derivative would be an error.
         zeros = [torch.zeros_like(x) if n else None for x, n in zip(operands, needs, strict=True)]
         return total, *zeros

@@ -64,22 +64,14 @@ def plan(op: PointwiseOp, backend: Backend, out: Tensor, a: Tensor, b: Any, **_:
         compute = dtypes.compute_dtype(a, b, promoted, out.dtype)
         return backend.plan_pointwise(op, out, a, b, compute)
 
-    def fill_with_host_scalar(out: Tensor, a: Tensor, b: Tensor) -> None:
-        """A 0-d CPU tensor is passed on as a number. Its value can change the plan."""
-        image, scalar = (b, a) if rules.is_host_scalar(a, out) else (a, b)
-        number = scalar.item()
-        plan_for(out, image, number)(out, image, number)
-
-    if rules.is_host_scalar(a, out) or rules.is_host_scalar(b, out):
-        return fill_with_host_scalar
-    return plan_for(out, a, b)
+    return rules.plan_pair(plan_for, out, a, b)
 
 
 def _vmap(
     op: PointwiseOp, call: Operator, info: Any, in_dims: Any, *operands: Any, **options: Any
 ) -> tuple[Tensor, int]:
     """The mapped axis goes in front as one more batch axis, and the op is called once."""
-    a, b = samples = list(map(_sample, operands, in_dims))
+    a, b = samples = list(map(rules.sample, operands, in_dims))
     batched = rules.mapped_in_front(operands, in_dims)
     if all(isinstance(x, Tensor) for x in samples) and any(x.dim() == 0 for x in samples):
         # A 0-d sample yields to the other operand's dtype, but a batch of them would not.
@@ -92,13 +84,6 @@ def _vmap(
                 compute = dtypes.compute_dtype(a, b, dtype, options["out_dtype"])
                 batched = [x.to(compute) for x in batched]
     return call(*batched, **options), 0
-
-
-def _sample(x: Any, in_dim: int | None) -> Any:
-    """A stand-in for what the mapped function sees, for the rules to look at."""
-    if in_dim is None:
-        return x
-    return torch.empty(x.shape[:in_dim] + x.shape[in_dim + 1 :], dtype=x.dtype, device="meta")
 
 
 def _sharding(*operands: Any, **options: Any) -> Shardings:

@@ -12,7 +12,7 @@ from ..._checks.images import mixed_devices
 from ..._checks.memory_order import dense_strides, memory_order
 from ..._checks.symbolic import are_plain, is_certainly
 from ..._eager.conversions import as_tensor
-from ..._runtime.backend import Operand
+from ..._runtime.backend import Fill, Operand
 from ..._runtime.op import Op
 
 Sizes = tuple[int, ...]
@@ -56,8 +56,28 @@ def is_host_scalar(operand: Operand, result: Tensor) -> bool:
     return isinstance(operand, Tensor) and operand.device != result.device
 
 
+def plan_pair(plan_for: Callable[..., Fill], out: Tensor, a: Tensor, b: Operand) -> Fill:
+    """``plan_for(out, a, b)``, for an op in which the two operands may swap places."""
+
+    def fill_with_host_scalar(out: Tensor, a: Tensor, b: Tensor, *rest: Any) -> None:
+        """A 0-d CPU tensor is passed on as a number. Its value can change the plan."""
+        image, scalar = (b, a) if is_host_scalar(a, out) else (a, b)
+        number = scalar.item()
+        plan_for(out, image, number)(out, image, number, *rest)
+
+    if is_host_scalar(a, out) or is_host_scalar(b, out):
+        return fill_with_host_scalar
+    return plan_for(out, a, b)
+
+
 def result_geometry(op: str, *operands: Operand) -> tuple[Sizes, Sizes, torch.device]:
     """The shape, strides and device of a result."""
+    shape, order, device = broadcast(op, *operands)
+    return shape, dense_strides(shape, order), device
+
+
+def broadcast(op: str, *operands: Operand) -> tuple[Sizes, Sequence[int], torch.device]:
+    """The operands' common shape, its axes from the fastest to the slowest, and their device."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
     first, last = tensors[0], tensors[-1]
     shape = tuple(first.shape)
@@ -69,7 +89,7 @@ def result_geometry(op: str, *operands: Operand) -> tuple[Sizes, Sizes, torch.de
         and first.is_contiguous()
         and last.is_contiguous()
     ):  # the usual case skips the slower rules
-        return shape, dense_strides(shape, range(len(shape) - 1, -1, -1)), device
+        return shape, range(len(shape) - 1, -1, -1), device
     shape = _broadcast_shape(op, [x.shape for x in tensors])
     telling = [_telling_strides(x.shape, x.stride(), len(shape)) for x in tensors]
     # A 0-d CPU tensor goes with any device.
@@ -77,8 +97,7 @@ def result_geometry(op: str, *operands: Operand) -> tuple[Sizes, Sizes, torch.de
     for device in devices:
         if device != devices[0]:
             raise mixed_devices(op, devices[0], "other", device)
-    device = devices[0] if devices else tensors[0].device
-    return shape, dense_strides(shape, memory_order(shape, *telling)), device
+    return shape, memory_order(shape, *telling), devices[0] if devices else tensors[0].device
 
 
 def _broadcast_shape(op: str, shapes: list[Sizes]) -> Sizes:
@@ -133,6 +152,13 @@ def mapped_in_front(operands: Sequence[Any], in_dims: Sequence[Any]) -> list[Any
         x if d is None else x.movedim(d, 0)[(slice(None), *[None] * (rank + 1 - x.dim()))]
         for x, d in pairs
     ]
+
+
+def sample(x: Any, in_dim: int | None) -> Any:
+    """A stand-in for what a mapped function sees, for the rules to look at."""
+    if in_dim is None:
+        return x
+    return torch.empty(x.shape[:in_dim] + x.shape[in_dim + 1 :], dtype=x.dtype, device="meta")
 
 
 def shardings(operands: Sequence[Any]) -> Iterator[tuple[int | None, list[int | None]]]:

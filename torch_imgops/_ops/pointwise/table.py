@@ -51,16 +51,21 @@ def _absdiff(a: Tensor, b: Operand, compute: torch.dtype, result: torch.dtype) -
     return saturate((a.to(compute) - promote(b, compute)).abs(), result)
 
 
-def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
+def distance_64(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The low 64 bits of ``|a - b|``, as int64, and whether it has a 65th."""
     a_bits, b_bits = a.long(), b.long()
     a_negative, b_negative = (a_bits < 0) & a.dtype.is_signed, (b_bits < 0) & b.dtype.is_signed
     opposite_signs = a_negative != b_negative
     # ONNX Runtime has no `where` for bool, so this uses logic.
-    a_larger = (opposite_signs & b_negative) | (~opposite_signs & _below(b_bits, a_bits))
+    a_larger = (opposite_signs & b_negative) | (~opposite_signs & is_below(b_bits, a_bits))
     high = torch.where(a_larger, a_bits, b_bits)
     distance = high - torch.where(a_larger, b_bits, a_bits)
     # The distance from a negative number to a uint64 can need 65 bits.
-    carry = opposite_signs & _below(distance, high)
+    return distance, opposite_signs & is_below(distance, high)
+
+
+def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
+    distance, carry = distance_64(a, b)
     if not result.is_floating_point:
         return saturate(torch.where(carry, -1, distance).to(torch.uint64), result)
     half = (distance >> 1) | (distance & 1) | TOP_BIT  # the sticky bit keeps the rounding right
@@ -68,7 +73,8 @@ def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
     return torch.where(carry, rounded * 2, rounded)
 
 
-def _below(a_bits: Tensor, b_bits: Tensor) -> Tensor:
+def is_below(a_bits: Tensor, b_bits: Tensor) -> Tensor:
+    """Compares int64 bits as unsigned."""
     return (a_bits ^ TOP_BIT) < (b_bits ^ TOP_BIT)
 
 

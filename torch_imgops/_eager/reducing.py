@@ -1,0 +1,129 @@
+"""The reductions: the terms of each piece are folded while they are in the cache."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from .._checks.dtypes import INTEGER_RANGES
+from .._runtime.backend import Extent, Fill, Operand
+from . import pieces
+from .conversions import saturate
+from .same_dtype import SIGNED_TWINS
+
+if TYPE_CHECKING:
+    from .._ops.reductions.table import Reduction
+
+_ByName = dict[str, Callable[..., Tensor]]
+_FOLD: _ByName = {"sum": torch.sum, "max": torch.amax, "min": torch.amin}
+_COMBINE: _ByName = {"sum": torch.add, "max": torch.maximum, "min": torch.minimum}
+_SUM_DTYPES = (torch.uint8, torch.int16, torch.int32, torch.int64)
+# torch's reductions are slow where the fastest axis is as short as an image's channels.
+_FEW = 4
+_ROWS = 128  # int16 holds a sum of this many bytes
+
+
+def plan(
+    op: "Reduction", operands: Sequence[Operand], extent: Extent, compute: torch.dtype
+) -> Fill:
+    shape = [axis.size for axis in reversed(extent.axes)]
+    out_strides, *strides = zip(*[axis.strides for axis in reversed(extent.axes)], strict=True)
+    reduced = [axis for axis, stride in enumerate(out_strides) if not stride]
+    out_shape = [1 if axis in reduced else size for axis, size in enumerate(shape)]
+
+    def views(out: Tensor, *operands: Any) -> list[Any]:
+        tensors = zip(operands, strides, strict=False)
+        inputs = [x.as_strided(shape, steps) if torch.is_tensor(x) else x for x, steps in tensors]
+        return [out.as_strided(out_shape, out_strides), *inputs, *operands[len(strides) :]]
+
+    def in_one_call(*tensors: Tensor) -> None:
+        out, input = views(*tensors)
+        _FOLD[op.combine](input, reduced, keepdim=True, out=out)
+
+    if op.operands == 1 and compute not in SIGNED_TWINS and reduced and shape[-1] > _FEW:
+        return in_one_call
+
+    first = operands[0]
+    assert isinstance(first, Tensor)
+    # Larger than a filter's pieces, since there is less work to set against the Python of each.
+    limit = 2 * pieces.piece_bytes(first.device) // max(compute.itemsize, 2)
+    steps = pieces.box(shape, range(len(shape)), limit, {})
+    cuts = [(axis, step) for axis, step in enumerate(steps) if step < shape[axis]]
+    kept_cuts, reduced_cuts = ([x for x in cuts if (x[0] in reduced) == y] for y in (False, True))
+
+    def in_pieces(*arguments: Any) -> None:
+        for target, *parts in _split(views(*arguments), kept_cuts):
+            terms = (op.term(compute, *piece) for piece in _split(parts, reduced_cuts))
+            _write(target, terms, op, reduced, extent)
+
+    return in_pieces
+
+
+def _split(values: Sequence[Any], cuts: Sequence[tuple[int, int]]) -> Iterator[Sequence[Any]]:
+    """Matching pieces of tensors, cut on each axis into steps. Numbers are repeated."""
+    if not cuts:
+        yield values
+        return
+    (axis, step), *rest = cuts
+    count = math.ceil(values[0].shape[axis] / step)
+    columns = [x.split(step, axis) if isinstance(x, Tensor) else [x] * count for x in values]
+    for row in zip(*columns, strict=True):
+        yield from _split(row, rest)
+
+
+def _write(
+    out: Tensor, terms: Iterator[Tensor], op: "Reduction", axes: Sequence[int], extent: Extent
+) -> None:
+    total, is_sum = None, op.combine == "sum"
+    for piece in terms:
+        twin = SIGNED_TWINS.get(piece.dtype)
+        part = piece.view(twin) ^ INTEGER_RANGES[twin][0] if twin else piece
+        part = _fold(part, axes, op.combine, extent.largest_term)
+        if total is None:
+            total = part
+        elif is_sum:
+            dtype = _sum_dtype(extent.largest_term, extent.terms)
+            total = total.to(dtype).add_(part.to(dtype))
+        else:
+            total = _COMBINE[op.combine](total, part)
+    assert total is not None
+    if twin:
+        total = (total ^ INTEGER_RANGES[twin][0]).view(piece.dtype)
+    if op.averages:
+        total = total.double() / extent.terms
+    out.copy_(total if is_sum else saturate(total, out.dtype))
+
+
+def _sum_dtype(largest_term: int | None, count: int) -> torch.dtype:
+    """A narrow sum is a quick one, since torch first converts all the terms."""
+    if largest_term is None:
+        return torch.float64
+    return next(x for x in _SUM_DTYPES if largest_term * count <= INTEGER_RANGES[x][1])
+
+
+def _fold(terms: Tensor, axes: Sequence[int], how: str, largest_term: int | None) -> Tensor:
+    """Reduce the axes in turn, from the slowest. A piece is too small to round a count."""
+    widens, count = how == "sum" and not terms.is_floating_point(), 1
+
+    def along(terms: Tensor, axis: int, length: int) -> Tensor:
+        if widens:
+            terms = terms.to(_sum_dtype(largest_term, count * length))
+        if terms.shape[axis] > _FEW:
+            options = {"dtype": terms.dtype} if widens else {}
+            return _FOLD[how](terms, axis, keepdim=True, **options)
+        return functools.reduce(_COMBINE[how], torch.split(terms, 1, axis))
+
+    for axis in axes:
+        length, inner = terms.shape[axis], math.prod(terms.shape[axis + 1 :])
+        if length >= _ROWS * _FEW and (widens or 1 < inner < _ROWS):
+            # Laid out as long rows, the terms are added in vectors, and in a narrow dtype.
+            body, tail = terms.split([length - length % _ROWS, length % _ROWS], axis)
+            terms = along(body.unflatten(axis, (_ROWS, -1)), axis, _ROWS).squeeze(axis)
+            if tail.numel():
+                terms = torch.cat([terms, tail.to(terms.dtype)], axis)
+        if length > 1:
+            terms, count = along(terms, axis, length), count * length
+    return terms

@@ -1,0 +1,52 @@
+"""The reductions in operators that ONNX has, for any size."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from ..._eager.conversions import TOP_BIT
+from ..._runtime.backend import Operand
+from ..pointwise import forward as pointwise
+from ..pointwise.table import ABSDIFF, widened_for_onnx
+from . import rules
+from .table import Reduction, exceeds
+
+
+def define(op: Reduction, call: rules.Call, shape: Sequence[int], axes: rules.Axes) -> Tensor:
+    dtype = rules.promoted(op, call.operands)
+    if op.combine != "sum":
+        values = call.operands[0] if op.operands == 1 else pointwise.define(ABSDIFF, *call.operands)
+        return _extreme(op, values, axes, call.keepdim)
+    compute = rules.compute_dtype(op, call.operands, dtype)
+    if op.counts:
+        return _exceeding(compute, *call.operands, *call.threshold).sum(axes, call.keepdim)
+    term = compute if compute.is_floating_point else torch.int64
+    input, other = call.operands
+    total = pointwise.define(ABSDIFF, input, other, term).sum(axes, call.keepdim)
+    if op.averages:
+        total = total.double() / rules.count_of(shape, axes)
+    return total.to(rules.result_dtype(op, dtype))
+
+
+def _exceeding(compute: torch.dtype, a: Tensor, b: Operand, threshold: float) -> Tensor:
+    bound = rules.bounding(compute, a, b)(threshold)
+    if compute == torch.uint64:
+        return exceeds(compute, a, b, bound).long()
+    distances = pointwise.define(
+        ABSDIFF, a, b, compute if compute.is_floating_point else torch.int64
+    )
+    return (distances > torch.tensor(bound, dtype=distances.dtype)).long()
+
+
+def _extreme(op: Reduction, x: Tensor, axes: rules.Axes, keepdim: bool) -> Tensor:
+    reduce = torch.amax if op.combine == "max" else torch.amin
+    if x.is_floating_point():
+        # ONNX does not say what its reductions make of NaN.
+        has_nan = x.isnan().int().amax(axes, keepdim) > 0
+        wide = x.to(torch.promote_types(x.dtype, torch.float32))
+        return torch.where(has_nan, torch.nan, reduce(wide, axes, keepdim)).to(x.dtype)
+    if x.itemsize < 4 or x.dtype == torch.int32:
+        return reduce(widened_for_onnx(x), axes, keepdim).to(x.dtype)
+    flip = TOP_BIT if x.dtype == torch.uint64 else 0
+    return (reduce(x.long() ^ flip, axes, keepdim) ^ flip).to(x.dtype)

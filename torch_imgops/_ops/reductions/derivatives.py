@@ -1,0 +1,87 @@
+"""The derivatives of the reductions, which are those of the torch expressions that they replace."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._runtime.derivative import Derivative, MaybeTensors
+from ..pointwise import backward
+from ..pointwise import forward as pointwise
+from ..pointwise.rules import broadcast
+from ..pointwise.table import ABSDIFF
+from . import rules
+from .table import Reduction
+
+_OPS = torch.ops.torch_imgops
+
+
+def derivative_of(op: Reduction) -> type[Derivative]:
+    return type(op.name.title().replace("_", ""), (_ReductionDerivative,), {"op": op})
+
+
+def _chosen(op: Reduction, operands: Sequence[Any], axes: rules.Axes) -> tuple[Tensor, Tensor]:
+    """Which elements are extremes, and how many of them share each result."""
+    values, *other = (x.detach() if isinstance(x, Tensor) else x for x in operands)
+    if other:
+        values = pointwise.OPS[ABSDIFF.name].taking(*other)(values, *other)
+    extreme = _OPS.amax if op.combine == "max" else _OPS.amin
+    chosen = values == extreme(values, axes, keepdim=True)
+    # On a CPU, `chosen.sum` would first make an int64 copy.
+    return chosen, _OPS.absdiff_count(chosen, 0, 0, axes, keepdim=True)
+
+
+class _ReductionDerivative(Derivative):
+    op: Reduction
+
+    @classmethod
+    def _describe(cls, call: rules.Call) -> tuple[Sequence[int], rules.Axes, torch.dtype]:
+        """The operands' shape, the reduced axes, and the dtype that the call computes in."""
+        shape, _, _ = broadcast(cls.op.name, *call.operands)
+        compute = rules.compute_dtype(cls.op, call.operands, rules.promoted(cls.op, call.operands))
+        return shape, rules.reduced_axes(cls.op.name, len(shape), call.dim), compute
+
+    @classmethod
+    def save(cls, ctx: Any, *args: Any) -> None:
+        call = rules.Call.of(cls.op, args)
+        input, other, *_ = *call.operands, 0
+        backward.save_operands(ctx, input, other)
+        ctx.op, ctx.formula, ctx.keepdim = cls.op, ABSDIFF.gradient.name, call.keepdim
+        ctx.shape, ctx.axes, ctx.compute = cls._describe(call)
+
+    @staticmethod
+    def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
+        op, shape, axes = ctx.op, ctx.shape, ctx.axes
+        operands = backward.saved_operands(ctx)[: op.operands]
+        if grad.dim() and not ctx.keepdim:
+            for axis in axes:
+                grad = grad.unsqueeze(axis)
+        if op.combine != "sum":
+            chosen, ties = _chosen(op, operands, axes)
+            grad = grad / ties * chosen
+        elif op.averages:
+            grad = grad / rules.count_of(shape, axes)
+        if op.operands == 1:
+            return [grad]
+        count = rules.count_of(shape, range(len(shape)))
+        return backward.operand_gradients(ctx, grad, count, *operands)
+
+    @classmethod
+    def tangent(cls, tangents: MaybeTensors, *args: Any) -> Any:
+        op, call = cls.op, rules.Call.of(cls.op, args)
+        if op.counts:
+            return None
+        _, axes, compute = cls._describe(call)
+        terms = tangents[0]
+        if op.operands == 2:
+            input, other = call.operands
+            terms = backward.weighted_sum(
+                tangents[:2], input, other, ABSDIFF.gradient.name, compute
+            )
+        assert terms is not None
+        if op.combine == "sum":
+            return (terms.mean if op.averages else terms.sum)(axes, call.keepdim)
+        chosen, ties = _chosen(op, call.operands, axes)
+        total = (terms * chosen).sum(axes, call.keepdim)
+        return total / ties.reshape(total.shape)

@@ -1,0 +1,31 @@
+"""Describes operands, which are tensors that broadcast or numbers, as kernels take them."""
+
+import torch
+from torch import Tensor
+
+from ..._runtime.backend import Operand
+from ..launch import float_bits
+from ..layout import span
+
+_BYTES = (torch.uint8, torch.int8)
+
+
+def number_dtype(operand: Operand) -> torch.dtype | None:
+    if isinstance(operand, Tensor):
+        return None
+    if isinstance(operand, float):
+        return torch.float64
+    return torch.int64 if operand < 2**63 else torch.uint64
+
+
+def pack(operand: Operand) -> Tensor | int:
+    if isinstance(operand, Tensor):
+        return operand
+    if isinstance(operand, float):
+        return float_bits(operand)
+    return int(operand) if operand < 2**63 else operand - 2**64
+
+
+def last_byte(x: Tensor, step: int, in_vectors: bool) -> int | None:
+    """Its offset, where rows of bytes are unaligned, and are to be cut out of words."""
+    return span(x) - 1 if x.dtype in _BYTES and step == 1 and not in_vectors else None

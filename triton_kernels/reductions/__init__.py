@@ -1,0 +1,1 @@
+"""The reduction engine: one kernel, on the pointwise engine's formulas and addressing."""

@@ -1,0 +1,76 @@
+"""Reads an operand's segments for the reduction kernel, as `promote` leaves them."""
+
+import triton
+import triton.language as tl
+
+from ..casts import promote
+from ..pointwise.loads import broadcast_number, load, load_bytes, load_segments
+from ..pyramid.registers import stack, unstack
+
+
+@triton.jit
+def _read_vector(
+    start: tl.tensor, in_range: tl.tensor, LENGTH: tl.constexpr, COMPUTE: tl.constexpr
+) -> tl.tuple:
+    """An aligned vector for each lane, as a tuple of its elements."""
+    DTYPE: tl.constexpr = start.dtype.element_ty
+    if DTYPE.primitive_bitwidth == 8 and LENGTH >= 4:
+        # Loaded as bytes, these would be paired in 16-bit registers, at twice the instructions.
+        pointers = start.to(tl.pointer_type(tl.int32))[:, None] + tl.arange(0, LENGTH // 4)[None, :]
+        words = unstack(tl.load(pointers, in_range[:, None]))
+        elements: tl.tuple = ()
+        for i in tl.static_range(LENGTH):
+            byte = words[i // 4] << 24 - i % 4 * 8 >> 24
+            byte = byte if DTYPE.is_int_signed() else byte & 255
+            elements = elements + (promote(byte, COMPUTE, IS_NUMBER=False),)
+    else:
+        pointers = start[:, None] + tl.arange(0, LENGTH)[None, :]
+        elements = unstack(load(pointers, in_range[:, None], COMPUTE))
+    return elements
+
+
+@triton.jit
+def read_channels(
+    start: tl.tensor,
+    in_range: tl.tensor,
+    CHANNELS: tl.constexpr,
+    LENGTH: tl.constexpr,
+    COMPUTE: tl.constexpr,
+) -> tl.tuple:
+    """LENGTH aligned pixels for each lane, as a tile for each of their interleaved channels."""
+    elements: tl.tuple = ()
+    for i in tl.static_range(CHANNELS):
+        elements = elements + _read_vector(start + i * LENGTH, in_range, LENGTH, COMPUTE)
+    tiles: tl.tuple = ()
+    for channel in tl.static_range(CHANNELS):
+        pixels: tl.tuple = ()
+        for pixel in tl.static_range(LENGTH):
+            pixels = pixels + (elements[pixel * CHANNELS + channel],)
+        tiles = tiles + (stack(pixels, LENGTH),)
+    return tiles
+
+
+@triton.jit
+def read_segments(
+    operand: tl.tensor,
+    start: tl.tensor,
+    step: tl.tensor,
+    last_byte: tl.tensor,
+    left: tl.tensor,
+    mask: tl.tensor,
+    NUMBER: tl.constexpr,
+    IN_VECTORS: tl.constexpr,
+    COMPUTE: tl.constexpr,
+) -> tl.tensor:
+    """``left`` is how much of its row lies ahead of each segment's start."""
+    LENGTH: tl.constexpr = mask.shape[1]
+    if NUMBER is not None:
+        values = broadcast_number(operand, mask, NUMBER, COMPUTE)
+    elif last_byte is not None:
+        loaded = load_bytes(operand, start, left, last_byte, LENGTH)
+        values = promote(loaded, COMPUTE, IS_NUMBER=False)
+    elif IN_VECTORS:
+        values = read_channels(operand + start, left > 0, 1, LENGTH, COMPUTE)[0]
+    else:
+        values = load_segments(operand + start, step, (left > 0)[:, None], mask, COMPUTE)
+    return values

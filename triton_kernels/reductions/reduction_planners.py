@@ -1,0 +1,215 @@
+"""Plans a reduction's launches: one, or two where programs share the reduced axes."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from ..._checks.axes import Axis
+from ..._checks.dtypes import INTEGER_RANGES
+from ..._ops.reductions import table
+from ..._runtime.allocation import Layout, allocator
+from ..._runtime.backend import Extent, Fill, Operand
+from ..casts import triton_dtype
+from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar, float_bits
+from ..layout import ANY_DIVISOR, divisor, index_type, needs_wide_indices, vector_length
+from ..pointwise.operands import last_byte, number_dtype, pack
+from .reduction_kernels import Axes, Tile, reduce
+from .terms import TERMS
+from .tiles import FEW, Walk, choose_walk, count_of, total_walk
+
+# Indices run past the end by up to one turn of every program.
+_WIDE_COUNT = 2**30
+_FLOAT32_TERMS = 1024  # a longer running sum is kept in float64, which bounds its error
+
+
+class _Stage(NamedTuple):
+    """What one launch computes, and from which dtypes."""
+
+    name: str
+    term: str
+    how: str
+    compute: torch.dtype
+    inputs: tuple[torch.dtype, ...]  # of those that are tensors, which come first
+    numbers: tuple[torch.dtype | None, ...]  # for each input; None if it is a tensor
+    vector: int
+    wide: bool
+
+
+def plan_reduction(
+    op: table.Reduction,
+    out: Tensor,
+    operands: Sequence[Operand],
+    extent: Extent,
+    compute: torch.dtype,
+) -> Fill:
+    tensors = [x for x in operands if isinstance(x, Tensor)]
+    stage = _Stage(
+        op.name,
+        op.term.__name__,
+        op.combine,
+        compute,
+        tuple([x.dtype for x in tensors]),
+        tuple(map(number_dtype, operands)),
+        VECTOR_BYTES // max([x.itemsize for x in tensors]),
+        out.numel() * extent.terms >= _WIDE_COUNT or needs_wide_indices(*tensors),
+    )
+    alignments = [
+        VECTOR_BYTES,
+        *[vector_length(x) if isinstance(x, Tensor) else 1 for x in operands],
+    ]
+    has_bytes = all(x.dtype in (torch.uint8, torch.int8) for x in tensors)
+    walk = choose_walk(extent.axes, alignments, stage.vector, has_bytes=has_bytes)
+    last_bytes = tuple(
+        last_byte(x, step, whole) if isinstance(x, Tensor) and not walk.tile.whole else None
+        for x, step, whole in zip(operands, walk.row.strides[1:], walk.in_vectors[1:], strict=True)
+    )
+    dtypes = _total_dtypes(stage, walk, extent.largest_term)
+    mean_of = extent.terms if op.averages else None
+    if walk.splits == 1:
+        launch = _launch(stage, walk, dtypes, out.dtype, last_bytes, mean_of)
+        return lambda out, *operands: launch(out, out, *_packed(*operands))
+
+    partial, splits = dtypes[1], walk.splits
+    first = _launch(stage, walk, dtypes, partial, last_bytes, None)
+    second = _total_launch(stage, out, partial, splits, mean_of)
+    allocate = allocator(out.device)
+    layouts: list[Layout] = [((out.numel() * splits,), (1,), partial)]
+
+    def fill(out: Tensor, *operands: Any) -> None:
+        (partials,) = allocate(layouts)
+        first(out, partials, *_packed(*operands))
+        second(out, out, (partials,), None)
+
+    return fill
+
+
+def _packed(a: Tensor, b: Operand | None = None, bound: float | None = None) -> tuple[Any, Any]:
+    inputs = (a,) if b is None else (a, pack(b))
+    if bound is None:
+        return inputs, None
+    if isinstance(bound, float):
+        return inputs, (float_bits(bound), 0)
+    return inputs, (pack(bound % 2**64), bound >> 64)
+
+
+def _total_dtypes(
+    stage: _Stage, walk: Walk, largest: int | None
+) -> tuple[torch.dtype, torch.dtype]:
+    """The dtype of a lane's running totals, and that in which they are folded."""
+    compute, terms = stage.compute, walk.terms_for_each_total
+    if largest is not None:
+        fits = largest * terms <= INTEGER_RANGES[torch.int32][1]
+        return torch.int32 if fits else torch.int64, torch.int64
+    if compute.is_floating_point:
+        is_long = stage.how == "sum" and terms > _FLOAT32_TERMS
+        dtype = torch.float64 if is_long else torch.promote_types(compute, torch.float32)
+    elif compute.itemsize < 4:
+        dtype = torch.int32
+    else:
+        dtype = torch.int64 if compute == torch.uint32 else compute
+    return dtype, dtype
+
+
+def _total_launch(
+    first: _Stage, out: Tensor, dtype: torch.dtype, splits: int, mean_of: int | None
+) -> Launch:
+    """Reduces the partial results. It reads them one by one, so that few kernels serve all."""
+    name, term = f"{first.name}_total", table.itself.__name__
+    stage = _Stage(name, term, first.how, dtype, (dtype,), (None,), 1, first.wide)
+    walk = total_walk(out.numel(), splits)
+    return _launch(stage, walk, (dtype, dtype), out.dtype, (None,), mean_of)
+
+
+def _launch(
+    stage: _Stage,
+    walk: Walk,
+    dtypes: tuple[torch.dtype, torch.dtype],
+    out: torch.dtype,
+    last_bytes: tuple[int | None, ...],
+    mean_of: int | None,
+) -> Launch:
+    def sizes(axes: list[Axis]) -> tuple[Any, ...]:
+        out_strides, *strides = zip(*[axis.strides for axis in axes], strict=True)
+        strides.insert(0, tuple([walk.splits * step for step in out_strides]))
+        return count_of(axes), tuple([divisor(x.size, stage.wide) for x in axes]), tuple(strides)
+
+    tile, (out_step, *steps) = walk.tile, walk.row.strides
+    out_step = walk.splits * (out_step if tile.row_is_kept else 1)
+    kernel = _kernel(
+        stage,
+        tile,
+        walk.warps,
+        (*dtypes, out),
+        (walk.in_vectors[0] and out_step == 1, *walk.in_vectors[1:]),
+        tuple([last is not None for last in last_bytes]),
+        tuple([min(step, FEW + 1) if tile.length > 1 else 1 for step in steps]),
+        (len(walk.kept), len(walk.reduced)),
+        averages=mean_of is not None,
+    )
+    rest = walk.row.size, out_step, tuple(steps), last_bytes, walk.splits, mean_of
+    return Launch(kernel, walk.programs, sizes(walk.kept), sizes(walk.reduced), *rest)
+
+
+@functools.cache
+def _kernel(
+    stage: _Stage,
+    tile: Tile,
+    warps: int,
+    dtypes: tuple[torch.dtype, ...],
+    in_vectors: tuple[bool, ...],
+    in_words: tuple[bool, ...],
+    steps: tuple[int, ...],
+    ranks: tuple[int, int],
+    *,
+    averages: bool,
+) -> Kernel:
+    """A step above `FEW` stands for any such. The others are constants."""
+    running, folded, out = dtypes
+    vectors = [stage.vector if whole else 1 for whole in in_vectors]
+    target, *pointers = (
+        Pointer(dtype, min(dtype.itemsize * vector, VECTOR_BYTES))
+        for dtype, vector in zip((out, *stage.inputs), vectors, strict=False)
+    )
+    runs = [step if whole else 0 for step, whole in zip(steps, in_vectors[1:], strict=True)]
+    across = [vectors[0], *[stage.vector if run == 1 else 1 for run in runs]]
+    kept, reduced = (
+        Axes(Index(), (ANY_DIVISOR,) * rank, tuple((Index(n),) * rank for n in multiples))
+        for rank, multiples in zip(ranks, (vectors, across), strict=True)
+    )
+    index, bits = index_type(wide=stage.wide), Scalar(torch.int64)
+    return Kernel(
+        reduce,
+        warps,
+        index,
+        out=target,
+        inputs=(*pointers, *[bits for dtype in stage.numbers if dtype]),
+        bound=(bits, bits) if stage.term == table.exceeds.__name__ else None,
+        kept=kept,
+        reduced=reduced,
+        row_length=Index(max(vectors)),
+        out_step=1 if in_vectors[0] else Index(),
+        steps=tuple(Index() if step > FEW else step or None for step in steps),
+        last_bytes=tuple(Index() if x else None for x in in_words),
+        splits=Index(),
+        divisor=bits if averages else None,
+        NAME=stage.name,
+        TERM=TERMS[stage.term],
+        HOW=stage.how,
+        IDENTITY=_identity(stage.how, running),
+        COMPUTE=triton_dtype(running if stage.compute == torch.uint32 else stage.compute),
+        RUNNING=triton_dtype(running),
+        FOLDED=triton_dtype(folded),
+        NUMBERS=tuple(dtype and triton_dtype(dtype) for dtype in stage.numbers),
+        RUNS=tuple(runs),
+        TILE=tile,
+        INDEX=index,
+    )
+
+
+def _identity(how: str, dtype: torch.dtype) -> float:
+    low, high = (-math.inf, math.inf) if dtype.is_floating_point else INTEGER_RANGES[dtype]
+    return {"sum": 0, "max": low, "min": high}[how]

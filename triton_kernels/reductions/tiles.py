@@ -1,0 +1,168 @@
+"""Chooses how the reduction kernel walks a layout: its rows, its tile and its count of programs."""
+
+import math
+from typing import NamedTuple
+
+from ..._checks.axes import Axis
+from ..launch import THREADS_PER_WARP, VECTOR_BYTES
+from ..layout import cdiv
+from ..pointwise.segments import MIN_RAGGED_ROW, SegmentTile, ragged_tile, segment_axes, vector_tile
+from .reduction_kernels import Tile
+
+FEW = 4  # as many as an image has channels
+# These counts do not depend on the GPU, so neither does the order of a sum.
+_MOST_PROGRAMS = 8192  # several for each slot of a large GPU, so that the last to end matter little
+_ENOUGH_PROGRAMS = 1024  # to keep the memory busy
+_TURNS_FOR_A_LAUNCH = 8  # a second launch costs about as much as this many turns of the loop
+_LEAST_TURNS = 4
+_LEAST_TERMS = 128  # for each partial result, so that these stay small beside the input
+_LOADS_IN_FLIGHT = 4  # for each thread
+
+
+class Walk(NamedTuple):
+    """Strides are the result's, and then each input's."""
+
+    tile: Tile
+    warps: int
+    row: Axis
+    kept: list[Axis]
+    reduced: list[Axis]
+    in_vectors: tuple[bool, ...]
+    splits: int
+
+    @property
+    def programs(self) -> int:
+        return cdiv(count_of(self.kept), self.tile.kept) * self.splits
+
+    @property
+    def terms_for_each_total(self) -> int:
+        return cdiv(count_of(self.reduced), self.tile.reduced * self.splits)
+
+
+def count_of(axes: list[Axis]) -> int:
+    return math.prod([axis.size for axis in axes])
+
+
+def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_bytes: bool) -> Walk:
+    """``alignments`` has, for the result and each input, how many elements one access may take."""
+    nowhere = Axis(1, (0,) * len(alignments))
+    row, outer, channels = _choose_row(axes)
+    row_is_kept = channels == 1 and row.strides[0] > 0
+    kept = [axis for axis in outer if axis.strides[0]]
+    reduced = [axis for axis in outer if not axis.strides[0]]
+    # Reduced channels can be parted in registers, if they are all that is reduced.
+    few = reduced if row_is_kept and len(reduced) == 1 and reduced[0].size <= FEW else []
+    in_vectors = tuple(
+        _is_in_vectors(i, row, outer, few, alignment, vector)
+        for i, alignment in enumerate(alignments)
+    )
+    whole = any(in_vectors[1:]) and all(
+        aligned or not step for aligned, step in zip(in_vectors[1:], row.strides[1:], strict=True)
+    )
+    shape, loads = _choose_segments(row, vector, whole=whole, has_bytes=has_bytes)
+    if not whole:
+        in_vectors = (in_vectors[0] and shape.length > 1, *[False] * (len(alignments) - 1))
+
+    # A step of this many segments, within a row or to the next, comes back to the same channel.
+    period = channels // math.gcd(channels, shape.length)
+    segments = cdiv(row.size, shape.length * period) * period
+    if row_is_kept:
+        kept, row_axis = segment_axes(row, kept, segments, shape.length)
+    else:
+        reduced, row_axis = segment_axes(row, reduced, segments, shape.length)
+    kept, reduced = kept or [nowhere], reduced or [nowhere]
+    kept_count, reduced_count = count_of(kept), count_of(reduced)
+
+    if row_is_kept and reduced_count <= FEW:
+        loads = reduced_count
+    most_reduced = shape.segments
+    if row_is_kept:
+        most_reduced //= min(1 << (segments - 1).bit_length(), shape.segments)
+        if kept_count < _ENOUGH_PROGRAMS * shape.segments:
+            most_reduced = max(most_reduced, min(shape.warps, shape.segments))
+    # Only a few counts are used, since each needs a kernel of its own.
+    choices = (shape.segments, THREADS_PER_WARP, 4, 1)
+    at_once = max(n for n in choices if n <= max(min(most_reduced, reduced_count // loads), 1))
+
+    turns = cdiv(reduced_count, at_once * loads)
+    tiles, splits = cdiv(kept_count, shape.segments // at_once), 1
+    if turns > _TURNS_FOR_A_LAUNCH and tiles < _ENOUGH_PROGRAMS:
+        terms = reduced_count * (1 if row_is_kept else shape.length // channels)
+        splits = max(min(_MOST_PROGRAMS // tiles, turns // _LEAST_TURNS, terms // _LEAST_TERMS), 1)
+    splits = max(splits // period, 1) * period
+    tile = Tile(
+        kept=shape.segments // at_once,
+        reduced=at_once,
+        length=shape.length,
+        loads=loads,
+        row_is_kept=row_is_kept,
+        row_axis=row_axis,
+        whole=whole or shape.length == 1,
+        channels=channels,
+        is_split=splits > 1,
+    )
+    return Walk(tile, shape.warps, row, kept, reduced, in_vectors, splits)
+
+
+def total_walk(results: int, splits: int) -> Walk:
+    """Over partial results. A tile holds those of one result, or a warp's worth of several."""
+    segments, warps = 32 * THREADS_PER_WARP, 4
+    at_once = segments if results < _ENOUGH_PROGRAMS else 8
+    tile = Tile(
+        kept=segments // at_once,
+        reduced=at_once,
+        length=1,
+        loads=2,
+        row_is_kept=False,
+        row_axis=0,
+        whole=True,
+        channels=1,
+        is_split=False,
+    )
+    row = Axis(splits, (0, 1))
+    return Walk(tile, warps, row, [Axis(results, (1, splits))], [row], (False, False), 1)
+
+
+def _choose_row(axes: list[Axis]) -> tuple[Axis, list[Axis], int]:
+    """The row, the other axes, and the count of kept channels that interleave in the row."""
+    row, *outer = axes
+    if row.size > FEW or not outer:
+        return row, outer, 1
+    pixels, *rest = outer
+    if not row.strides[0] and count_of([x for x in axes if not x.strides[0]]) <= FEW:
+        return pixels, [row, *rest], 1  # a lane reads all the channels of its own pixels
+    is_dense = pixels.strides == (0, *[row.size * step for step in row.strides[1:]])
+    length = row.size * pixels.size
+    is_long = (
+        length >= MIN_RAGGED_ROW
+        and length * count_of([axis for axis in rest if not axis.strides[0]])
+        >= 3 * row.size * _LEAST_TERMS
+    )
+    if row.strides[0] and is_dense and is_long and max(row.strides) == 1:
+        return Axis(length, (0, *row.strides[1:])), rest, row.size
+    return row, outer, 1
+
+
+def _is_in_vectors(
+    i: int, row: Axis, outer: list[Axis], few: list[Axis], alignment: int, vector: int
+) -> bool:
+    """Whether the rows of tensor ``i`` are made of aligned vectors, channels and all."""
+    if few and (few[0].strides[i], row.strides[i]) == (1, few[0].size):
+        outer = [axis for axis in outer if axis is not few[0]]
+    elif row.strides[i] != 1:
+        return False
+    return math.gcd(alignment, row.size, *[axis.strides[i] for axis in outer]) >= vector
+
+
+def _choose_segments(
+    row: Axis, vector: int, *, whole: bool, has_bytes: bool
+) -> tuple[SegmentTile, int]:
+    """With the count of loads from each input in one turn of the loop."""
+    inputs = sum(step > 0 for step in row.strides[1:])
+    if whole:
+        return vector_tile(vector), _LOADS_IN_FLIGHT // inputs
+    if row.size < MIN_RAGGED_ROW:
+        return SegmentTile(16 * THREADS_PER_WARP, 1, 4), 1
+    # Bytes come four to a load only if they are adjacent.
+    in_words = has_bytes and max(row.strides[1:]) == 1
+    return ragged_tile(vector if in_words else min(vector, VECTOR_BYTES // 4), row.size), 1
