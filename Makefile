@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 16
 
 OLDEST := torch==2.9.0
 
-.PHONY: demo test test-all test-gpu test-versions lint bench bench-ops bench-cpu sweep sanitize
+.PHONY: demo test test-all test-gpu test-versions lint bench bench-ops bench-reductions bench-cpu sweep sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.demo $(IMAGES)
@@ -37,6 +37,9 @@ bench: $(VENV)/installed
 
 bench-ops: $(VENV)/installed
 	$(BIN)/python -m benchmarks ops $(ARGS)
+
+bench-reductions: $(VENV)/installed
+	$(BIN)/python -m benchmarks reductions $(ARGS)
 
 bench-cpu: $(VENV)/installed
 	$(BIN)/python -m benchmarks.cpu $(ARGS)

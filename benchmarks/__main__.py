@@ -10,13 +10,17 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from . import charts, jobs, ops, report, workers
+from . import charts, jobs, ops, reductions, report, workers
 from .measure import Row, compile_case, copy_bytes_per_us, measure
+
+_KINDS = {"jobs": jobs, "ops": ops, "reductions": reductions}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("kind", choices=["jobs", "ops"], help="whole jobs, or the single ops")
+    parser.add_argument(
+        "kind", choices=_KINDS, help="whole jobs, the single ops, or the reductions"
+    )
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
     parser.add_argument("--only", default="", help="run what has this text in 'case, dtype'")
@@ -24,7 +28,7 @@ def main() -> None:
     workers.add_option(parser)
     options = parser.parse_args()
 
-    cases = jobs if options.kind == "jobs" else ops
+    cases = _KINDS[options.kind]
     chosen = [
         (case, dtype)
         for case in cases.CASES

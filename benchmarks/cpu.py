@@ -1,6 +1,7 @@
 """Times the CPU path on one thread, as a DataLoader worker runs it, beside cv2 and plain torch."""
 
 import argparse
+import itertools
 import json
 import platform
 import statistics
@@ -17,10 +18,10 @@ from tqdm import tqdm
 
 import torch_imgops as ti
 
-from . import opencv, peers
+from . import opencv, peers, reductions
 from .measure import check, name_of, peak_bytes, random
 from .report import fastest_of_each_kind, markdown, versions
-from .workload import OURS
+from .workload import OURS, OVER_CHANNELS, OVER_FRAMES, PER_CHANNEL, PER_FRAME
 
 CPU = torch.device("cpu")
 _FRAME = (1, 3, 1080, 1920)
@@ -64,6 +65,30 @@ def _beside_peers(
     return {"case": case, "dtype": name_of(dtype), "times_ms": times}
 
 
+_REDUCTIONS = {
+    "absdiff_sum": ("absdiff_sum", PER_FRAME),
+    "absdiff_count": ("absdiff_count", PER_FRAME),
+    "absdiff_max": ("absdiff_max", PER_FRAME),
+    "absdiff_sum per channel": ("absdiff_sum", PER_CHANNEL),
+    "absdiff_max over channels": ("absdiff_max", OVER_CHANNELS),
+    "amax": ("amax", PER_FRAME),
+    "amax over 8 frames": ("amax", OVER_FRAMES),
+}
+
+
+def _reduction(seconds: float, case: str, dtype: torch.dtype) -> Row:
+    name, dim = _REDUCTIONS[case]
+    shape = (8 if dim == OVER_FRAMES else 1, *_FRAME[1:])
+    inputs = [
+        random(dtype, CPU, shape).contiguous(memory_format=_FORMATS["HWC"])
+        for _ in range(1 if name == "amax" else 2)
+    ]
+    contenders = reductions.contenders(name, dim, inputs[0])
+    check(contenders, inputs, contenders["cv2"](*inputs), None if name.endswith("max") else 1e-5)
+    times = _median_ms({name: partial(f, *inputs) for name, f in contenders.items()}, seconds)
+    return {"case": case, "dtype": name_of(dtype), "times_ms": times}
+
+
 def _with_gradient(op: Callable[..., Tensor], x: Tensor, *rest: Tensor) -> list[Tensor]:
     result = op(x := x.detach().requires_grad_(), *rest)
     return [result, *torch.autograd.grad(result, x, result.detach())]
@@ -73,6 +98,7 @@ _GROWING: dict[str, tuple[torch.dtype, Callable[[Tensor, Tensor], list[Tensor]]]
     "pyr_up": (torch.uint8, lambda a, _: [ti.pyr_up(a)]),
     "pyr_down": (torch.uint8, lambda a, _: [ti.pyr_down(a)]),
     "absdiff": (torch.uint16, lambda a, b: [ti.absdiff(a, b)]),
+    "absdiff_sum": (torch.uint8, lambda a, b: [ti.absdiff_sum(a, b)]),
     "pyr_down and backward": (torch.float32, lambda a, _: _with_gradient(ti.pyr_down, a)),
     "loss and backward": (torch.float32, partial(_with_gradient, ti.laplacian_loss)),
 }
@@ -129,12 +155,16 @@ def main() -> None:
         for dtype in (torch.uint8, torch.int16, torch.uint16, torch.float32)
     ]
     rows = [_beside_peers(options.seconds, *job) for job in tqdm(jobs, unit="case")]
+    pairs = list(itertools.product(_REDUCTIONS, (torch.uint8, torch.uint16, torch.float32)))
+    reduced = [_reduction(options.seconds, *pair) for pair in tqdm(pairs, unit="case")]
     growth = [_growth(case, options.seconds) for case in tqdm(_GROWING, unit="case")]
 
     path = options.output / "cpu.json"
-    data = {"machine": options.machine, "versions": versions(), "rows": rows, "growth": growth}
+    tables = {"rows": rows, "reductions": reduced, "growth": growth}
+    data = {"machine": options.machine, "versions": versions(), **tables}
     path.write_text(json.dumps(data, indent=1) + "\n")
     print(f"One thread. Peers' times are multiples of ours.\n\n{table(rows)}\n")
+    print(f"Reductions of HWC 1080p frames.\n\n{table(reduced)}\n")
     print(f"At ten times a 1080p frame: time, and memory beyond the results.\n\n{table(growth)}\n")
     print(f"Saved {path}")
 

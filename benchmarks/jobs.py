@@ -75,7 +75,7 @@ def _pyramid(name: str, shape: Shape, layout: Layout, random: Random) -> Workloa
     return Workload(inputs, contenders, yardsticks, calls_in_a_row=100 if yardsticks else 20)
 
 
-def _step(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+def step(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
     """The gradient is scaled, as by a gradient scaler, since in float16 it would underflow."""
     value = loss(a := a.detach().requires_grad_(), b)
     scale = value.new_full((), 2**15) if a.dtype == torch.float16 else None
@@ -107,8 +107,8 @@ def _loss(
         losses["compiled"] = partial(gathers.WithGradient.apply, forward, backward)
     return Workload(
         (a, b),
-        {name: partial(_step, loss) for name, loss in losses.items()},
-        {"F.l1_loss": partial(_step, F.l1_loss)},
+        {name: partial(step, loss) for name, loss in losses.items()},
+        {"F.l1_loss": partial(step, F.l1_loss)},
         moved_again=0 if mask is None else mask.nbytes,
         also=(ONE_THREAD, *also),
         # A peer that rounds its bands to 16 bits gets other signs for the smallest of them.

@@ -13,10 +13,10 @@ import cv2
 import torch
 from torch import Tensor
 
-from . import jobs, ops
+from . import jobs, ops, reductions
 from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
 
-CASES = jobs.CASES | ops.CASES
+CASES = jobs.CASES | ops.CASES | reductions.CASES
 _SHORTEST_CROP = 128
 _ROUND_SECONDS = 0.1
 
@@ -123,7 +123,7 @@ def _build(case: str, dtype: torch.dtype, device: torch.device) -> Workload:
     cv2.setNumThreads(1)
     # For integers, cuDNN might otherwise pick an algorithm that is not exact.
     torch.backends.cudnn.benchmark = dtype.is_floating_point
-    batch = 1 if device.type == "cpu" else None
+    batch = None if device.type != "cpu" else 4 if case in reductions.CASES else 1
     workload = CASES[case](lambda shape: random(dtype, device, (batch or shape[0], *shape[1:])))
     workload.contenders |= _compiled.pop((case, dtype), {})
     return workload

@@ -12,6 +12,7 @@ from torch import Tensor
 from .peers import memory_format
 
 _SUFFIXES = {torch.uint8: "8u", torch.float32: "32f"}
+_NORM_SUFFIXES = _SUFFIXES | {torch.uint16: "16u"}
 _BORDER_MIRROR = 4
 
 
@@ -98,5 +99,33 @@ def absdiff(like: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
         images = (*_image(a, width), *_image(b, width), *_image(out, width))
         subtract(*images, _Pair(width, a.numel() // width))
         return out
+
+    return call
+
+
+def has_norms(x: Tensor) -> bool:
+    return x.is_cuda and x.dtype in _NORM_SUFFIXES and _library("nppist") is not None
+
+
+def norm(name: str, like: Tensor, *, per_frame: bool) -> Callable[[Tensor, Tensor], Tensor]:
+    """NormDiff, for ``absdiff_sum`` or ``absdiff_max``. Each result takes a call."""
+    kind, suffix = "L1" if name == "absdiff_sum" else "Inf", _NORM_SUFFIXES[like.dtype]
+    count, width = len(like) if per_frame else 1, like.shape[-1]
+    size, scratch_bytes = _Pair(width, like.numel() // count // width), c_size_t()
+    ask_for_scratch = _function("nppist", f"nppiNormDiff{kind}GetBufferHostSize_{suffix}_C1R_Ctx")
+    ask_for_scratch(size, ctypes.byref(scratch_bytes))
+    scratch = torch.empty(scratch_bytes.value, dtype=torch.uint8, device=like.device)
+    reduce = _function("nppist", f"nppiNormDiff_{kind}_{suffix}_C1R_Ctx")
+    dtype = like.dtype if kind == "Inf" or like.is_floating_point() else torch.int64
+
+    def call(a: Tensor, b: Tensor) -> Tensor:
+        out = torch.empty(count, dtype=torch.float64, device=a.device)
+        for i in range(count):
+            first, second, result = (
+                c_void_p(x.data_ptr() + i * x.nbytes // count) for x in (a, b, out)
+            )
+            step = width * a.itemsize
+            reduce(first, step, second, step, size, result, c_void_p(scratch.data_ptr()))
+        return (out if per_frame else out[0]).to(dtype)
 
     return call

@@ -1,5 +1,6 @@
 """cv2 on batches of CPU tensors, writing straight into the result."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +9,7 @@ import torch
 from torch import Tensor
 
 from .peers import memory_format
+from .workload import EVERYTHING, OVER_CHANNELS, OVER_FRAMES, PER_CHANNEL, PER_FRAME
 
 
 def supports(x: Tensor) -> bool:
@@ -40,3 +42,63 @@ def pointwise(name: str) -> Callable[[Tensor, Tensor], Tensor]:
         return out
 
     return call
+
+
+def _rows(x: Tensor) -> Any:
+    """Each frame as one image of one channel."""
+    return (x.flatten(1, 2) if x.is_contiguous() else x.permute(0, 2, 3, 1).flatten(2)).numpy()
+
+
+def reduction(name: str, dim: tuple[int, ...], threshold: float) -> Callable[..., Tensor] | None:
+    """None where cv2 has no such op."""
+
+    def count(a: Any, b: Any) -> int:
+        return cv2.countNonZero(
+            cv2.threshold(cv2.absdiff(a, b), threshold, 1, cv2.THRESH_BINARY)[1]
+        )
+
+    of_frame: dict[str, Callable[..., float]] = {
+        "absdiff_sum": lambda a, b: cv2.norm(a, b, cv2.NORM_L1),
+        "absdiff_mean": lambda a, b: cv2.norm(a, b, cv2.NORM_L1) / a.size,
+        "absdiff_max": lambda a, b: cv2.norm(a, b, cv2.NORM_INF),
+        "absdiff_count": count,
+        "amax": lambda a: cv2.minMaxLoc(a)[1],
+    }
+
+    def per_frame(*operands: Tensor) -> Tensor:
+        values = [*map(of_frame[name], *map(_rows, operands))]
+        dtype = operands[0].dtype if name.endswith("max") else torch.float64
+        return torch.tensor(values, dtype=torch.float64).to(dtype)
+
+    def per_channel(a: Tensor, b: Tensor) -> Tensor:
+        sums = [
+            cv2.sumElems(cv2.absdiff(*pair)) for pair in zip(_images(a), _images(b), strict=True)
+        ]
+        return torch.tensor(sums)[:, : 1 if a.is_contiguous() else a.shape[1]].reshape(a.shape[:2])
+
+    def over_channels(a: Tensor, b: Tensor) -> Tensor:
+        frames = []
+        for pair in zip(_rows(a), _rows(b), strict=True):
+            change = cv2.absdiff(*pair)
+            if a.is_contiguous():
+                planes: Any = change.reshape(a.shape[1:])
+            else:
+                planes = cv2.split(change.reshape(*a.shape[2:], -1))
+            frames.append(torch.from_numpy(functools.reduce(cv2.max, planes)))
+        return torch.stack(frames)
+
+    def over_frames(x: Tensor) -> Tensor:
+        first, second, *others = _rows(x)
+        largest = cv2.max(first, second)
+        for frame in others:
+            cv2.max(largest, frame, largest)
+        return torch.from_numpy(largest).as_strided(x.shape[1:], x.stride()[1:])
+
+    peers: dict[tuple[str, tuple[int, ...]], Callable[..., Tensor]] = {
+        (name, PER_FRAME): per_frame,
+        ("absdiff_sum", EVERYTHING): lambda a, b: per_frame(a, b).sum(),
+        ("absdiff_sum", PER_CHANNEL): per_channel,
+        ("absdiff_max", OVER_CHANNELS): over_channels,
+        ("amax", OVER_FRAMES): over_frames,
+    }
+    return peers.get((name, dim))

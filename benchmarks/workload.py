@@ -13,6 +13,9 @@ from torch import Tensor
 OURS = "torch_imgops"
 # Further ways to time a case. The last also runs autograd on one thread.
 ONE_THREAD, GRAPH, CROPS = "one thread", "CUDA graph", "random crops"
+# The axes that a reduction of (N, C, H, W) frames takes.
+EVERYTHING, PER_FRAME, PER_CHANNEL = (0, 1, 2, 3), (1, 2, 3), (2, 3)
+OVER_CHANNELS, OVER_FRAMES = (1,), (0,)
 Random = Callable[..., Tensor]  # from a shape
 Contenders = dict[str, Callable[..., Any]]
 

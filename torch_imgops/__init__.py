@@ -1,4 +1,4 @@
-"""OpenCV's image pyramids, a saturating absdiff, and maximum and its kin, as PyTorch operators.
+"""OpenCV's image pyramids, a saturating absdiff and maximum, and reductions, as PyTorch operators.
 
 Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
 """

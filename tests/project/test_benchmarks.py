@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import cpu, gathers, jobs, measure, opencv, peers, report
+from benchmarks import cpu, gathers, jobs, measure, opencv, peers, reductions, report
 from benchmarks.workload import OURS, Workload
 from tests.oracles import assert_is_pyr_down, assert_is_pyr_up
 from tests.support import random, run_python, short
@@ -46,6 +46,17 @@ def test_peers_compute_the_jobs_at_odd_sizes(monkeypatch, case, dtype):
     workload = jobs.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 75, 90)))
     ours = workload.contenders[OURS](*workload.inputs)
     measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
+@pytest.mark.parametrize("case", reductions.CASES)
+def test_peers_compute_the_reductions(monkeypatch, case):
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    for dtype in reductions.dtypes_of(case):
+        workload = reductions.CASES[case](
+            lambda _, d=dtype: measure.random(d, "cpu", (3, 3, 20, 30))
+        )
+        ours = workload.contenders[OURS](*workload.inputs)
+        measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
 
 
 def test_a_report_shows_the_fastest_form_of_each_kind():

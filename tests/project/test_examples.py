@@ -1,4 +1,5 @@
 import importlib
+import itertools
 import re
 
 import cv2
@@ -7,11 +8,10 @@ import PIL.Image
 import pytest
 import skimage.data
 import torch
-from torchvision import tv_tensors
 
 from examples import motion
 from examples.blend import blend
-from tests.support import assert_same, run_python, short
+from tests.support import assert_same, random, run_python
 
 
 @pytest.mark.slow
@@ -37,55 +37,71 @@ def test_training_lowers_the_loss():
     assert after < 0.6 * before
 
 
-@pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16], ids=short)
-def test_motion_equals_numpy_and_stays_an_image(real_device, dtype):
-    scale = torch.iinfo(dtype).max // 255
-    clips = (motion.read_clips(motion.SAMPLE).int() * scale).to(dtype)
-    expected = np.abs(np.diff(clips.long().numpy(), axis=1)).max(1)
-    change = motion.largest_change(clips.to(real_device))
-    assert_same(change.as_subclass(torch.Tensor), torch.from_numpy(expected).to(dtype))
-    moved = expected.max(1) > 25.5 * scale
-    assert moved.any()
-    assert not moved.all()
-    sample = motion.sample_of(clips.to(real_device))
-    assert type(sample["change"]) is tv_tensors.Image
-    assert sample["change"].shape == sample["frame"].shape == (4, 3, 50, 28)
-    assert np.array_equal(sample["mask"].cpu()[..., ::2, ::2], moved)
+def run_motion(monkeypatch, tmp_path, *arguments):
+    output = tmp_path / "motion.png"
+    monkeypatch.setattr("sys.argv", ["motion", *map(str, arguments), "--output", str(output)])
+    motion.main()
+    return cv2.imread(str(output))
 
 
-@pytest.mark.slow
-def test_motion_runs_in_workers_and_as_a_batch(tmp_path):
-    printed = run_python("-m", "examples.motion", "--output", tmp_path / "motion.png")
-    assert printed.count("agree") == 2
-    assert cv2.imread(str(tmp_path / "motion.png")).std() > 20
+@pytest.mark.parametrize("frames_in_a_batch", [0, 1, 4, 100])
+def test_motion_equals_numpy_across_batches(real_device, monkeypatch, frames_in_a_batch):
+    frames = random((11, 8, 6, 3), torch.uint8)
+    monkeypatch.setattr(motion, "BATCH_BYTES", frames_in_a_batch * frames[0].nbytes)
+    results = [motion.compare(batch, 150) for batch in motion.batches(frames, real_device)]
+    change, share = (torch.cat(parts).cpu() for parts in zip(*results, strict=True))
+    difference = np.abs(np.diff(frames.numpy().astype(int), axis=0))
+    np.testing.assert_allclose(change, difference.mean((1, 2, 3)), rtol=1e-6)
+    np.testing.assert_allclose(share, (difference.max(3) > 150).mean((1, 2)), rtol=1e-6)
 
 
-def save_gif(path, count, size=(20, 16)):
-    first, *rest = (PIL.Image.new("L", size, 10 * i) for i in range(count))
-    first.save(path, save_all=True, append_images=rest)
-    return path
+def test_motion_streams_an_endless_video_and_shrinks_large_frames():
+    endless = itertools.repeat(torch.zeros(1080, 1920, 3, dtype=torch.uint8))
+    first, second = itertools.islice(motion.batches(endless, "cpu"), 2)
+    assert (first.shape, second.shape) == ((10, 270, 480, 3), (11, 270, 480, 3))
 
 
-@pytest.mark.parametrize(("count", "clips"), [(2, (1, 2)), (12, (2, 6)), (25, (4, 6))])
-def test_motion_takes_a_video_of_any_length(tmp_path, count, clips):
-    read = motion.read_clips(save_gif(tmp_path / "short.gif", count))
-    assert read.shape == (*clips, 3, 16, 20)
-    assert read[..., 0, 0, 0].flatten().tolist() == [10 * i for i in range(clips[0] * clips[1])]
+def test_motion_finds_the_cuts_in_a_file_and_marks_them(tmp_path, monkeypatch, capsys):
+    path = tmp_path / "shots.avi"
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 20, (320, 240))
+    for frame in motion.sample_video().frames:
+        writer.write(frame.contiguous().numpy())
+    writer.release()
+    picture = run_motion(monkeypatch, tmp_path, path)
+    printed = capsys.readouterr()
+    assert re.findall(r"frame (\d+), at (\S+) s", printed.out) == [("60", "3.00"), ("120", "6.00")]
+    assert "180/180" in printed.err
+    blue, _, red = picture.astype(int).transpose(2, 0, 1)
+    marked_columns = np.flatnonzero((red - blue > 60).sum(0) > 50)
+    assert (np.diff(marked_columns) > 2).sum() == 1
 
 
-def test_motion_keeps_large_frames_small_and_shows_progress(tmp_path, capsys):
-    read = motion.read_clips(save_gif(tmp_path / "large.gif", 2, (1920, 1080)))
-    assert read.shape == (1, 2, 3, 270, 480)
-    assert "Reading" in capsys.readouterr().err
+def test_motion_does_not_take_fast_movement_for_cuts():
+    assert motion.find_cuts([1, 2, 9, 20, 30, 35, 35, 30, 20, 9, 2, 1, 1, 1, 1, 40, 1, 1]) == [16]
 
 
-def test_motion_says_why_it_refuses_a_file(tmp_path):
+def test_an_interrupted_motion_run_plots_what_it_read(tmp_path, monkeypatch, capsys):
+    def frames():
+        yield from random((5, 4, 4, 3), torch.uint8)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(motion, "BATCH_BYTES", 1)
+    monkeypatch.setattr(motion, "sample_video", lambda: motion.Video(frames(), None, 0))
+    assert run_motion(monkeypatch, tmp_path).std() > 5
+    assert "Frames: 5." in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("missing.mp4", "no such file"), ("empty.mp4", "not a video"), ("still.gif", "two frames")],
+)
+def test_motion_says_why_it_refuses_a_file(tmp_path, monkeypatch, capsys, name, reason):
     (tmp_path / "empty.mp4").touch()
-    save_gif(tmp_path / "still.gif", 1)
-    reasons = {"missing.mp4": "no such file", "empty.mp4": "not a video", "still.gif": "one frame"}
-    for name, reason in reasons.items():
-        with pytest.raises(ValueError, match=reason):
-            motion.read_clips(tmp_path / name)
+    PIL.Image.new("L", (20, 16)).save(tmp_path / "still.gif")
+    with pytest.raises(SystemExit):
+        run_motion(monkeypatch, tmp_path, tmp_path / name)
+    assert reason in capsys.readouterr().err
+    assert not (tmp_path / "motion.png").exists()
 
 
 @pytest.mark.parametrize("example", ["blend", "motion"])

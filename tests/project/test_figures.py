@@ -28,7 +28,7 @@ def test_tables_show_all_the_saved_rows_and_no_others():
         report.memory_table(jobs),
         sweep.table(saved("nvidia-h100-80gb-hbm3-sweep")["layouts"]),
         *(first_call.table(*each) for each in once.items()),
-        *(cpu.table(processor[name]) for name in ("rows", "growth")),
+        *(cpu.table(processor[name]) for name in ("rows", "reductions", "growth")),
     ]
     page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8").partition("## The peers")[0]
     shown, expected = (

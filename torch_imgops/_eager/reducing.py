@@ -23,6 +23,7 @@ _COMBINE: _ByName = {"sum": torch.add, "max": torch.maximum, "min": torch.minimu
 _SUM_DTYPES = (torch.uint8, torch.int16, torch.int32, torch.int64)
 # torch's reductions are slow where the fastest axis is as short as an image's channels.
 _FEW = 4
+_LARGEST_PIECE = 2**24  # float32 counts this far exactly
 _ROWS = 128  # int16 holds a sum of this many bytes
 
 
@@ -49,7 +50,8 @@ def plan(
     first = operands[0]
     assert isinstance(first, Tensor)
     # Larger than a filter's pieces, since there is less work to set against the Python of each.
-    limit = 2 * pieces.piece_bytes(first.device) // max(compute.itemsize, 2)
+    term_bytes = 1 if (first.dtype, compute) == (torch.uint8, torch.int16) else compute.itemsize
+    limit = min(2 * pieces.piece_bytes(first.device) // term_bytes, _LARGEST_PIECE)
     steps = pieces.box(shape, range(len(shape)), limit, {})
     cuts = [(axis, step) for axis, step in enumerate(steps) if step < shape[axis]]
     kept_cuts, reduced_cuts = ([x for x in cuts if (x[0] in reduced) == y] for y in (False, True))
@@ -105,7 +107,7 @@ def _sum_dtype(largest_term: int | None, count: int) -> torch.dtype:
 
 
 def _fold(terms: Tensor, axes: Sequence[int], how: str, largest_term: int | None) -> Tensor:
-    """Reduce the axes in turn, from the slowest. A piece is too small to round a count."""
+    """Reduce the axes in turn, from the slowest."""
     widens, count = how == "sum" and not terms.is_floating_point(), 1
 
     def along(terms: Tensor, axis: int, length: int) -> Tensor:
@@ -114,7 +116,12 @@ def _fold(terms: Tensor, axes: Sequence[int], how: str, largest_term: int | None
         if terms.shape[axis] > _FEW:
             options = {"dtype": terms.dtype} if widens else {}
             return _FOLD[how](terms, axis, keepdim=True, **options)
-        return functools.reduce(_COMBINE[how], torch.split(terms, 1, axis))
+        if axis < terms.dim() - 1 or not terms.is_contiguous():
+            return functools.reduce(_COMBINE[how], torch.split(terms, 1, axis))
+        # Combining at every offset is more work, but in vectors, and so quicker than with strides.
+        windows = terms.view(-1).unfold(0, terms.shape[axis], 1)
+        combined = functools.reduce(_COMBINE[how], windows.unbind(1))
+        return combined[:: terms.shape[axis]].view(*terms.shape[:-1], 1)
 
     for axis in axes:
         length, inner = terms.shape[axis], math.prod(terms.shape[axis + 1 :])

@@ -20,9 +20,6 @@ from . import definitions, rules
 from .derivatives import derivative_of
 from .table import ROWS, Reduction
 
-# gloo and NCCL can both combine these.
-_COLLECTIVE_DTYPES = (torch.uint8, torch.int8, torch.int32, torch.int64, *dtypes.FLOATS)
-
 
 def _define(op: Reduction, *args: Any) -> Tensor:
     _prepare(op, *args)
@@ -121,20 +118,17 @@ def _sharding(op: Reduction, *args: Any) -> Shardings:
             found.append(([None], inputs))
         elif axis not in axes:
             found.append(([axis if keepdim else axis - sum(x < axis for x in axes)], inputs))
-        elif _has_partial(op, shape[axis], specs):
+        elif _has_partial(op, shape[axis], specs[0].mesh.size()):
             found.append((["avg" if op.averages else op.combine], inputs))
     return found
 
 
-def _has_partial(op: Reduction, size: int, specs: list[Any]) -> bool:
-    processes = specs[0].mesh.size()
-    is_even: bool = size % processes == 0
+def _has_partial(op: Reduction, size: int, processes: int) -> bool:
+    if size % processes == 0:
+        return True
     if op.combine == "sum":
-        return is_even or not op.averages  # the means of unequal shards do not average
-    # An empty shard has no extreme, and from the square of their count on there is none.
-    return (is_even or size >= processes**2) and all(
-        x.tensor_meta.dtype in _COLLECTIVE_DTYPES for x in specs
-    )
+        return not op.averages  # the means of unequal shards do not average
+    return size >= processes**2  # below that a shard may be empty, and have no extreme
 
 
 def _register(op: Reduction, overload: str = "", other: str = "") -> Op:
