@@ -75,20 +75,14 @@ def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_byt
 
     if row_is_kept and reduced_count <= FEW:
         loads = reduced_count
-    most_reduced = shape.segments
-    if row_is_kept:
-        most_reduced //= min(1 << (segments - 1).bit_length(), shape.segments)
-        if kept_count < _ENOUGH_PROGRAMS * shape.segments:
-            most_reduced = max(most_reduced, min(shape.warps, shape.segments))
-    # Only a few counts are used, since each needs a kernel of its own.
-    choices = (shape.segments, THREADS_PER_WARP, 4, 1)
-    at_once = max(n for n in choices if n <= max(min(most_reduced, reduced_count // loads), 1))
-
-    turns = cdiv(reduced_count, at_once * loads)
-    tiles, splits = cdiv(kept_count, shape.segments // at_once), 1
-    if turns > _TURNS_FOR_A_LAUNCH and tiles < _ENOUGH_PROGRAMS:
-        terms = reduced_count * (1 if row_is_kept else shape.length // channels)
-        splits = max(min(_MOST_PROGRAMS // tiles, turns // _LEAST_TURNS, terms // _LEAST_TERMS), 1)
+    at_once = _reduced_at_once(
+        shape, segments if row_is_kept else 0, kept_count, reduced_count // loads
+    )
+    splits = _count_splits(
+        tiles=cdiv(kept_count, shape.segments // at_once),
+        turns=cdiv(reduced_count, at_once * loads),
+        terms=reduced_count * (1 if row_is_kept else shape.length // channels),
+    )
     splits = max(splits // period, 1) * period
     tile = Tile(
         kept=shape.segments // at_once,
@@ -104,8 +98,27 @@ def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_byt
     return Walk(tile, shape.warps, row, kept, reduced, in_vectors, splits)
 
 
+def _reduced_at_once(shape: SegmentTile, in_kept_row: int, kept: int, reduced: int) -> int:
+    """How many of a tile's segments go to reduced indices. All the arguments count segments."""
+    most = shape.segments
+    if in_kept_row:
+        # The tile first runs along the row, but gives each warp its own index if programs are few.
+        most //= min(1 << (in_kept_row - 1).bit_length(), shape.segments)
+        if kept < _ENOUGH_PROGRAMS * shape.segments:
+            most = max(most, min(shape.warps, shape.segments))
+    # Only a few counts are used, since each needs a kernel of its own.
+    return max(n for n in (shape.segments, THREADS_PER_WARP, 4, 1) if n <= min(most, reduced or 1))
+
+
+def _count_splits(*, tiles: int, turns: int, terms: int) -> int:
+    """How many programs share a tile, which alone would take ``turns`` over a result's terms."""
+    if turns <= _TURNS_FOR_A_LAUNCH or tiles >= _ENOUGH_PROGRAMS:
+        return 1
+    return min(_MOST_PROGRAMS // tiles, turns // _LEAST_TURNS, terms // _LEAST_TERMS)
+
+
 def total_walk(results: int, splits: int) -> Walk:
-    """Over partial results. A tile holds those of one result, or a warp's worth of several."""
+    """Over partial results. Where results are many each has few, and a tile holds several."""
     segments, warps = 32 * THREADS_PER_WARP, 4
     at_once = segments if results < _ENOUGH_PROGRAMS else 8
     tile = Tile(
@@ -133,11 +146,9 @@ def _choose_row(axes: list[Axis]) -> tuple[Axis, list[Axis], int]:
         return pixels, [row, *rest], 1  # a lane reads all the channels of its own pixels
     is_dense = pixels.strides == (0, *[row.size * step for step in row.strides[1:]])
     length = row.size * pixels.size
-    is_long = (
-        length >= MIN_RAGGED_ROW
-        and length * count_of([axis for axis in rest if not axis.strides[0]])
-        >= 3 * row.size * _LEAST_TERMS
-    )
+    terms = pixels.size * count_of([axis for axis in rest if not axis.strides[0]])
+    # Three channels always take three partial results each.
+    is_long = length >= MIN_RAGGED_ROW and terms >= 3 * _LEAST_TERMS
     if row.strides[0] and is_dense and is_long and max(row.strides) == 1:
         return Axis(length, (0, *row.strides[1:])), rest, row.size
     return row, outer, 1

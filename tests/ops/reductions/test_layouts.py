@@ -135,7 +135,8 @@ def test_a_long_float_sum_stays_accurate_and_is_the_same_on_every_run(real_devic
 @pytest.mark.parametrize("dim", [None, 0, 1, (2, 3)], ids=str)
 def test_no_temporary_nears_the_size_of_the_input(real_device, monkeypatch, dtype, dim):
     monkeypatch.setattr(pieces, "_CPU_BYTES", 2**15)
-    a, b = (channels_last(random((8, 3, 256, 384), dtype, real_device)) for _ in range(2))
+    frames = 64 if real_device.type == "cuda" else 8  # its allocator can round up by a megabyte
+    a, b = (channels_last(random((frames, 3, 256, 384), dtype, real_device)) for _ in range(2))
     for name in ("absdiff_mean", "absdiff_count", "absdiff_max", "amin"):
 
         def call(name=name):
