@@ -50,11 +50,14 @@ def plan(
     first = operands[0]
     assert isinstance(first, Tensor)
     # Larger than a filter's pieces, since there is less work to set against the Python of each.
+    room, order = 2 * pieces.piece_bytes(first.device), range(len(shape))
     term_bytes = 1 if (first.dtype, compute) == (torch.uint8, torch.int16) else compute.itemsize
-    limit = min(2 * pieces.piece_bytes(first.device) // term_bytes, _LARGEST_PIECE)
-    steps = pieces.box(shape, range(len(shape)), limit, {})
-    cuts = [(axis, step) for axis, step in enumerate(steps) if step < shape[axis]]
-    kept_cuts, reduced_cuts = ([x for x in cuts if (x[0] in reduced) == y] for y in (False, True))
+    steps = pieces.box(shape, order, min(room // term_bytes, _LARGEST_PIECE), {})
+    totals = [1 if axis in reduced else step for axis, step in enumerate(steps)]
+    if op.combine == "sum":  # a total can take eight bytes
+        totals = pieces.box(totals, order, room // 8, {})
+    kept_cuts = [(axis, step) for axis, step in enumerate(totals) if step < out_shape[axis]]
+    reduced_cuts = [(axis, steps[axis]) for axis in reduced if steps[axis] < shape[axis]]
 
     def in_pieces(*arguments: Any) -> None:
         for target, *parts in _split(views(*arguments), kept_cuts):
