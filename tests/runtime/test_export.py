@@ -221,6 +221,22 @@ def test_onnx_takes_the_reductions(dtype):
             assert_same(result, expected)
 
 
+@pytest.mark.parametrize(
+    ("dtype", "threshold", "above"),
+    [
+        (torch.float64, 0.1, 0.1 + 2**-56),
+        (torch.float32, 0.1, 0.1),
+        (torch.uint32, 2**31, 2**31 + 1),
+    ],
+    ids=short,
+)
+@pytest.mark.slow
+def test_onnx_compares_a_threshold_exactly(dtype, threshold, above):
+    x = torch.tensor([above, 0], dtype=dtype)
+    run = onnx_twin(Call(lambda x: ti.absdiff_count(x, 0, threshold)).eval(), x, None)
+    assert run(x)[0].item() == 1
+
+
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
 @pytest.mark.slow
 def test_onnx_takes_the_loss(mode):

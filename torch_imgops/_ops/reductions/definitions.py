@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..._eager.conversions import TOP_BIT
+from ..._eager.conversions import TOP_BIT, as_tensor
 from ..._runtime.backend import Operand
 from ..pointwise import forward as pointwise
 from ..pointwise.table import ABSDIFF, widened_for_onnx
@@ -36,7 +36,8 @@ def _exceeding(compute: torch.dtype, a: Tensor, b: Operand, threshold: float) ->
     distances = pointwise.define(
         ABSDIFF, a, b, compute if compute.is_floating_point else torch.int64
     )
-    return (distances > torch.tensor(bound, dtype=distances.dtype)).long()
+    # The exporter rounds a Python float to float32, but keeps a tensor as it is.
+    return (distances > (as_tensor(bound) if compute == torch.float64 else bound)).long()
 
 
 def _extreme(op: Reduction, x: Tensor, axes: rules.Axes, keepdim: bool) -> Tensor:
