@@ -40,7 +40,9 @@ def _check_addresses(monkeypatch):
         launch(self, beside, *data)
 
     def check(pointers, mask):
-        used = pointers.data[mask.data.astype(bool)]
+        # A scalar comparison is broadcast as integers, which Triton 3.9 then refuses as a mask.
+        mask.data = mask.data.astype(bool)
+        used = pointers.data[mask.data]
         if used.size:
             size = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
             first, stop = int(used.min()), int(used.max()) + size

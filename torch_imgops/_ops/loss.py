@@ -64,7 +64,9 @@ def _loss_of_difference(
 
     per_sample, value, terms = reduction == "none", PENALTIES[penalty].value, []
     if mask is not None:
-        mask = mask.to(difference.dtype)[(None,) * (difference.dim() - mask.dim())]
+        mask = mask.to(difference.dtype)
+        for _ in range(difference.dim() - mask.dim()):  # torch 2.9 cannot shard an empty index
+            mask = mask.unsqueeze(0)
     for weight, band in zip(weights, define_laplacian(difference, len(weights), dim), strict=True):
         if mask is None:
             # torch 2.9 gets `mean` wrong for a DTensor of uneven shards, so this divides a sum.

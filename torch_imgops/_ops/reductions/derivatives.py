@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ..._runtime.derivative import Derivative, MaybeTensors
-from ..._runtime.torch_private import is_dtensor
 from ..pointwise import backward
 from ..pointwise import forward as pointwise
 from ..pointwise.rules import broadcast
@@ -32,7 +31,7 @@ def _chosen(op: Reduction, operands: Sequence[Any], axes: rules.Axes) -> tuple[T
     # On a CPU, `chosen.sum` would first make an int64 copy.
     ties = _OPS.absdiff_count(chosen, 0, 0, axes, keepdim=True)
     # torch 2.11 would divide by each part of a partial sum. Any of our ops completes it first.
-    return chosen, _OPS.maximum(ties, 0) if is_dtensor(ties) else ties
+    return chosen, _OPS.maximum(ties, 0) if type(ties) is not Tensor else ties
 
 
 class _ReductionDerivative(Derivative):
