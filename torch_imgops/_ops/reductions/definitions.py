@@ -1,7 +1,5 @@
 """The reductions in operators that ONNX has, for any size."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -13,7 +11,8 @@ from . import rules
 from .table import Reduction, exceeds
 
 
-def define(op: Reduction, call: rules.Call, shape: Sequence[int], axes: rules.Axes) -> Tensor:
+def define(op: Reduction, call: rules.Call) -> Tensor:
+    shape, _, _, axes = rules.geometry(op, call.operands, call.dim)
     dtype = rules.promoted(op, call.operands)
     if op.combine != "sum":
         values = call.operands[0] if op.operands == 1 else pointwise.define(ABSDIFF, *call.operands)
@@ -21,21 +20,21 @@ def define(op: Reduction, call: rules.Call, shape: Sequence[int], axes: rules.Ax
     compute = rules.compute_dtype(op, call.operands, dtype)
     if op.counts:
         return _exceeding(compute, *call.operands, *call.threshold).sum(axes, call.keepdim)
-    term = compute if compute.is_floating_point else torch.int64
-    input, other = call.operands
-    total = pointwise.define(ABSDIFF, input, other, term).sum(axes, call.keepdim)
+    total = _distances(compute, *call.operands).sum(axes, call.keepdim)
     if op.averages:
         total = total.double() / rules.count_of(shape, axes)
     return total.to(rules.result_dtype(op, dtype))
+
+
+def _distances(compute: torch.dtype, a: Tensor, b: Operand) -> Tensor:
+    return pointwise.define(ABSDIFF, a, b, compute if compute.is_floating_point else torch.int64)
 
 
 def _exceeding(compute: torch.dtype, a: Tensor, b: Operand, threshold: float) -> Tensor:
     bound = rules.bounding(compute, a, b)(threshold)
     if compute == torch.uint64:
         return exceeds(compute, a, b, bound).long()
-    distances = pointwise.define(
-        ABSDIFF, a, b, compute if compute.is_floating_point else torch.int64
-    )
+    distances = _distances(compute, a, b)
     # The exporter rounds a Python float to float32, but keeps a tensor as it is.
     return (distances > (as_tensor(bound) if compute == torch.float64 else bound)).long()
 

@@ -1,5 +1,6 @@
 """The derivatives of the reductions, which are those of the torch expressions that they replace."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,6 @@ from torch import Tensor
 from ..._runtime.derivative import Derivative, MaybeTensors
 from ..pointwise import backward
 from ..pointwise import forward as pointwise
-from ..pointwise.rules import broadcast
 from ..pointwise.table import ABSDIFF
 from . import rules
 from .table import Reduction
@@ -40,9 +40,9 @@ class _ReductionDerivative(Derivative):
     @classmethod
     def _describe(cls, call: rules.Call) -> tuple[Sequence[int], rules.Axes, torch.dtype]:
         """The operands' shape, the reduced axes, and the dtype that the call computes in."""
-        shape, _, _ = broadcast(cls.op.name, *call.operands)
+        shape, _, _, axes = rules.geometry(cls.op, call.operands, call.dim)
         compute = rules.compute_dtype(cls.op, call.operands, rules.promoted(cls.op, call.operands))
-        return shape, rules.reduced_axes(cls.op.name, len(shape), call.dim), compute
+        return shape, axes, compute
 
     @classmethod
     def save(cls, ctx: Any, *args: Any) -> None:
@@ -66,8 +66,7 @@ class _ReductionDerivative(Derivative):
             grad = grad / rules.count_of(shape, axes)
         if op.operands == 1:
             return [grad]
-        count = rules.count_of(shape, range(len(shape)))
-        return backward.operand_gradients(ctx, grad, count, *operands)
+        return backward.operand_gradients(ctx, grad, math.prod(shape), *operands)
 
     @classmethod
     def tangent(cls, tangents: MaybeTensors, *args: Any) -> Any:

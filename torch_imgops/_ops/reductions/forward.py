@@ -23,9 +23,7 @@ from .table import ROWS, Reduction
 
 def _define(op: Reduction, *args: Any) -> Tensor:
     _prepare(op, *args)
-    call = rules.Call.of(op, args)
-    shape, _, _ = operand_rules.broadcast(op.name, *call.operands)
-    return definitions.define(op, call, shape, rules.reduced_axes(op.name, len(shape), call.dim))
+    return definitions.define(op, rules.Call.of(op, args))
 
 
 def _prepare(op: Reduction, *args: Any) -> Tensor:
@@ -33,8 +31,7 @@ def _prepare(op: Reduction, *args: Any) -> Tensor:
     if threshold and isinstance(threshold[0], complex):
         raise TypeError(f"{op.name}: threshold must be a real number, got complex")
     dtype = rules.promoted(op, operands)
-    shape, order, device = operand_rules.broadcast(op.name, *operands)
-    axes = rules.reduced_axes(op.name, len(shape), dim)
+    shape, order, device, axes = rules.geometry(op, operands, dim)
     rules.check_reducible(op, operands, dtype, rules.count_of(shape, axes), shape)
     sizes = [1 if axis in axes else size for axis, size in enumerate(shape)]
     strides = dense_strides(sizes, order)
@@ -50,8 +47,7 @@ def _prepare(op: Reduction, *args: Any) -> Tensor:
 def _plan(op: Reduction, backend: Backend, out: Tensor, *args: Any) -> Fill:
     operands, _, dim, keepdim = rules.Call.of(op, args)
     dtype = rules.promoted(op, operands)
-    shape, order, _ = operand_rules.broadcast(op.name, *operands)
-    axes = rules.reduced_axes(op.name, len(shape), dim)
+    shape, order, _, axes = rules.geometry(op, operands, dim)
     if not (terms := rules.count_of(shape, axes)):
         return lambda out, *_: out.fill_(torch.nan if op.averages else 0)
     out_strides = list(out.stride())

@@ -33,6 +33,18 @@ class Call(NamedTuple):
         return cls(args[: min(op.operands, 2)], args[2 : op.operands], *args[op.operands :])
 
 
+class Geometry(NamedTuple):
+    shape: tuple[int, ...]  # to which the operands broadcast
+    order: Sequence[int]  # its axes, from the fastest in memory to the slowest
+    device: torch.device
+    axes: Axes  # those that are reduced
+
+
+def geometry(op: Reduction, operands: Sequence[Any], dim: Sequence[int] | None) -> Geometry:
+    shape, order, device = pointwise.broadcast(op.name, *operands)
+    return Geometry(shape, order, device, reduced_axes(op.name, len(shape), dim))
+
+
 def reduced_axes(op: str, rank: int, dim: Sequence[int] | None) -> Axes:
     """Counted from the front, in order. As in torch, an empty ``dim`` means all."""
     if not dim:
