@@ -20,22 +20,7 @@ def load(pointers: tl.tensor, mask: tl.tensor, COMPUTE: tl.constexpr) -> tl.tens
 
 
 @triton.jit
-def load_segments(
-    start: tl.tensor,
-    step: tl.tensor,
-    in_range: tl.tensor,
-    mask: tl.tensor,
-    COMPUTE: tl.constexpr,
-) -> tl.tensor:
-    if step is None:
-        values = tl.broadcast_to(load(start[:, None], in_range, COMPUTE), mask.shape)
-    else:
-        values = load(start[:, None] + tl.arange(0, mask.shape[1])[None, :] * step, mask, COMPUTE)
-    return values
-
-
-@triton.jit
-def load_bytes(
+def _load_bytes(
     tensor: tl.tensor, start: tl.tensor, count: tl.tensor, last: tl.tensor, LENGTH: tl.constexpr
 ) -> tl.tensor:
     """``count`` bytes from each offset in ``start``, cut out of aligned 32-bit words.
@@ -58,3 +43,31 @@ def load_bytes(
     quads = ((high << 32 | low) >> (8 * skew).to(tl.uint64)).to(tl.uint32)
     even, odd = tl.interleave(quads, quads >> 16), tl.interleave(quads >> 8, quads >> 24)
     return tl.interleave(even, odd).to(tensor.dtype.element_ty)
+
+
+@triton.jit
+def read_segments(
+    operand: tl.tensor,
+    start: tl.tensor,
+    step: tl.tensor,
+    last_byte: tl.tensor,
+    left: tl.tensor,
+    in_range: tl.tensor,
+    mask: tl.tensor,
+    NUMBER: tl.constexpr,
+    COMPUTE: tl.constexpr,
+) -> tl.tensor:
+    """``left`` is how much of its row lies ahead of each ``start``, or -4 if not ``in_range``."""
+    LENGTH: tl.constexpr = mask.shape[1]
+    if NUMBER is not None:
+        values = broadcast_number(operand, mask, NUMBER, COMPUTE)
+    elif last_byte is not None:
+        loaded = _load_bytes(operand, start, left, last_byte, LENGTH)
+        values = promote(loaded, COMPUTE, IS_NUMBER=False)
+    elif step is None:
+        values = load((operand + start)[:, None], in_range[:, None], COMPUTE)
+        values = tl.broadcast_to(values, mask.shape)
+    else:
+        pointers = (operand + start)[:, None] + tl.arange(0, LENGTH)[None, :] * step
+        values = load(pointers, mask, COMPUTE)
+    return values

@@ -7,7 +7,7 @@ from ..._runtime.backend import Operand
 from ..launch import float_bits
 from ..layout import span
 
-_BYTES = (torch.uint8, torch.int8)
+BYTE_DTYPES = (torch.uint8, torch.int8)
 
 
 def number_dtype(operand: Operand) -> torch.dtype | None:
@@ -28,4 +28,4 @@ def pack(operand: Operand) -> Tensor | int:
 
 def last_byte(x: Tensor, step: int, in_vectors: bool) -> int | None:
     """Its offset, where rows of bytes are unaligned, and are to be cut out of words."""
-    return span(x) - 1 if x.dtype in _BYTES and step == 1 and not in_vectors else None
+    return span(x) - 1 if x.dtype in BYTE_DTYPES and step == 1 and not in_vectors else None

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
-from ..casts import promote, saturate
+from ..casts import saturate
 from ..indexing import block_indices, offset, unravel
-from .loads import broadcast_number, load, load_bytes, load_segments
+from .loads import broadcast_number, load, read_segments
 
 
 class PerOperand(NamedTuple):
@@ -131,22 +131,25 @@ def pointwise_rows(
     segment = block_indices(SEGMENTS, INDEX)
     position = unravel(segment, sizes)
     element = tl.arange(0, LENGTH)[None, :]
-    in_range = (segment < count)[:, None]
-    mask = in_range & (position[ROW_AXIS][:, None] * LENGTH + element < row_length)
+    in_range = segment < count
+    mask = in_range[:, None] & (position[ROW_AXIS][:, None] * LENGTH + element < row_length)
+    left = tl.where(in_range, row_length - position[ROW_AXIS] * LENGTH, -4)
 
     values: tl.tuple = ()
     for i in tl.static_range(len(inputs)):
-        if last_bytes.inputs[i] is not None:
-            first = offset(position, strides.inputs[i])
-            wanted = tl.where(segment < count, row_length - position[ROW_AXIS] * LENGTH, -4)
-            loaded = load_bytes(inputs[i], first, wanted, last_bytes.inputs[i], LENGTH)
-            values = values + (promote(loaded, COMPUTE, IS_NUMBER=False),)
-        elif NUMBERS[i] is None:
-            start = inputs[i] + offset(position, strides.inputs[i])
-            loaded = load_segments(start, steps.inputs[i], in_range, mask, COMPUTE)
-            values = values + (loaded,)
-        else:
-            values = values + (broadcast_number(inputs[i], mask, NUMBERS[i], COMPUTE),)
+        start = offset(position, strides.inputs[i]) if NUMBERS[i] is None else None
+        loaded = read_segments(
+            inputs[i],
+            start,
+            steps.inputs[i],
+            last_bytes.inputs[i],
+            left,
+            in_range,
+            mask,
+            NUMBERS[i],
+            COMPUTE,
+        )
+        values = values + (loaded,)
     for i in tl.static_range(len(outputs)):
         target = (outputs[i] + offset(position, strides.outputs[i]))[
             :, None

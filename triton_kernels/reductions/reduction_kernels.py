@@ -16,8 +16,9 @@ import triton.language as tl
 
 from ..casts import saturate
 from ..indexing import offset, unravel
-from .reads import read_channels, read_segments
+from ..pointwise.loads import read_segments
 from .terms import combine, fold
+from .vectors import read_channels
 
 
 class Axes(NamedTuple):
@@ -123,17 +124,21 @@ def reduce(
             else:
                 loaded = ()
                 for j in tl.static_range(TILE.loads):
-                    values = read_segments(
-                        inputs[i],
-                        start + offset(positions[j], reduced.strides[i + 1]),
-                        steps[i],
-                        last_bytes[i],
-                        lefts[j],
-                        _mask(lefts[j], LENGTH, TILE.whole),
-                        NUMBERS[i],
-                        RUNS[i] == 1,
-                        COMPUTE,
-                    )
+                    at, left = start + offset(positions[j], reduced.strides[i + 1]), lefts[j]
+                    if RUNS[i] == 1:
+                        values = read_channels(inputs[i] + at, left > 0, 1, LENGTH, COMPUTE)[0]
+                    else:
+                        values = read_segments(
+                            inputs[i],
+                            at,
+                            steps[i],
+                            last_bytes[i],
+                            left,
+                            left > 0,
+                            _mask(left, LENGTH, TILE.whole),
+                            NUMBERS[i],
+                            COMPUTE,
+                        )
                     loaded = loaded + (values,)
             operands = operands + (loaded,)
         for j in tl.static_range(TILE.loads):

@@ -16,7 +16,7 @@ from ..._runtime.backend import Extent, Fill, Operand
 from ..casts import triton_dtype
 from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar, float_bits
 from ..layout import ANY_DIVISOR, divisor, index_type, needs_wide_indices, vector_length
-from ..pointwise.operands import last_byte, number_dtype, pack
+from ..pointwise.operands import BYTE_DTYPES, last_byte, number_dtype, pack
 from .reduction_kernels import Axes, Tile, reduce
 from .terms import TERMS
 from .tiles import FEW, Walk, choose_walk, count_of, total_walk
@@ -61,7 +61,7 @@ def plan_reduction(
         VECTOR_BYTES,
         *[vector_length(x) if isinstance(x, Tensor) else 1 for x in operands],
     ]
-    has_bytes = all(x.dtype in (torch.uint8, torch.int8) for x in tensors)
+    has_bytes = all(x.dtype in BYTE_DTYPES for x in tensors)
     walk = choose_walk(extent.axes, alignments, stage.vector, has_bytes=has_bytes)
     last_bytes = tuple(
         last_byte(x, step, whole) if isinstance(x, Tensor) and not walk.tile.whole else None

@@ -1,10 +1,10 @@
-"""Reads an operand's segments for the reduction kernel, as `promote` leaves them."""
+"""Reads aligned vectors for the reduction kernel, as `promote` leaves them."""
 
 import triton
 import triton.language as tl
 
 from ..casts import promote
-from ..pointwise.loads import broadcast_number, load, load_bytes, load_segments
+from ..pointwise.loads import load
 from ..pyramid.registers import stack, unstack
 
 
@@ -48,29 +48,3 @@ def read_channels(
             pixels = pixels + (elements[pixel * CHANNELS + channel],)
         tiles = tiles + (stack(pixels, LENGTH),)
     return tiles
-
-
-@triton.jit
-def read_segments(
-    operand: tl.tensor,
-    start: tl.tensor,
-    step: tl.tensor,
-    last_byte: tl.tensor,
-    left: tl.tensor,
-    mask: tl.tensor,
-    NUMBER: tl.constexpr,
-    IN_VECTORS: tl.constexpr,
-    COMPUTE: tl.constexpr,
-) -> tl.tensor:
-    """``left`` is how much of its row lies ahead of each segment's start."""
-    LENGTH: tl.constexpr = mask.shape[1]
-    if NUMBER is not None:
-        values = broadcast_number(operand, mask, NUMBER, COMPUTE)
-    elif last_byte is not None:
-        loaded = load_bytes(operand, start, left, last_byte, LENGTH)
-        values = promote(loaded, COMPUTE, IS_NUMBER=False)
-    elif IN_VECTORS:
-        values = read_channels(operand + start, left > 0, 1, LENGTH, COMPUTE)[0]
-    else:
-        values = load_segments(operand + start, step, (left > 0)[:, None], mask, COMPUTE)
-    return values
