@@ -4,15 +4,16 @@ import math
 from typing import NamedTuple
 
 from ..._checks.axes import Axis
-from ..launch import THREADS_PER_WARP, VECTOR_BYTES
+from ..launch import THREADS_PER_WARP
 from ..layout import cdiv
-from ..pointwise.segments import MIN_RAGGED_ROW, SegmentTile, ragged_tile, segment_axes, vector_tile
+from ..pointwise.segments import MIN_RAGGED_ROW, SegmentTile, segment_axes, vector_tile
 from .reduction_kernels import Tile
 
 FEW = 4  # as many as an image has channels
-# These counts do not depend on the GPU, so neither does the order of a sum.
-_MOST_PROGRAMS = 8192  # several for each slot of a large GPU, so that the last to end matter little
-_ENOUGH_PROGRAMS = 1024  # to keep the memory busy
+# These counts and the tiles suit an H100. They are fixed, so a sum has one order on every GPU.
+_MOST_WARPS = 32768  # several for each slot of a large GPU, so that the last to end matter little
+_ENOUGH_WARPS = 4096  # to keep the memory busy
+_MOST_SPLITS = 16384  # since one program combines a result's partial results
 _TURNS_FOR_A_LAUNCH = 8  # a second launch costs about as much as this many turns of the loop
 _LEAST_TURNS = 4
 _LEAST_TERMS = 128  # for each partial result, so that these stay small beside the input
@@ -59,7 +60,7 @@ def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_byt
     whole = any(in_vectors[1:]) and all(
         aligned or not step for aligned, step in zip(in_vectors[1:], row.strides[1:], strict=True)
     )
-    shape, loads = _choose_segments(row, vector, whole=whole, has_bytes=has_bytes)
+    shape, loads = _choose_segments(row, vector, whole=whole, has_bytes=has_bytes, few=bool(few))
     if not whole:
         in_vectors = (in_vectors[0] and shape.length > 1, *[False] * (len(alignments) - 1))
 
@@ -79,7 +80,7 @@ def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_byt
         shape, segments if row_is_kept else 0, kept_count, reduced_count // loads
     )
     splits = _count_splits(
-        tiles=cdiv(kept_count, shape.segments // at_once),
+        warps=cdiv(kept_count, shape.segments // at_once) * shape.warps,
         turns=cdiv(reduced_count, at_once * loads),
         terms=reduced_count * (1 if row_is_kept else shape.length // channels),
     )
@@ -104,23 +105,23 @@ def _reduced_at_once(shape: SegmentTile, in_kept_row: int, kept: int, reduced: i
     if in_kept_row:
         # The tile first runs along the row, but gives each warp its own index if programs are few.
         most //= min(1 << (in_kept_row - 1).bit_length(), shape.segments)
-        if kept < _ENOUGH_PROGRAMS * shape.segments:
+        if kept * shape.warps < _ENOUGH_WARPS * shape.segments:
             most = max(most, min(shape.warps, shape.segments))
     # Only a few counts are used, since each needs a kernel of its own.
     return max(n for n in (shape.segments, THREADS_PER_WARP, 4, 1) if n <= min(most, reduced or 1))
 
 
-def _count_splits(*, tiles: int, turns: int, terms: int) -> int:
-    """How many programs share a tile, which alone would take ``turns`` over a result's terms."""
-    if turns <= _TURNS_FOR_A_LAUNCH or tiles >= _ENOUGH_PROGRAMS:
+def _count_splits(*, warps: int, turns: int, terms: int) -> int:
+    """How many programs share a tile. ``warps`` and ``turns`` are what it would take unshared."""
+    if turns <= _TURNS_FOR_A_LAUNCH or warps >= _ENOUGH_WARPS:
         return 1
-    return min(_MOST_PROGRAMS // tiles, turns // _LEAST_TURNS, terms // _LEAST_TERMS)
+    return min(_MOST_WARPS // warps, _MOST_SPLITS, turns // _LEAST_TURNS, terms // _LEAST_TERMS)
 
 
 def total_walk(results: int, splits: int) -> Walk:
     """Over partial results. Where results are many each has few, and a tile holds several."""
     segments, warps = 32 * THREADS_PER_WARP, 4
-    at_once = segments if results < _ENOUGH_PROGRAMS else 8
+    at_once = segments if results * warps < _ENOUGH_WARPS else 8
     tile = Tile(
         kept=segments // at_once,
         reduced=at_once,
@@ -166,7 +167,7 @@ def _is_in_vectors(
 
 
 def _choose_segments(
-    row: Axis, vector: int, *, whole: bool, has_bytes: bool
+    row: Axis, vector: int, *, whole: bool, has_bytes: bool, few: bool
 ) -> tuple[SegmentTile, int]:
     """With the count of loads from each input in one turn of the loop."""
     inputs = sum(step > 0 for step in row.strides[1:])
@@ -174,6 +175,12 @@ def _choose_segments(
         return vector_tile(vector), _LOADS_IN_FLIGHT // inputs
     if row.size < MIN_RAGGED_ROW:
         return SegmentTile(16 * THREADS_PER_WARP, 1, 4), 1
-    # Bytes come four to a load only if they are adjacent.
-    in_words = has_bytes and max(row.strides[1:]) == 1
-    return ragged_tile(vector if in_words else min(vector, VECTOR_BYTES // 4), row.size), 1
+    # A program is one warp. Several would drift apart, and each fetch the cache lines they share.
+    is_adjacent = max(row.strides[1:]) == 1
+    if has_bytes and is_adjacent:  # these come four to a load
+        segments, length, loads = (4, 256, 1) if row.size < 1024 else (1, 512, 2)
+    else:
+        segments, length, loads = 4 if is_adjacent and vector >= 8 else 2, 128, 1
+    if few:  # a lane then holds every channel, which takes registers
+        segments = cdiv(segments, 2)
+    return SegmentTile(segments, length, 1), loads

@@ -45,12 +45,15 @@ WALKS = {
     "per channel of 5": (lambda x: pixels(x, 5), (1, 2)),
     "per channel, aligned crops": (lambda x: pixels(x)[:, :, 16:], (1, 2)),
     "per channel, crops": (lambda x: cropped(pixels(x)), (0, 1, 2)),
+    "per channel, wide crops": (lambda x: x.view(-1, 768, 3)[:, 1:], (0, 1)),
     "over channels": (pixels, 3),
     "over 4 channels": (lambda x: pixels(x, 4), 3),
     "over channels, crops": (lambda x: x.view(-1, 128, 3)[:, 1:-2], 2),
     "over planes": (lambda x: x.view(2, 3, -1), 1),
     "over frames": (lambda x: x.view(-1, 2304), 0),
     "over frames, crops": (lambda x: x.view(-1, 3, 256)[..., 1:], 0),
+    "over frames, wide crops": (lambda x: x.view(-1, 1152)[:, 1:], 0),
+    "over planes, wide crops": (lambda x: x.view(-1, 3, 1152)[..., 1:], 1),
     "over many rows": (lambda x: x.view(-1, 16), 0),
     "over every other axis": (lambda x: x.view(6, 4, -1, 16), (0, 2)),
 }
@@ -66,7 +69,7 @@ def _work(request, backend, monkeypatch):
 
         for name in ("_TURNS_FOR_A_LAUNCH", "_LEAST_TURNS", "_LEAST_TERMS"):
             monkeypatch.setattr(tiles, name, 1)
-        monkeypatch.setattr(tiles, "_MOST_PROGRAMS", 7)
+        monkeypatch.setattr(tiles, "_MOST_WARPS", 28)
 
 
 @pytest.mark.ragged
