@@ -61,6 +61,8 @@ def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_byt
         aligned or not step for aligned, step in zip(in_vectors[1:], row.strides[1:], strict=True)
     )
     shape, loads = _choose_segments(row, vector, whole=whole, has_bytes=has_bytes, few=bool(few))
+    if not whole and not row_is_kept and channels == 1:
+        shape, loads = _joined(shape, loads, row.size)
     if not whole:
         in_vectors = (in_vectors[0] and shape.length > 1, *[False] * (len(alignments) - 1))
 
@@ -184,3 +186,10 @@ def _choose_segments(
     if few:  # a lane then holds every channel, which takes registers
         segments = cdiv(segments, 2)
     return SegmentTile(segments, length, 1), loads
+
+
+def _joined(shape: SegmentTile, loads: int, row_length: int) -> tuple[SegmentTile, int]:
+    """A turn's loads as one longer segment, which saves addresses, unless that idles many lanes."""
+    length = shape.length * loads
+    idle = -row_length % length
+    return (shape, loads) if idle > row_length // 8 else (shape._replace(length=length), 1)

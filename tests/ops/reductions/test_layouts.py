@@ -36,6 +36,7 @@ WALKS = {
     "all, unaligned": (lambda x: x[1:], None),
     "per frame": (pixels, (1, 2, 3)),
     "per frame, crops": (lambda x: cropped(pixels(x)), (1, 2, 3)),
+    "per frame, wide crops": (lambda x: x[:12288].view(2, 3, 2048)[..., 5:], (1, 2)),
     "per frame, narrow crops": (lambda x: pixels(x)[:, :, :5], (1, 2, 3)),
     "per small image": (lambda x: x.view(-1, 192)[:-1], 1),
     "per channel": (pixels, (1, 2)),
