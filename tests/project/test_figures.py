@@ -20,11 +20,12 @@ def rows_of(markdown):
 
 
 def test_tables_show_all_the_saved_rows_and_no_others():
-    jobs, ops = (saved(f"nvidia-h100-80gb-hbm3-{kind}")["rows"] for kind in ("jobs", "ops"))
+    kinds = ("jobs", "ops", "reductions")
+    jobs, ops, reductions = (saved(f"nvidia-h100-80gb-hbm3-{kind}")["rows"] for kind in kinds)
     processor = saved("cpu")
     once = saved("nvidia-h100-80gb-hbm3-first-call")["tables"]
     tables = [
-        report.table(jobs + ops),
+        report.table(jobs + ops + reductions),
         report.memory_table(jobs),
         sweep.table(saved("nvidia-h100-80gb-hbm3-sweep")["layouts"]),
         *(first_call.table(*each) for each in once.items()),
