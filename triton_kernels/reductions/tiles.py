@@ -60,9 +60,10 @@ def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_byt
     whole = any(in_vectors[1:]) and all(
         aligned or not step for aligned, step in zip(in_vectors[1:], row.strides[1:], strict=True)
     )
-    shape, loads = _choose_segments(row, vector, whole=whole, has_bytes=has_bytes, few=bool(few))
-    if not whole and not row_is_kept and channels == 1:
-        shape, loads = _joined(shape, loads, row.size)
+    is_plain = not row_is_kept and channels == 1
+    shape, loads = _choose_segments(
+        row, vector, whole=whole, has_bytes=has_bytes, few=bool(few), is_plain=is_plain
+    )
     if not whole:
         in_vectors = (in_vectors[0] and shape.length > 1, *[False] * (len(alignments) - 1))
 
@@ -169,9 +170,12 @@ def _is_in_vectors(
 
 
 def _choose_segments(
-    row: Axis, vector: int, *, whole: bool, has_bytes: bool, few: bool
+    row: Axis, vector: int, *, whole: bool, has_bytes: bool, few: bool, is_plain: bool
 ) -> tuple[SegmentTile, int]:
-    """With the count of loads from each input in one turn of the loop."""
+    """With the count of loads from each input in one turn of the loop.
+
+    A plain row is reduced, and has no channels to keep apart.
+    """
     inputs = sum(step > 0 for step in row.strides[1:])
     if whole:
         return vector_tile(vector), _LOADS_IN_FLIGHT // inputs
@@ -181,15 +185,11 @@ def _choose_segments(
     is_adjacent = max(row.strides[1:]) == 1
     if has_bytes and is_adjacent:  # these come four to a load
         segments, length, loads = (4, 256, 1) if row.size < 1024 else (1, 512, 2)
+        # One longer segment saves addresses, unless it idles many lanes.
+        if loads == 2 and is_plain and -row.size % 1024 <= row.size // 8:
+            length, loads = 1024, 1
     else:
         segments, length, loads = 4 if is_adjacent and vector >= 8 else 2, 128, 1
     if few:  # a lane then holds every channel, which takes registers
         segments = cdiv(segments, 2)
     return SegmentTile(segments, length, 1), loads
-
-
-def _joined(shape: SegmentTile, loads: int, row_length: int) -> tuple[SegmentTile, int]:
-    """A turn's loads as one longer segment, which saves addresses, unless that idles many lanes."""
-    length = shape.length * loads
-    idle = -row_length % length
-    return (shape, loads) if idle > row_length // 8 else (shape._replace(length=length), 1)
