@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 16
 
 OLDEST := torch==2.9.0
 
-.PHONY: demo test test-all test-gpu test-versions lint bench bench-ops bench-reductions bench-cpu sweep sanitize
+.PHONY: demo test test-all test-gpu test-versions lint bench bench-blends bench-ops bench-reductions bench-cpu sweep sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.demo $(IMAGES)
@@ -35,6 +35,9 @@ lint: $(VENV)/installed
 bench: $(VENV)/installed
 	$(BIN)/python -m benchmarks jobs $(ARGS)
 
+bench-blends: $(VENV)/installed
+	$(BIN)/python -m benchmarks blends $(ARGS)
+
 bench-ops: $(VENV)/installed
 	$(BIN)/python -m benchmarks ops $(ARGS)
 
@@ -51,7 +54,7 @@ sweep: $(VENV)/installed
 # With the caching allocator on, a stray access would land in its pool and go unseen.
 sanitize: $(VENV)/installed
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 \
-		--kernel-name 'regex=^(pyr|gaussian|laplacian|collapse|subtract|pointwise|reduce)_' \
+		--kernel-name 'regex=^(pyr|gaussian|laplacian|collapse|subtract|blend|pointwise|reduce)_' \
 		$(BIN)/python -m pytest -m "ragged and gpu"
 
 # PyPI's Triton goes in only where torch brought none, so that it replaces no vendor's.

@@ -10,16 +10,16 @@ from pathlib import Path
 import torch
 from tqdm import tqdm
 
-from . import charts, jobs, ops, reductions, report, workers
+from . import blends, charts, jobs, ops, reductions, report, workers
 from .measure import Row, compile_case, copy_bytes_per_us, measure
 
-_KINDS = {"jobs": jobs, "ops": ops, "reductions": reductions}
+_KINDS = {"jobs": jobs, "blends": blends, "ops": ops, "reductions": reductions}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
-        "kind", choices=_KINDS, help="whole jobs, the single ops, or the reductions"
+        "kind", choices=_KINDS, help="pyramids and the loss, blends, the single ops, or reductions"
     )
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
@@ -64,7 +64,7 @@ def main() -> None:
         sys.exit("Every case failed")
 
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
-    chart = charts.jobs if options.kind == "jobs" else charts.ops
+    chart = charts.jobs if options.kind in ("jobs", "blends") else charts.ops
     chart(rows, title, stem.with_suffix(".png"))
     print(f"{title}. Peers' times are multiples of ours.\n\n{report.table(rows)}\n")
     if device.type == "cuda":

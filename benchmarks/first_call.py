@@ -31,6 +31,8 @@ FIRST_CALLS = {
     "laplacian_pyramid, 1080p frame, uint8": "ti.laplacian_pyramid(frame, 6)",
     "laplacian_pyramid, odd batch, uint8": "ti.laplacian_pyramid(odd, 6)",
     "collapse_pyramid, 1080p frame, int16": "ti.collapse_pyramid(levels)",
+    "blend, 1080p frame, uint8": "ti.blend(frame, frame, mask, 6)",
+    "blend_stack, odd batch, uint8": "ti.blend_stack(odd, weights, 8)",
     "loss step, 256x256": f"{_PAIR.format('256, 256', 'planar')}; {_LOSS}",
     "loss step, 1024x1024, channels_last": f"{_PAIR.format('1024, 1024', 'last')}; {_LOSS}",
     "loss step, 375x1242": f"{_PAIR.format('375, 1242', 'planar')}; {_LOSS}",
@@ -48,6 +50,7 @@ images = lambda *shape: torch.randint(256, shape, dtype=torch.uint8, device="cud
 pixels = images(2, 3, 256, 256)
 interleaved, frame, odd = map(last, [pixels, images(1, 3, 1080, 1920), images(8, 3, 1079, 1917)])
 levels = [last(frame[..., :: 2**i, :: 2**i].short()) for i in range(6)]
+mask, weights = frame[:, :1] > 99, odd[:, :1] / 255
 torch.cuda.synchronize()
 start = time.perf_counter()
 {call}
@@ -59,6 +62,7 @@ REPEATED_CALLS: dict[str, Callable[[Tensor], object]] = {
     "pyr_up": ti.pyr_up,
     "pyr_down": ti.pyr_down,
     "laplacian_pyramid, six levels": lambda x: ti.laplacian_pyramid(x, 6),
+    "blend, six levels": lambda x: ti.blend(x, x, x, 6),
     "loss step, six levels": lambda x: torch.autograd.grad(
         ti.laplacian_loss(x.requires_grad_(), x.detach(), 6), x
     ),

@@ -41,10 +41,7 @@ def _laplacian(down: Filter, up: Filter, x: Tensor) -> list[Tensor]:
 
 
 def _collapse(_: Filter, up: Filter, *levels: Tensor) -> Tensor:
-    image = levels[-1]
-    for band in levels[-2::-1]:
-        image = band + up(image)[..., : band.shape[-2], : band.shape[-1]]
-    return image
+    return peers.collapse(levels, up)
 
 
 _PYRAMIDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {

@@ -13,10 +13,10 @@ import cv2
 import torch
 from torch import Tensor
 
-from . import jobs, ops, reductions
+from . import blends, jobs, ops, reductions
 from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
 
-CASES = jobs.CASES | ops.CASES | reductions.CASES
+CASES = blends.CASES | jobs.CASES | ops.CASES | reductions.CASES
 _SHORTEST_CROP = 128
 _ROUND_SECONDS = 0.1
 

@@ -1,7 +1,7 @@
 """What a skilled user would write in torch. Images are (N, C, H, W), in either memory format."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -132,6 +132,13 @@ def bands(
         levels.append(x - up(coarse)[..., : x.shape[-2], : x.shape[-1]])
         x = coarse
     return [*levels, x]
+
+
+def collapse(levels: Sequence[Tensor], up: Callable[[Tensor], Tensor]) -> Tensor:
+    image = levels[-1]
+    for band in levels[-2::-1]:
+        image = band + up(image)[..., : band.shape[-2], : band.shape[-1]]
+    return image
 
 
 class LossForm(NamedTuple):

@@ -37,9 +37,12 @@ def table(rows: list[Row]) -> str:
 
 
 def memory_table(rows: list[Row]) -> str:
-    """Of the loss: the peak beyond the inputs, gradient included, in multiples of one input."""
-    losses = [x for x in rows if x["case"].startswith("loss") and "compiled" in x["peak_memory"]]
-    peaks = {row["case"]: row["peak_memory"] for row in losses}
+    """Of losses or blends: the peak beyond the inputs, in multiples of the first input."""
+    peaks = {
+        row["case"]: fastest_of_each_kind(row["peak_memory"])
+        for row in rows
+        if row["case"].startswith(("loss", "blend")) and "compiled" in row["peak_memory"]
+    }
     lines = [[case, *(f"{x:.2f}x" for x in cells.values())] for case, cells in peaks.items()]
     return markdown([["peak memory", *next(iter(peaks.values()))], *lines]) if lines else ""
 

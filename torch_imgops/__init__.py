@@ -1,9 +1,10 @@
-"""OpenCV's image pyramids, a saturating absdiff and maximum, and reductions, as PyTorch operators.
+"""OpenCV's image pyramids, blends, and exact differences and maxima, as PyTorch operators.
 
 Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
 """
 
 from . import _pointwise, _reductions, nn, reference
+from ._blends import blend, blend_stack
 from ._pointwise import *  # noqa: F403
 from ._pyramid import (
     collapse_pyramid,
@@ -16,6 +17,8 @@ from ._pyramid import (
 from ._reductions import *  # noqa: F403
 
 __all__ = [
+    "blend",
+    "blend_stack",
     "collapse_pyramid",
     "gaussian_pyramid",
     "laplacian_loss",

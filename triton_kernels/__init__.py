@@ -3,6 +3,8 @@
 It is private, and is imported as ``torch_imgops.triton_kernels``.
 """
 
+from .levels.blend_planners import plan_blend as plan_blend
+from .levels.blend_planners import plan_blend_stack as plan_blend_stack
 from .levels.loss_planners import plan_laplacian_loss as plan_laplacian_loss
 from .levels.loss_planners import plan_laplacian_loss_gradient as plan_laplacian_loss_gradient
 from .levels.pyramid_planners import plan_collapse_pyramid as plan_collapse_pyramid

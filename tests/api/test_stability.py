@@ -28,6 +28,8 @@ SIGNATURES = {
     "collapse_pyramid": "(pyramid, *, dim=(-2, -1), out_dtype=None)",
     "laplacian_loss": "(input, target, levels=5, *, weights=None, dim=(-2, -1), mask=None, "
     f"{LOSS_FORM})",
+    "blend": "(input, other, mask, levels, *, dim=(-2, -1), out_dtype=None)",
+    "blend_stack": "(images, weights, levels, *, dim=(-2, -1), out_dtype=None)",
     **dict.fromkeys(COMPARISONS, "(input, other, dim=None, keepdim=False)"),
     "absdiff_count": "(input, other, threshold, dim=None, keepdim=False)",
     **dict.fromkeys(["amax", "amin"], "(input, dim=None, keepdim=False)"),
@@ -40,6 +42,7 @@ SIGNATURES = {
     "nn.LaplacianLoss.forward": "(self, input, target, mask=None)",
     "transforms.PyrUp": "(*, rounding='half_up')",
     "transforms.PyrDown": "(*, rounding='half_up')",
+    "transforms.RandomBandGain": "(gain=(0.5, 1.5), levels=4)",
 }
 PICKLED_ATTRIBUTES = {
     "nn.PyrUp": {"size", "dim", "rounding"},
@@ -47,6 +50,7 @@ PICKLED_ATTRIBUTES = {
     "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction"},
     "transforms.PyrUp": {"rounding"},
     "transforms.PyrDown": {"rounding"},
+    "transforms.RandomBandGain": {"gain", "levels"},
 }
 
 OVERLOADED_SCHEMAS = [
@@ -78,6 +82,14 @@ SCHEMAS = {
     "laplacian_loss(Tensor input, Tensor target, int levels=5, *, float[]? weights=None, "
     'int[] dim=[-2, -1], Tensor? mask=None, str penalty="l1", float eps=0.001, '
     'str reduction="mean") -> Tensor',
+    "blend(Tensor input, Tensor other, Tensor mask, int levels, *, int[] dim=[-2, -1], "
+    "ScalarType? out_dtype=None) -> Tensor",
+    "blend_stack(Tensor images, Tensor weights, int levels, *, int[] dim=[-2, -1], "
+    "ScalarType? out_dtype=None) -> Tensor",
+    "_blend_levels(Tensor input, Tensor other, Tensor mask, int levels, int[] dim, "
+    "ScalarType? out_dtype) -> Tensor",
+    "_blend_stack_levels(Tensor images, Tensor weights, int levels, int[] dim, "
+    "ScalarType? out_dtype) -> Tensor",
     "_gaussian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",

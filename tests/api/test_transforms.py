@@ -10,9 +10,17 @@ from torchvision import tv_tensors
 from torchvision.ops import masks_to_boxes
 from torchvision.transforms import v2
 
-from tests.oracles import assert_is_filtered, cv2_filter
-from tests.support import assert_same, random, short
-from torch_imgops.transforms import PyrDown, PyrUp
+from tests.ops.blends.expected import assert_is_rounded
+from tests.oracles import (
+    assert_is_filtered,
+    cv2_filter,
+    dense_collapse_pyramid,
+    dense_laplacian_pyramid,
+    dense_pyr_down,
+    dense_pyr_up,
+)
+from tests.support import PYRAMID_INTEGERS, assert_same, random, short
+from torch_imgops.transforms import PyrDown, PyrUp, RandomBandGain
 
 KINDS = {"pyr_up": PyrUp, "pyr_down": PyrDown}
 SIZE = (13, 18)
@@ -177,3 +185,65 @@ def test_rounding_is_checked_at_once_shown_and_pickled(name):
         KINDS[name](rounding="down")
     restored = pickle.loads(pickle.dumps(KINDS[name](rounding="half_even")))
     assert repr(restored) == f"{KINDS[name].__name__}(rounding=half_even)"
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=short)
+@pytest.mark.parametrize("kind", [torch.Tensor, tv_tensors.Image, tv_tensors.Video])
+def test_each_band_gets_a_gain_from_torchs_generator(real_device, kind, dtype):
+    pixels = random((2, 3, *SIZE), dtype, real_device)
+    torch.manual_seed(1)
+    result = RandomBandGain((0.25, 1.5), 3)(pixels.as_subclass(kind))
+    assert (type(result), result.dtype) == (kind, dtype)
+    torch.manual_seed(1)
+    gains = [*(0.25 + 1.25 * torch.rand(2)), 1]
+    bands = zip(dense_laplacian_pyramid(pixels.cpu().double(), 3), gains, strict=True)
+    assert_is_rounded(plain(result), dense_collapse_pyramid([x * g for x, g in bands]), pixels)
+
+
+@pytest.mark.parametrize("dtype", PYRAMID_INTEGERS, ids=short)
+def test_a_gain_of_one_is_exact_and_of_zero_a_blur(dtype):
+    pixels = random((3, 375, 21), dtype)
+    assert_same(RandomBandGain((1, 1), 6)(pixels), pixels)
+    blurred = dense_pyr_up(dense_pyr_down(pixels.double()), (375, 21))
+    assert_is_rounded(RandomBandGain((0, 0), 2)(pixels), blurred, pixels)
+
+
+def test_a_sample_shares_its_gains_and_keeps_its_labels():
+    image = tv_tensors.Image(pil_photo("RGB"))
+    boxes = tv_tensors.BoundingBoxes([[1, 2, 5, 6]], format="XYXY", canvas_size=SIZE)
+    labels = [tv_tensors.Mask(image[0]), boxes, pil_photo("P"), torch.ones(3, 3), "cat"]
+    transform = pickle.loads(pickle.dumps(RandomBandGain((0, 3))))
+    first, second, *others = transform(image, pil_photo("RGB"), *labels)
+    assert_same(plain(first), plain(tv_tensors.Image(second)))
+    assert all(a is b for a, b in zip(others, labels, strict=True))
+    assert not torch.equal(first, image)
+    assert not torch.equal(first, transform(image))
+
+
+@pytest.mark.parametrize("mode", PIL.Image.MODES)
+def test_a_gain_of_one_keeps_every_pil_mode(mode):
+    image = PIL.Image.new(mode, (5, 4))
+    image.putpixel((2, 1), (1,) * len(image.getbands()))
+    result = RandomBandGain((1, 1), 2)(image)
+    assert (result.mode, result.tobytes()) == (mode, image.tobytes())
+
+
+def test_gradients_pass_through_band_gains():
+    image = torch.rand(1, 5, 6, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(RandomBandGain((1.5, 1.5), 3), image, fast_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: RandomBandGain(0.5), TypeError, "gain must be two numbers"),
+        (lambda: RandomBandGain("ab"), TypeError, "gain must be two numbers"),
+        (lambda: RandomBandGain((2, 1)), ValueError, "the lower first"),
+        (lambda: RandomBandGain((0, torch.nan)), ValueError, "finite"),
+        (lambda: RandomBandGain(levels=0), ValueError, "levels must be from 1 to 32"),
+        (lambda: RandomBandGain()(torch.ones(3, 3).long()), TypeError, "dtype of an image"),
+    ],
+)
+def test_band_gains_refuse_bad_arguments(call, error, message):
+    with pytest.raises(error, match=f"RandomBandGain: .*{message}"):
+        call()

@@ -7,6 +7,7 @@ import torch
 
 import torch_imgops as ti
 from tests.losses import assert_equals_oracle
+from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack
 from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid, dense_laplacian_loss
 from tests.support import assert_all_same, assert_same, limits, random, short, slow
 
@@ -120,6 +121,40 @@ def test_a_loss_of_mixed_dtypes(device, shape):
     )
 
 
+@pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
+@pytest.mark.parametrize("stacked", [False, True], ids=["blend", "blend_stack"])
+@pytest.mark.parametrize(
+    ("dtype", "kind"),
+    [(torch.uint8, torch.bool), pytest.param(torch.float32, torch.float32, marks=pytest.mark.slow)],
+    ids=short,
+)
+def test_blends_equal_loops_over_cv2(device, shape, stacked, dtype, kind):
+    """Two images share the mask, and so take turns."""
+    images = random((2, 2, *shape), dtype, device)
+    mask = torch.randn(2, 1, *shape[:2], 1, device=device).clamp(0, 1).to(kind)
+    ours, oracle = (ti.blend_stack, cv2_blend_stack) if stacked else (ti.blend, cv2_blend)
+    arguments = (images, mask, 3) if stacked else (*images, mask[0], 3)
+    assert_is_rounded(ours(*arguments, dim=(-3, -2)), oracle(*arguments, (-3, -2)), images)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("cut", ["aligned RGB"])
+@pytest.mark.parametrize("case", ["per channel", "unaligned", "one row", "unaligned layers"])
+def test_blends_that_a_vector_cannot_serve(device, shape, case):
+    images, weights = torch.rand(2, 2, *shape, device=device)
+    if case == "unaligned layers":
+        images = images.new_empty(2, images[0].numel() + 1)[:, :-1].view_as(images).copy_(images)
+    mask = {
+        "per channel": weights,
+        "unaligned": weights.flatten(2)[..., 1 : shape[1] + 1, None],
+        "one row": weights[:, :1, :, :1].contiguous(),
+    }.get(case, weights[..., :1].contiguous())
+    exact = cv2_blend_stack(images, mask, 3, (1, 2))
+    assert_is_rounded(ti.blend_stack(images, mask, 3, dim=(1, 2)), exact, images)
+    pair = images[0], in_a_wider_image(images[1]), mask[0], 3
+    assert_is_rounded(ti.blend(*pair, dim=HWC), cv2_blend(*pair, HWC), images)
+
+
 def test_more_levels_than_one_launch_takes(device):
     image = random((70, 1), torch.uint8, device)
     levels = ti.laplacian_pyramid(image, 8)
@@ -167,3 +202,18 @@ def test_full_sizes_equal_cv2(shape):
     assert_all_same([x.cpu() for x in levels], bands_by(down, up, pixels.short(), 6, HWC))
     assert_same(ti.gaussian_pyramid(pixels.cuda(), 6, dim=HWC)[-1].short(), levels[-1])
     assert_same(ti.collapse_pyramid(levels, dim=HWC).byte(), pixels)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("shape", "dim"),
+    [((1080, 1920, 3), (-3, -2)), ((3, 2160, 3840), (-2, -1)), ((2, 3, 701, 999), (-2, -1))],
+    ids=str,
+)
+def test_full_size_blends_equal_loops_over_cv2(shape, dim):
+    images, channels = random((2, *shape), torch.uint8, "cuda"), -1 if dim[0] == -3 else -3
+    weights = torch.rand(images.narrow(channels, 0, 1).shape, device="cuda")
+    exact = cv2_blend_stack(images, weights, 8, dim)
+    assert_is_rounded(ti.blend_stack(images, weights, 8, dim=dim), exact, images)
+    pair = *images.float(), weights[0], 6
+    assert_is_rounded(ti.blend(*pair, dim=dim), cv2_blend(*pair, dim), images)

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import cpu, gathers, jobs, measure, opencv, peers, reductions, report
+from benchmarks import blends, cpu, gathers, jobs, measure, opencv, peers, reductions, report
 from benchmarks.workload import OURS, Workload
 from tests.oracles import assert_is_pyr_down, assert_is_pyr_up
 from tests.support import random, run_python, short
@@ -44,6 +44,15 @@ def test_peers_compute_the_five_band_loss_and_its_gradient(monkeypatch, case):
 def test_peers_compute_the_jobs_at_odd_sizes(monkeypatch, case, dtype):
     monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
     workload = jobs.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 75, 90)))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
+@pytest.mark.parametrize("case", [case for case in blends.CASES if "4K" in case])
+def test_peers_compute_the_blends(monkeypatch, case):
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    (dtype,) = blends.dtypes_of(case)
+    workload = blends.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 139, 150)))
     ours = workload.contenders[OURS](*workload.inputs)
     measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
 

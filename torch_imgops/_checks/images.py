@@ -49,10 +49,43 @@ def check_same_device(op: str, name: str, tensor: Tensor, beside: Tensor) -> Non
         raise mixed_devices(op, beside.device, name, tensor.device)
 
 
+def check_same_shape(op: str, name: str, tensor: Tensor, input: Tensor) -> None:
+    check_same_device(op, name, tensor, input)
+    if tensor.shape != input.shape:
+        raise ValueError(
+            f"{op}: {name} must have the shape of input, {tuple(input.shape)}, "
+            f"got {tuple(tensor.shape)}"
+        )
+
+
+def check_broadcasts(op: str, name: str, mask: Tensor, image_name: str, image: Tensor) -> None:
+    check_same_device(op, name, mask, image)
+    sizes = zip(reversed(mask.shape), reversed(image.shape), strict=False)
+    if mask.dim() > image.dim() or any(
+        is_certainly(m != 1) and is_certainly(m != n) for m, n in sizes
+    ):
+        shape, hint = tuple(image.shape), ""
+        if tuple(mask.shape) == (shape[0], *shape[2:]):
+            hint = f"; give it a channel axis, with {name}[:, None]"
+        elif tuple(mask.shape) == shape[:-1]:
+            hint = f"; give it a channel axis, with {name}[..., None]"
+        raise ValueError(
+            f"{op}: {name} must broadcast to the shape of {image_name}, {shape}, "
+            f"got {tuple(mask.shape)}{hint}"
+        )
+
+
 def from_front(dim: Sequence[int], image: Tensor) -> tuple[int, int]:
     """The axes of a ``dim`` that has been checked, counted from the front."""
     rank = image.dim()
     return dim[0] % rank, dim[1] % rank
+
+
+def unbroadcast(mask: Tensor, rank: int) -> Tensor:
+    """A view of that rank, with one entry on each axis along which a real tensor only repeats."""
+    strides = (*[0] * (rank - mask.dim()), *mask.stride())
+    shape = (*[1] * (rank - mask.dim()), *mask.shape)
+    return mask.as_strided([n if x else 1 for n, x in zip(shape, strides, strict=True)], strides)
 
 
 def image_size(image: Tensor, dim: Sequence[int]) -> tuple[int, int]:

@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from . import dtypes
-from .images import check_same_device
-from .symbolic import is_certainly
+from .images import check_broadcasts, check_same_shape
 
 NAME = "laplacian_loss"
 _PENALTIES, _REDUCTIONS = ("l1", "l2", "charbonnier"), ("mean", "none")
@@ -44,28 +43,13 @@ def check_images(input: Tensor, target: Tensor) -> torch.dtype:
     """Return the dtype that the loss is computed and returned in."""
     dtypes.check_tensor(NAME, "input", input, dtypes.FLOATS)
     dtypes.check_tensor(NAME, "target", target, dtypes.FLOATS)
-    check_same_device(NAME, "target", target, input)
-    if input.shape != target.shape:
-        raise ValueError(
-            f"{NAME}: target must have the shape of input, {tuple(input.shape)}, "
-            f"got {tuple(target.shape)}"
-        )
+    check_same_shape(NAME, "target", target, input)
     return torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
 
 
 def check_mask(mask: Tensor, input: Tensor) -> None:
     dtypes.check_tensor(NAME, "mask", mask, dtypes.POINTWISE)
-    check_same_device(NAME, "mask", mask, input)
-    sizes = zip(reversed(mask.shape), reversed(input.shape), strict=False)
-    if mask.dim() > input.dim() or any(
-        is_certainly(m != 1) and is_certainly(m != n) for m, n in sizes
-    ):
-        lacks_channels = tuple(mask.shape) == (input.shape[0], *input.shape[2:])
-        hint = "; give it a channel axis, with mask[:, None]" if lacks_channels else ""
-        raise ValueError(
-            f"{NAME}: mask must broadcast to the shape of input, {tuple(input.shape)}, "
-            f"got {tuple(mask.shape)}{hint}"
-        )
+    check_broadcasts(NAME, "mask", mask, "input", input)
 
 
 def check_samples(op: str, axes: Sequence[int]) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._runtime.backend import Dim, Extent, Fill, Operand, Pair
-from . import adjoints, band_sums, chains, pieces, reducing, resampling, same_dtype
+from . import adjoints, band_sums, chains, mixing, pieces, reducing, resampling, same_dtype
 
 if TYPE_CHECKING:
     from .._ops.pointwise.table import Gradient, PointwiseOp
@@ -113,3 +113,21 @@ def plan_laplacian_loss_gradient(
     dim: Dim,
 ) -> Fill:
     return _as_fill(band_sums.loss_gradient, dim)
+
+
+def plan_blend(
+    out: Tensor,
+    input: Tensor,
+    other: Tensor,
+    mask: Tensor,
+    levels: int,
+    dim: Dim,
+    dtype: torch.dtype,
+) -> Fill:
+    return _as_fill(mixing.blend, levels, dim, dtype)
+
+
+def plan_blend_stack(
+    out: Tensor, images: Tensor, weights: Tensor, levels: int, dim: Dim, dtype: torch.dtype
+) -> Fill:
+    return _as_fill(mixing.blend_stack, levels, dim, dtype)

@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks.images import halved, image_size, resized, with_size
+from .._checks.images import halved, with_size
 from .._runtime.backend import Dim
 from .adjoints import downsampling_adjoint, upsampling_adjoint
+from .chains import bands_in_place
 from .penalties import PENALTIES, decimated
 from .pieces import Region, whole_images
-from .resampling import downsample, upsample
 
 
 def loss_and_slope(*arguments: Any, dim: Dim, penalty: str) -> None:
@@ -22,7 +22,7 @@ def loss_and_slope(*arguments: Any, dim: Dim, penalty: str) -> None:
 
     def loss_of(images: Region, shares: Sequence[Any]) -> Any:
         term, gradients = loss.new_zeros(()), []
-        bands = _bands(a[images].to(loss.dtype) - b[images], len(shares), dim)
+        bands = bands_in_place(a[images].to(loss.dtype) - b[images], len(shares), dim)
         masks = _masks(None if mask is None else mask[images], len(shares), dim, loss.dtype)
         for level, (band, own, share) in enumerate(zip(bands, masks, shares, strict=True)):
             if own is not None:
@@ -83,20 +83,6 @@ def _parts_by_loss(images: Tensor, dim: Dim, *, per_sample: bool) -> list[tuple[
     for part in whole_images(images, dim):
         found.setdefault(part[0].start, []).append(part)
     return [(parts[0][0], parts) for parts in found.values()]
-
-
-def _bands(level: Tensor, count: int, dim: Dim) -> Iterator[Tensor]:
-    """Each overwrites its Gaussian level."""
-    for _ in range(count - 1):
-        band, level = level, resized(level, dim, halved(image_size(level, dim)))
-        downsample(level, band, dim, half_even=False)
-        yield band.sub_(_upsampled(level, band, dim))
-    yield level
-
-
-def _upsampled(coarse: Tensor, like: Tensor, dim: Dim) -> Tensor:
-    upsample(up := torch.empty_like(like), coarse, dim, half_even=False)
-    return up
 
 
 def _masks(mask: Tensor | None, count: int, dim: Dim, dtype: torch.dtype) -> Iterator[Any]:

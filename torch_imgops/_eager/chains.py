@@ -1,12 +1,12 @@
 """Whole pyramids in torch arithmetic, one filter at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from .._checks.images import image_size, resized
+from .._checks.images import halved, image_size, resized
 from .._runtime.backend import Dim
 from . import pieces
 from .conversions import convert
@@ -45,5 +45,28 @@ def collapse(out: Tensor, pyramid: Sequence[Tensor], dim: Dim, dtype: torch.dtyp
         image = out if is_result else resized(out, dim, image_size(band, dim), dtype)
         upsample_and_add(image, coarse, band.to(dtype), dim, subtract=False)
     if image is not out:
-        for piece, values in pieces.elementwise(wide_accumulator(dtype), out, image):
-            piece.copy_(convert(values, out.dtype))
+        convert_into(out, image)
+
+
+def convert_into(out: Tensor, image: Tensor) -> None:
+    for piece, values in pieces.elementwise(wide_accumulator(image.dtype), out, image):
+        piece.copy_(convert(values, out.dtype))
+
+
+def downsampled(fine: Tensor, dim: Dim, dtype: torch.dtype) -> Tensor:
+    coarse = resized(fine, dim, halved(image_size(fine, dim)), dtype)
+    downsample(coarse, fine, dim, half_even=False)
+    return coarse
+
+
+def upsampled(coarse: Tensor, like: Tensor, dim: Dim) -> Tensor:
+    upsample(up := torch.empty_like(like), coarse, dim, half_even=False)
+    return up
+
+
+def bands_in_place(level: Tensor, count: int, dim: Dim) -> Iterator[Tensor]:
+    """The Laplacian levels of a float image. Each overwrites its Gaussian level."""
+    for _ in range(count - 1):
+        band, level = level, downsampled(level, dim, level.dtype)
+        yield band.sub_(upsampled(level, band, dim))
+    yield level

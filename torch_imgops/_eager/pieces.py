@@ -62,14 +62,14 @@ def elementwise(dtype: torch.dtype, out: Tensor, *others: Any) -> Iterator[Seque
         yield from zip(*runs, strict=True)
         return
     for region in regions(out.shape, order, limit, {}):
-        yield out[region], *(_broadcasting_part(x, region) for x in others)
+        yield out[region], *(broadcasting_part(x, region) for x in others)
 
 
 def _is_laid_out_as(out: Tensor, other: Any) -> bool:
     return isinstance(other, Tensor) and (other.shape, other.stride()) == (out.shape, out.stride())
 
 
-def _broadcasting_part(operand: Any, region: Region) -> Any:
+def broadcasting_part(operand: Any, region: Region) -> Any:
     if not isinstance(operand, Tensor) or not operand.dim():
         return operand
     cuts = zip(operand.shape, region[-operand.dim() :], strict=True)

@@ -30,7 +30,8 @@ def downsample(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> None
 def _run(
     kind: type["_Workspace"], out: Tensor, input: Tensor, dim: Dim, *, half_even: bool
 ) -> None:
-    order, dtype = pieces.slowest_first(out), weights.accumulator(input.dtype)
+    order = pieces.slowest_first(out)
+    dtype = weights.accumulator(out.dtype if out.is_floating_point() else input.dtype)
     regions = list(pieces.tiles(input if kind is _Doubler else out, dim, order, dtype))
     shape = [cut.stop for cut in regions[0]]
     workspace = kind(shape, dim, order, dtype, out.device)

@@ -5,7 +5,7 @@ derivatives, its vmap and sharding rules, and then the schemas that tie these to
 """
 
 from .._runtime.op import register_sharding_if_needed
-from . import filters, loss, pyramids, retired
+from . import blends, filters, loss, pyramids, retired
 from .pointwise import forward, out
 from .reductions import forward as reductions
 

@@ -22,10 +22,11 @@ from .._checks.images import (
 from .._eager.conversions import convert
 from .._runtime.allocation import allocate_beside
 from .._runtime.backend import Backend, Dim, Fill
-from .._runtime.derivative import Derivative, MaybeTensors, needs_definition, needs_graph
-from .._runtime.op import CompositeOp, Kernel, Op
+from .._runtime.derivative import MaybeTensors
+from .._runtime.op import CompositeOp, Kernel
 from .bands import PYR_UP_ADD
 from .filters import PYR_DOWN, PYR_DOWN_ADJOINT, PYR_UP_ADJOINT, Size
+from .fused import FusedDerivative, fused_op
 
 _LAST_AXES = (-2, -1)
 
@@ -138,20 +139,7 @@ def gradient_of_image(grads: MaybeTensors, size: Size, dim: Size, *, of_bands: b
     return spread if own is None else own + spread
 
 
-class _FusedPyramid(Derivative):
-    """An exported program that was decomposed holds a fused op, so that too may need to choose."""
-
-    definition: Kernel
-
-    @classmethod
-    def differentiate(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
-        if needs_definition(args):
-            return cls.definition(*args)
-        tensors = args[0] if isinstance(args[0], list) else args[:1]
-        return cls.record(compute, *args) if needs_graph(tensors) else compute(*args)
-
-
-class _Decomposition(_FusedPyramid):
+class _Decomposition(FusedDerivative):
     @classmethod
     def record(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
         return list(super().record(compute, *args))
@@ -181,7 +169,7 @@ class LaplacianPyramid(_Decomposition):
         return [gradient_of_image(grads, ctx.size, ctx.dim, of_bands=True)]
 
 
-class CollapsePyramid(_FusedPyramid):
+class CollapsePyramid(FusedDerivative):
     definition = staticmethod(_define_collapse)
 
     @classmethod
@@ -210,22 +198,6 @@ class CollapsePyramid(_FusedPyramid):
 # Schemas
 
 
-def _fused_op(schema: str, prepare: Kernel, plan: Kernel, derivative: type[_FusedPyramid]) -> Op:
-    op = Op(
-        schema,
-        operands=1,
-        definition=derivative.definition,
-        prepare=prepare,
-        plan=plan,
-        derivative=derivative,
-        vmap=None,
-        sharding=None,
-        inductor=None,
-    )
-    op.implement("FuncTorchBatched", derivative.definition)
-    return op
-
-
 def _gaussian_by(fused: Kernel, input: Tensor, levels: int, dim: Size = _LAST_AXES) -> Any:
     return _define_gaussian(input, 1, dim) if levels == 1 else [input, *fused(input, levels, dim)]
 
@@ -244,7 +216,7 @@ _IMAGE, _DIM = "Tensor input, int levels", "int[] dim=[-2, -1]"
 GAUSSIAN_PYRAMID = CompositeOp(
     f"gaussian_pyramid({_IMAGE}, *, {_DIM}) -> Tensor[]",
     definition=_define_gaussian,
-    fused_op=_fused_op(
+    fused_op=fused_op(
         f"_gaussian_levels({_IMAGE}, int[] dim) -> Tensor[]",
         _prepare_gaussian,
         _plan_gaussian,
@@ -256,7 +228,7 @@ GAUSSIAN_PYRAMID = CompositeOp(
 LAPLACIAN_PYRAMID = CompositeOp(
     f"laplacian_pyramid({_IMAGE}, *, {_DIM}) -> Tensor[]",
     definition=define_laplacian,
-    fused_op=_fused_op(
+    fused_op=fused_op(
         f"_laplacian_levels({_IMAGE}, int[] dim) -> Tensor[]",
         _prepare_laplacian,
         _plan_laplacian,
@@ -267,7 +239,7 @@ LAPLACIAN_PYRAMID = CompositeOp(
 COLLAPSE_PYRAMID = CompositeOp(
     f"collapse_pyramid(Tensor[] pyramid, *, {_DIM}, ScalarType? out_dtype=None) -> Tensor",
     definition=_define_collapse,
-    fused_op=_fused_op(
+    fused_op=fused_op(
         "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
         _prepare_collapse,
         _plan_collapse,

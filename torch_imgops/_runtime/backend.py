@@ -113,3 +113,26 @@ class Backend(Protocol):
         dim: Dim,
     ) -> Fill:
         """The gradient of ``a - b``. The fill takes the weight of band 0 after ``mask``."""
+
+    def plan_blend(
+        self,
+        out: Tensor,
+        input: Tensor,
+        other: Tensor,
+        mask: Tensor,
+        levels: int,
+        dim: Dim,
+        dtype: torch.dtype,
+    ) -> Fill:
+        """``dtype`` is the float type of the pyramids, here and in the next."""
+
+    def plan_blend_stack(
+        self,
+        out: Tensor,
+        images: Tensor,
+        weights: Tensor,
+        levels: int,
+        dim: Dim,
+        dtype: torch.dtype,
+    ) -> Fill:
+        """``dim`` counts the first axis of ``images``, which ``out`` lacks."""

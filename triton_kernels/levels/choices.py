@@ -29,6 +29,8 @@ class Job:
     longest_strip: int  # a long one spends less on its halo
     # Declares the kernel's further arguments, from the coarse dtype and the count of slots.
     declare: Callable[[torch.dtype, int], dict[str, Any]] = lambda dtype, slots: {}
+    mixes: bool = False  # whether it is a blend, whose mask has a pyramid of its own
+    merges: bool = False  # whether a lane goes through all the layers of a stack
 
 
 class Dtypes(NamedTuple):
@@ -102,8 +104,8 @@ def level_kernel(
         index=index,
     )
     mask_walk = walk(aligned=aligned_mask, channels=1, adjoint=False) if dtypes.mask else None
-    mask_vector = run if aligned_mask else 1
-    lengths = [vector, *[vector] * bool(dtypes.target), *[mask_vector] * bool(dtypes.mask)]
+    mask_vector, masks = run if aligned_mask else 1, slots if job.mixes else bool(dtypes.mask)
+    lengths = [vector, *[vector] * bool(dtypes.target), *[mask_vector] * masks]
 
     def pointer(dtype: torch.dtype | None, length: int = vector) -> Pointer | None:
         return Pointer(dtype, length * dtype.itemsize) if dtype else None
@@ -117,6 +119,7 @@ def level_kernel(
         outs=(pointer(dtypes.out),) * slots,
         target=pointer(dtypes.target),
         mask=pointer(dtypes.mask, mask_vector),
+        masks=(pointer(dtypes.mask, mask_vector),) * slots,
         sizes=Sizes(*[Index()] * len(Sizes._fields)),
         batch=(Index(),) * batch_axes,
         views=tuple((Index(length),) * (2 + batch_axes) for length in lengths),

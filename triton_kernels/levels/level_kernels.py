@@ -12,12 +12,13 @@ from .passes import walk_levels
 def gaussian_levels(
     fines: tl.tuple,
     coarses: tl.tuple,
+    target: tl.tensor,
     sizes: Sizes,
     batch: tl.tuple,
     views: tl.tuple,
     WALK: tl.constexpr,
 ) -> None:
-    walk_levels(fines, coarses, fines, sizes, batch, views, None, WALK)
+    walk_levels(fines, coarses, fines, sizes, batch, views, None, WALK, target)
 
 
 @triton.jit

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from ..pyramid.registers import pick
 from .geometry import Sizes
-from .passes import end_level, level_at, pick, place_lanes, walk_round
+from .passes import end_level, level_at, place_lanes, walk_round
 
 _SUMS_AT_ONCE = tl.constexpr(2048)
 

@@ -3,16 +3,10 @@
 import triton
 import triton.language as tl
 
-from .geometry import Level, Place, Plane, Sizes
+from ..pyramid.registers import pick
+from . import planes
+from .geometry import Level, Place, Sizes
 from .walk import walk
-
-
-@triton.jit
-def pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
-    item = items[0]
-    for i in tl.static_range(1, len(items)):
-        item = tl.where(index == i, items[i], item)
-    return item
 
 
 @triton.jit
@@ -36,61 +30,19 @@ def _share(
 
 @triton.jit
 def _position(
-    lane: tl.tensor, runs: tl.tensor, strips: tl.tensor, sizes: Sizes, WALK: tl.constexpr
+    lane: tl.tensor, level: Level, siblings: tl.tensor, sizes: Sizes, WALK: tl.constexpr
 ) -> tl.tuple:
     """A lane's plane, run and strip."""
-    if WALK.aligned:
-        plane = lane // runs // strips * WALK.channels
-    else:
-        channel, lane = lane % sizes.interleave, lane // sizes.interleave
-        plane = lane // runs // strips * sizes.interleave + channel
-    return plane, lane % runs, lane // runs % strips
-
-
-@triton.jit
-def _dense_plane(
-    image: tl.tensor,
-    height: tl.tensor,
-    width: tl.tensor,
-    sizes: Sizes,
-    place: Place,
-    WALK: tl.constexpr,
-) -> Plane:
-    inner = WALK.channels if WALK.aligned else sizes.inner
-    rest, row_length = place.plane // inner, width * inner
-    start = (rest + rest // sizes.middle * (height - 1) * sizes.middle) * row_length
     if not WALK.aligned:
-        start += place.plane - rest * inner
-    return Plane(image + start, height, width, sizes.middle * row_length, sizes.inner)
-
-
-@triton.jit
-def _strided_plane(
-    image: tl.tensor, view: tl.tuple, batch: tl.tuple, sizes: Sizes, place: Place
-) -> Plane:
-    """``view`` has the strides of a row, a pixel, and each axis of the ``batch``."""
-    rest = place.plane
-    for axis in tl.static_range(len(batch) - 1):
-        image += rest % batch[axis] * view[2 + axis]
-        rest //= batch[axis]
-    return Plane(image + rest * view[len(view) - 1], sizes.height, sizes.width, view[0], view[1])
-
-
-@triton.jit
-def _decimated(finest: Plane, level: Level) -> Plane:
-    strides = finest.row_stride << level.number, finest.pixel_stride << level.number
-    return Plane(finest.origin, level.height, level.width, strides[0], strides[1])
-
-
-@triton.jit
-def _either(condition: tl.tensor, a: Plane, b: Plane) -> Plane:
-    return Plane(
-        tl.where(condition, a.origin, b.origin),
-        b.height,
-        b.width,
-        tl.where(condition, a.row_stride, b.row_stride),
-        tl.where(condition, a.pixel_stride, b.pixel_stride),
-    )
+        channel, lane = lane % sizes.interleave, lane // sizes.interleave
+    rest = lane // level.runs
+    if siblings is None or WALK.shared:
+        image, strip = rest // level.strips, rest % level.strips
+    else:
+        image = rest // siblings // level.strips * siblings + rest % siblings
+        strip = rest // siblings % level.strips
+    plane = image * WALK.channels if WALK.aligned else image * sizes.interleave + channel
+    return plane, lane % level.runs, strip
 
 
 @triton.jit
@@ -129,12 +81,17 @@ def level_at(turn: tl.tensor, sizes: Sizes, WALK: tl.constexpr) -> Level:
 
 
 @triton.jit
-def place_lanes(level: Level, done: tl.tensor, sizes: Sizes, WALK: tl.constexpr) -> Place:
-    """For the round that follows ``done`` of the program's lanes."""
+def place_lanes(
+    level: Level, done: tl.tensor, sizes: Sizes, WALK: tl.constexpr, siblings: tl.tensor = None
+) -> Place:
+    """For the round that follows ``done`` of the program's lanes.
+
+    Given ``siblings``, that many images take turns strip by strip, to find their mask in the cache.
+    """
     lane = level.start + done + tl.arange(0, WALK.lanes)[:, None]
     # Spare lanes repeat the last one's place, so their loads need no mask.
     last = level.stop - 1
-    plane, run, strip = _position(tl.minimum(lane, last), level.runs, level.strips, sizes, WALK)
+    plane, run, strip = _position(tl.minimum(lane, last), level, siblings, sizes, WALK)
     end = tl.minimum(2 * level.stop_row, level.height)
     column, row = run * WALK.pixels, level.first_row + strip * level.rows
     return Place(lane, plane, column, row, level.rows, end, lane < level.stop)
@@ -162,23 +119,15 @@ def walk_round(
     The first three arguments have an entry for each level, finest first. ``views`` has that of the
     finest level, then those of ``target`` and ``mask``, if they are given.
     """
-    height, width = level.height, level.width
-    fine = _either(
-        (level.number == 0) & (sizes.strided != 0),
-        _strided_plane(fines[0], views[0], batch, sizes, place),
-        _dense_plane(pick(fines, level.number), height, width, sizes, place, WALK),
-    )
-    coarse = _dense_plane(
-        pick(coarses, level.number), level.coarse_height, level.coarse_width, sizes, place, WALK
-    )
+    fine = planes.fine(fines, views[0], batch, sizes, level, place, WALK)
+    coarse = planes.coarse(coarses, sizes, level, place, WALK)
+    out = planes.dense(pick(outs, level.number), level.height, level.width, sizes, place, WALK)
     is_top = level.number == sizes.top if WALK.tops else None
-    if WALK.tops and WALK.ascends:  # any element stands in for a level that is not there
-        coarse = _either(is_top, Plane(coarses[0], 1, 1, 0, 0), coarse)
-    out = _dense_plane(pick(outs, level.number), height, width, sizes, place, WALK)
     if target is not None:
-        target = _strided_plane(target, views[1], batch, sizes, place)
+        target = planes.strided(target, views[1], batch, level, place)
     if mask is not None:
-        mask = _decimated(_strided_plane(mask, views[len(views) - 1], batch, sizes, place), level)
+        finest = planes.strided(mask, views[len(views) - 1], batch, level, place)
+        mask = planes.decimated(finest, level)
     return walk(fine, target, mask, coarse, out, place, is_top, weight, options, FINISH, WALK)
 
 
@@ -198,6 +147,7 @@ def walk_levels(
     views: tl.tuple,
     FINISH: tl.constexpr,
     WALK: tl.constexpr,
+    target: tl.tensor = None,
 ) -> None:
     """A kernel that has more to do for each level or round writes these loops itself."""
     # Loops of one round cost nothing, since the compiler removes them.
@@ -205,5 +155,7 @@ def walk_levels(
         level = level_at(turn, sizes, WALK)
         for done in range(0, level.stop - level.start if WALK.shared else 1, WALK.lanes):
             place = place_lanes(level, done, sizes, WALK)
-            walk_round(fines, coarses, outs, sizes, batch, views, level, place, FINISH, WALK)
+            walk_round(
+                fines, coarses, outs, sizes, batch, views, level, place, FINISH, WALK, target
+            )
         end_level(WALK)

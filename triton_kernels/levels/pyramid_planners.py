@@ -18,7 +18,7 @@ from .schedule import Schedule
 
 _DOWN: dict[str, Any] = {"shrinks": True, "ascends": False, "adjoint": False}
 _UP: dict[str, Any] = {"shrinks": False, "expands": True, "ascends": True, "adjoint": False}
-_GAUSSIAN = Job(kernels.gaussian_levels, **_DOWN, expands=False, longest_strip=32)
+GAUSSIAN = Job(kernels.gaussian_levels, **_DOWN, expands=False, longest_strip=32)
 _LAPLACIAN = Job(kernels.laplacian_levels, **_DOWN, expands=True, longest_strip=32)
 _COLLAPSE = Job(kernels.collapse_levels, **_UP, longest_strip=16)
 _SUBTRACT = Job(kernels.subtract_level, **_UP, longest_strip=16)
@@ -32,7 +32,7 @@ def plan_gaussian_pyramid(levels: Sequence[Tensor], input: Tensor, dim: Dim) -> 
         if fine.numel() < limits.LARGE_IMAGE or schedule.aligned_views(width, dtypes, (fine,)):
             break
         filters.append(pyr_down_launch(coarse, fine, dim))
-    stages = schedule.stages(_GAUSSIAN, len(filters), count, dtypes, [(dtypes, (input,))])
+    stages = schedule.stages(GAUSSIAN, len(filters), count, dtypes, [(dtypes, (input,))])
     if schedule.load_new_kernels(*filters):
         return plan_gaussian_pyramid(levels, input, dim)
 
@@ -42,7 +42,7 @@ def plan_gaussian_pyramid(levels: Sequence[Tensor], input: Tensor, dim: Dim) -> 
         for level, launch in enumerate(filters):
             launch(input, coarses[level], fines[level])
         for launch, pick in stages:
-            launch(input, pick(fines), pick(coarses))
+            launch(input, pick(fines), pick(coarses), None)
 
     return fill
 

@@ -41,10 +41,19 @@ View = tuple[int, ...]
 class Schedule:
     """The levels of a pyramid of ``image``. They are dense, and have its memory order."""
 
-    def __init__(self, image: Tensor, dim: Dim, levels: int, *others: Tensor) -> None:
-        """``others`` are any more tensors that may not be dense."""
-        shape = image.shape
-        self.order = order = memory_order(shape, image.stride())
+    def __init__(
+        self, image: Tensor, dim: Dim, levels: int, *others: Tensor, is_stack: bool = False
+    ) -> None:
+        """``others`` are any more tensors that may not be dense.
+
+        A stack's first axis, that of its layers, goes last in the levels' order and in the batch.
+        """
+        shape, strides = image.shape, image.stride()
+        if is_stack:
+            order = [*[axis + 1 for axis in memory_order(shape[1:], strides[1:])], 0]
+        else:
+            order = memory_order(shape, strides)
+        self.order = order
         i, j = sorted(map(order.index, dim))
         # Lanes must run along memory, so a transposed image swaps its rows and columns.
         axes = [order[j], order[i], *order[:i], *order[i + 1 : j], *order[j + 1 :]]
@@ -66,9 +75,23 @@ class Schedule:
         self._aligns = step >= self.inner
         return step
 
-    def use_mask(self, mask: Tensor) -> None:
-        """For launches whose dtypes name one. It must have the image's shape."""
+    def use_mask(self, mask: Tensor, upper_strides: Sequence[View] = ()) -> None:
+        """For launches whose dtypes name one. It must have the image's shape.
+
+        A level reads it decimated, unless it has a pyramid, with these strides from level 1 on.
+        """
         self._mask, self.wide = mask, self.wide or needs_wide_indices(mask)
+        self._mask_strides = [mask.stride(), *upper_strides]
+
+    def count_siblings(self, job: Job) -> int:
+        """How many images in a row have one plane of the mask."""
+        sizes = self.batch[:-1] if job.merges else self.batch
+        planes = 1
+        for size, stride in zip(sizes, self._mask_view(0, 0)[0][2:], strict=False):
+            if stride and planes >= self.inner:
+                break
+            planes *= size
+        return planes // self.inner
 
     def load_new_kernels(self, *others: Launch) -> bool:
         """Whether the stages had any. They must then be made again, to fit their capacities."""
@@ -88,11 +111,16 @@ class Schedule:
             step *= shape[axis]
         return True
 
-    def starts(self, first: int, stop: int, itemsize: int, start: int = 0) -> list[int]:
-        """Where those levels lie in a buffer of bytes from ``start`` on, and where they end."""
+    def starts(
+        self, first: int, stop: int, itemsize: int, start: int = 0, merged: int = 1
+    ) -> list[int]:
+        """Where those levels lie in a buffer of bytes from ``start`` on, and where they end.
+
+        Of a stack, ``merged`` layers have become one.
+        """
         found = [start]
         for count in self.counts[first:stop]:
-            start += count * itemsize + VECTOR_BYTES - 1 & -VECTOR_BYTES
+            start += count // merged * itemsize + VECTOR_BYTES - 1 & -VECTOR_BYTES
             found.append(start)
         return found
 
@@ -111,8 +139,9 @@ class Schedule:
         ``given`` describes the first few levels from 0. The others are dense, and have the
         ``usual`` dtypes. With ``has_top``, the last has no coarse level.
         """
+        layers = self.batch[-1] if job.merges else 1
+        inner, planes, batch = self.inner, self.planes // layers, self.batch
         # A program of a shared launch takes a single channel if that makes for more programs.
-        inner, planes, batch = self.inner, self.planes, self.batch
         interleave = 1 if inner <= _FEW_CHANNELS and planes <= SHARING_PROGRAMS else inner
         images = planes // interleave
         per_program = cdiv(images, SHARING_PROGRAMS)
@@ -124,7 +153,7 @@ class Schedule:
             assert dtypes
             (height, width), end = self.sizes[level], level + 1
             slab = max(cdiv(height, 2 * slabs), _SHORTEST_SLAB)
-            share = per_program * interleave * min(2 * slab, height) * width
+            share = layers * per_program * interleave * min(2 * slab, height) * width
             if dtypes == usual and share <= limit:
                 end = min(stop, level + SLOTS)
                 for later in range(level + 1, min(end, len(given))):
@@ -140,6 +169,9 @@ class Schedule:
             if dtypes.mask:
                 view, aligned_mask = self._mask_view(level, channels and aligned_run(dtypes, inner))
                 views += (view,)
+                if shared and job.mixes:
+                    upper = [min(n, end - 1) for n in range(level + 1, level + SLOTS)]
+                    views += tuple([self._mask_view(n, 0)[0] for n in upper])
             kernel, run, lanes, longest = level_kernel(
                 job, dtypes, shared, channels, aligned_mask, tops, len(batch), self.wide
             )
@@ -170,14 +202,16 @@ class Schedule:
         return stages[::-1] if job.ascends else stages
 
     def _views(self, tensors: tuple[Tensor, ...]) -> tuple[View, ...]:
-        length = 2 + len(self.batch)
-        views = [(*self.in_order(x.stride()), 0, 0)[:length] for x in tensors]
-        return tuple(views) or ((0,) * length,)
+        return tuple([self._view(x.stride()) for x in tensors]) or ((0,) * (2 + len(self.batch)),)
+
+    def _view(self, strides: View) -> View:
+        return (*self.in_order(strides), 0, 0)[: 2 + len(self.batch)]
 
     def _mask_view(self, level: int, run: int) -> tuple[View, bool]:
-        """The mask decimated to that level, and whether a ``run`` of it is one vector."""
-        sizes, (strides,) = (*self.sizes[level], *self.batch), self._views((self._mask,))
-        strides = (strides[0] << level, strides[1] << level, *strides[2:])
+        """The mask at that level, and whether a ``run`` of it is one vector."""
+        stored = min(level, len(self._mask_strides) - 1)
+        sizes, strides = (*self.sizes[level], *self.batch), self._view(self._mask_strides[stored])
+        strides = (strides[0] << level - stored, strides[1] << level - stored, *strides[2:])
         row, pixel, *rest = (x if n > 1 else 0 for n, x in zip(sizes, strides, strict=True))
         if run and pixel == 1 and vector_length(self._mask, row, *rest) >= run:
             return (row, 0, *rest), True

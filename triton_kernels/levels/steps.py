@@ -13,6 +13,17 @@ from .rows import as_pieces, load_run, mirrored, prefetch, replaced, window
 
 
 @triton.jit
+def zeros(
+    COUNT: tl.constexpr, WIDTH: tl.constexpr, LEVEL: tl.constexpr, WALK: tl.constexpr
+) -> tl.tuple:
+    zero = widen(tl.zeros((WALK.lanes, WIDTH), LEVEL))
+    found: tl.tuple = ()
+    for _ in tl.static_range(COUNT):
+        found = found + (zero,)
+    return found
+
+
+@triton.jit
 def _load_fine(
     fine: Plane,
     target: Plane,
@@ -41,11 +52,15 @@ def _load_mask(
     LEVEL: tl.constexpr,
     WALK: tl.constexpr,
 ) -> tl.tuple:
-    """The columns of a run and its halo. A lane's channels share one plane of the mask."""
+    """The pixels of a run and its halo. A lane's channels share one plane of the mask."""
     COUNT: tl.constexpr = 2 * WALK.pixels
     MASK_WALK: tl.constexpr = WALK.mask
     pieces = load_run(mask, row, first, BEFORE, COUNT, AFTER, LEVEL, MASK_WALK)
-    pixels = window(pieces, BEFORE, COUNT, AFTER, MASK_WALK)
+    return window(pieces, BEFORE, COUNT, AFTER, MASK_WALK)
+
+
+@triton.jit
+def _repeated(pixels: tl.tuple, WALK: tl.constexpr) -> tl.tuple:
     columns: tl.tuple = ()
     for i in tl.static_range(len(pixels)):
         for _ in tl.static_range(WALK.channels):
@@ -54,16 +69,30 @@ def _load_mask(
 
 
 @triton.jit
+def for_each_channel(pixels: tl.tuple, WALK: tl.constexpr) -> tl.tuple:
+    """From the pixels of whole runs of a mask, the pieces that match an image's."""
+    return as_pieces(_repeated(pixels, WALK), 2 * WALK.pixels, WALK)
+
+
+@triton.jit
+def load_mask_pixels(
+    mask: Plane, row: tl.tensor, first: tl.tensor, LEVEL: tl.constexpr, WALK: tl.constexpr
+) -> tl.tuple:
+    """A lane's run of row ``2 * row``, and then that of row ``2 * row + 1``."""
+    pixels: tl.tuple = ()
+    for i in tl.static_range(2):
+        y = tl.minimum(2 * row + i, mask.height - 1)
+        pixels = pixels + _load_mask(mask, y, first, 0, 0, LEVEL, WALK)
+    return pixels
+
+
+@triton.jit
 def load_own_mask(
     mask: Plane, row: tl.tensor, first: tl.tensor, LEVEL: tl.constexpr, WALK: tl.constexpr
 ) -> tl.tuple:
     """The pieces that match those of `load_own`."""
-    rows: tl.tuple = ()
-    for i in tl.static_range(2):
-        y = tl.minimum(2 * row + i, mask.height - 1)
-        columns = _load_mask(mask, y, first, 0, 0, LEVEL, WALK)
-        rows = rows + (as_pieces(columns, 2 * WALK.pixels, WALK),)
-    return rows
+    pieces = for_each_channel(load_mask_pixels(mask, row, first, LEVEL, WALK), WALK)
+    return pieces[0 : len(pieces) // 2], pieces[len(pieces) // 2 : len(pieces)]
 
 
 @triton.jit
@@ -110,7 +139,8 @@ def shrink_along(
     OWN: tl.constexpr = BEFORE * C // pieces[0].shape[1]
     own = pieces[OWN : OWN + (C if WALK.aligned else COUNT)]
     if mask is not None:
-        values = products(values, _load_mask(mask, row, first, BEFORE, AFTER, LEVEL, WALK))
+        factors = _load_mask(mask, row, first, BEFORE, AFTER, LEVEL, WALK)
+        values = products(values, _repeated(factors, WALK))
         own = as_pieces(values[BEFORE * C : (BEFORE + COUNT) * C], COUNT, WALK)
     # An adjoint gives no weight to what lies past a border, but a NaN from afar would still spread.
     if WALK.aligned and not (WALK.adjoint and fine.origin.dtype.element_ty.is_int()):

@@ -6,21 +6,10 @@ The loop over rows is not unrolled, since compile time grows faster than a kerne
 import triton
 import triton.language as tl
 
-from ..pyramid.registers import differences, widen
+from ..pyramid.registers import differences
 from . import steps
 from .geometry import Place, Plane
 from .rows import as_pieces, piece_exists, store_run
-
-
-@triton.jit
-def _zeros(
-    COUNT: tl.constexpr, WIDTH: tl.constexpr, LEVEL: tl.constexpr, WALK: tl.constexpr
-) -> tl.tuple:
-    zero = widen(tl.zeros((WALK.lanes, WIDTH), LEVEL))
-    zeros: tl.tuple = ()
-    for _ in tl.static_range(COUNT):
-        zeros = zeros + (zero,)
-    return zeros
 
 
 @triton.jit
@@ -53,8 +42,8 @@ def walk(
     HALO: tl.constexpr = 1 if WALK.expands else 0
     PIECE: tl.constexpr = 2 * WALK.pixels if WALK.aligned else 1
     # Rows from earlier steps: fine ones shrunk along, coarse ones expanded along, and fine ones.
-    columns = _zeros((WALK.pixels + 2 * HALO) * C, 1, LEVEL, WALK)
-    pieces = _zeros(2 * WALK.pixels * C // PIECE, PIECE, LEVEL, WALK)
+    columns = steps.zeros((WALK.pixels + 2 * HALO) * C, 1, LEVEL, WALK)
+    pieces = steps.zeros(2 * WALK.pixels * C // PIECE, PIECE, LEVEL, WALK)
     shrunk, expanded, kept = (columns, columns, columns), (pieces, pieces), (pieces, pieces, pieces)
     total, mask_total, first = pieces[0], pieces[0], 2 * place.column
     factor = mask if WALK.ascends else None

@@ -69,3 +69,11 @@ def products(tiles: tl.tuple, factors: tl.tuple) -> tl.tuple:
     for i in tl.static_range(len(tiles)):
         results = results + (tiles[i] * factors[i],)
     return results
+
+
+@triton.jit
+def pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
+    item = items[0]
+    for i in tl.static_range(1, len(items)):
+        item = tl.where(index == i, items[i], item)
+    return item

@@ -1,0 +1,113 @@
+"""The planners of the blends.
+
+Two descents make the Gaussian pyramids of the images and of the mask, in floats, from level 1 on.
+Two images have one pyramid, of their difference. An ascent then makes each band again, weighs it,
+and adds the level above, so no band reaches memory. The mask's pyramid is not broadcast.
+"""
+
+import dataclasses
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._checks.images import level_layouts, unbroadcast
+from ..._runtime.allocation import buffers
+from ..._runtime.backend import Dim, Fill
+from ..launch import VECTOR_BYTES, Index, Pointer, addresses, parts
+from . import blend_kernels as kernels
+from .choices import Dtypes, Job
+from .pyramid_planners import GAUSSIAN
+from .schedule import Schedule, Stage
+
+
+def _declare(dtype: torch.dtype, slots: int) -> dict[str, Any]:
+    return {"mixes": (Pointer(dtype, VECTOR_BYTES),) * slots, "siblings": Index()}
+
+
+_BLEND = Job(
+    kernels.blend_levels,
+    shrinks=False,
+    expands=True,
+    ascends=True,
+    adjoint=False,
+    longest_strip=4,
+    declare=_declare,
+    mixes=True,
+)
+_STACK = dataclasses.replace(_BLEND, function=kernels.blend_stack_levels, merges=True)
+
+
+def plan_blend(
+    out: Tensor,
+    input: Tensor,
+    other: Tensor,
+    mask: Tensor,
+    levels: int,
+    dim: Dim,
+    dtype: torch.dtype,
+) -> Fill:
+    return _plan(_BLEND, out, (input, other), unbroadcast(mask, input.dim()), levels, dim, dtype)
+
+
+def plan_blend_stack(
+    out: Tensor, images: Tensor, weights: Tensor, levels: int, dim: Dim, dtype: torch.dtype
+) -> Fill:
+    weights = unbroadcast(weights, images.dim())
+    if images.dim() == 3:  # a batch is padded to two axes, and the layers must be its last
+        images, weights = images[..., None], weights[..., None]
+    return _plan(_STACK, out, (images,), weights, levels, dim, dtype)
+
+
+def _descent(schedule: Schedule, images: tuple[Tensor, ...], dtype: torch.dtype) -> list[Stage]:
+    own, *target = [x.dtype for x in images]
+    usual, given = Dtypes(dtype, dtype, dtype), [(Dtypes(own, dtype, own, *target), images)]
+    return schedule.stages(GAUSSIAN, 0, len(schedule.sizes) - 1, usual, given)
+
+
+def _plan(
+    job: Job,
+    out: Tensor,
+    images: tuple[Tensor, ...],
+    mask: Tensor,
+    levels: int,
+    dim: Dim,
+    dtype: torch.dtype,
+) -> Fill:
+    image, target = images[0], images[1].dtype if len(images) > 1 else None
+    schedule = Schedule(image, dim, levels, *images[1:], is_stack=job.merges)
+    of_mask = Schedule(mask, dim, levels)
+    upper_strides = [
+        tuple([x if n > 1 else 0 for n, x in zip(shape, strides, strict=True)])
+        for shape, strides, _ in level_layouts(mask, dim, range(1, levels), dtype)
+    ]
+    schedule.use_mask(mask.expand_as(image), upper_strides)
+    descent, mask_descent = _descent(schedule, images, dtype), _descent(of_mask, (mask,), dtype)
+    given = [(Dtypes(image.dtype, dtype, out.dtype, target, mask.dtype), images)]
+    usual = Dtypes(dtype, dtype, dtype, None, dtype)
+    ascent = schedule.stages(job, 0, levels, usual, given, has_top=True)
+    if schedule.load_new_kernels(*[x for x, _ in mask_descent]) | of_mask.load_new_kernels():
+        return _plan(job, out, images, mask, levels, dim, dtype)
+
+    # The top's coarse levels are read but not used, so each list ends with any valid address.
+    layers, siblings = len(image) if job.merges else 1, schedule.count_siblings(job)
+    starts = schedule.starts(1, levels, dtype.itemsize)
+    mask_starts = of_mask.starts(1, levels, dtype.itemsize, starts[-1])
+    mix_starts = schedule.starts(1, levels, dtype.itemsize, mask_starts[-1], merged=layers)
+    allocate = buffers(out.device, mix_starts[-1] + VECTOR_BYTES)
+
+    def fill(out: Tensor, *operands: Tensor) -> None:
+        (result, image, *other, mask), buffer = addresses((out, *operands)), allocate()
+        fines = (image, *parts(buffer, starts, dtype))
+        masks = (mask, *parts(buffer, mask_starts, dtype))
+        outs = (result, *parts(buffer, mix_starts, dtype))
+        coarses, mixes, target = fines[1:], outs[1:], other[0] if other else None
+        for launch, pick in mask_descent:
+            launch(out, pick(masks), pick(masks[1:]), None)
+        for launch, pick in descent:
+            launch(out, pick(fines), pick(coarses), target)
+        for launch, pick in ascent:
+            planes = pick(fines), pick(coarses), pick(masks), pick(mixes), pick(outs)
+            launch(out, *planes, target, siblings)
+
+    return fill
