@@ -101,12 +101,13 @@ def _blend(shape: tuple[int, ...], layout: Filter, random: Random) -> Workload:
 def _stack(shape: tuple[int, ...], layout: Filter, random: Random) -> Workload:
     images = layout(torch.cat([random(shape) for _ in range(LAYERS)]))
     return _workload(
-        lambda *x: ti.blend_stack(*x, STACK_LEVELS)[None], merge, images, _mask_for(images)
+        lambda x, w: ti.blend_stack(x, w, STACK_LEVELS)[None], merge, images, _mask_for(images)
     )
 
 
 _4K, _FRAME, _ODD = (1, 3, 2160, 3840), (1, 3, 1080, 1920), (1, 3, 2159, 3837)
-_PLANAR, _INTERLEAVED = (Tensor.contiguous, torch.float32), (channels_last, torch.uint8)
+_PLANAR: tuple[Filter, torch.dtype] = Tensor.contiguous, torch.float32
+_INTERLEAVED: tuple[Filter, torch.dtype] = channels_last, torch.uint8
 _TABLE = {
     "blend, 4K": (_blend, _4K, *_PLANAR),
     "blend, 4K, channels_last": (_blend, _4K, *_INTERLEAVED),

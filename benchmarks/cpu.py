@@ -17,8 +17,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 import torch_imgops as ti
+from examples.fuse import fuse
 
-from . import opencv, peers, reductions
+from . import blends, opencv, peers, reductions
 from .measure import check, name_of, peak_bytes, random
 from .report import fastest_of_each_kind, markdown, versions
 from .workload import OURS, OVER_CHANNELS, OVER_FRAMES, PER_CHANNEL, PER_FRAME
@@ -89,6 +90,44 @@ def _reduction(seconds: float, case: str, dtype: torch.dtype) -> Row:
     return {"case": case, "dtype": name_of(dtype), "times_ms": times}
 
 
+def _blends(seconds: float) -> list[Row]:
+    """Of HWC uint8 frames. "cv2's own" is its stitcher's blender, or its exposure fusion."""
+    images = random(torch.uint8, CPU, (blends.LAYERS, *_FRAME[2:], 3))
+    weights, levels = torch.rand(blends.LAYERS, *_FRAME[2:], 1), blends.BLEND_LEVELS
+    pair = images[0], images[1], weights[0]
+    frames, planes = images.permute(0, 3, 1, 2), weights.permute(0, 3, 1, 2)
+    eager = blends.eager_pyramids(frames, planes)
+    cases: dict[str, dict[str, Callable[[], Any]]] = {
+        "blend": {
+            OURS: partial(ti.blend, *pair, levels, dim=(0, 1)),
+            "cv2 loop": partial(opencv.blend, levels, *pair),
+            **{
+                name: partial(blends.by_difference, ops, frames[:1], frames[1:2], planes[:1])
+                for name, ops in eager.items()
+            },
+        },
+        "blend_stack of five": {
+            OURS: partial(ti.blend_stack, images, weights, blends.STACK_LEVELS, dim=(1, 2)),
+            **{name: partial(blends.merge, ops, frames, planes) for name, ops in eager.items()},
+        },
+        "exposure fusion of five": {
+            OURS: partial(fuse, images),
+            "cv2's own": partial(opencv.mertens, images),
+        },
+    }
+    for calls in cases.values():
+        results = {name: call() for name, call in calls.items()}
+        for name, result in results.items():
+            pixels = result[0].permute(1, 2, 0) if name in eager else result
+            if ti.absdiff_mean(pixels, results[OURS]) > 0.01:
+                raise AssertionError(f"{name} differs from {OURS}")
+    cases["blend"]["cv2's own"] = partial(opencv.multi_band_blender, levels, *pair)
+    return [
+        {"case": case, "dtype": "uint8", "times_ms": _median_ms(calls, seconds)}
+        for case, calls in cases.items()
+    ]
+
+
 def _with_gradient(op: Callable[..., Tensor], x: Tensor, *rest: Tensor) -> list[Tensor]:
     result = op(x := x.detach().requires_grad_(), *rest)
     return [result, *torch.autograd.grad(result, x, result.detach())]
@@ -99,6 +138,7 @@ _GROWING: dict[str, tuple[torch.dtype, Callable[[Tensor, Tensor], list[Tensor]]]
     "pyr_down": (torch.uint8, lambda a, _: [ti.pyr_down(a)]),
     "absdiff": (torch.uint16, lambda a, b: [ti.absdiff(a, b)]),
     "absdiff_sum": (torch.uint8, lambda a, b: [ti.absdiff_sum(a, b)]),
+    "blend": (torch.float32, lambda a, b: [ti.blend(a, b, a[:1, :1], blends.BLEND_LEVELS)]),
     "pyr_down and backward": (torch.float32, lambda a, _: _with_gradient(ti.pyr_down, a)),
     "loss and backward": (torch.float32, partial(_with_gradient, ti.laplacian_loss)),
 }
@@ -124,7 +164,7 @@ def table(rows: list[Row]) -> str:
     lines = [["case", "dtype", "ms", *others, *(f"MB, {n}" for n in rows[0].get("beyond_mb", ()))]]
     for row in rows:
         times = fastest_of_each_kind(row["times_ms"])
-        ratios = (f"{times[name] / times[first]:.2f}x" for name in others)
+        ratios = (f"{times[name] / times[first]:.2f}x" if name in times else "-" for name in others)
         memory = (f"{size:.0f}" for size in row.get("beyond_mb", {}).values())
         lines.append([row["case"], row["dtype"], f"{times[first]:.2f}", *ratios, *memory])
     return markdown(lines)
@@ -157,14 +197,16 @@ def main() -> None:
     rows = [_beside_peers(options.seconds, *job) for job in tqdm(jobs, unit="case")]
     pairs = list(itertools.product(_REDUCTIONS, (torch.uint8, torch.uint16, torch.float32)))
     reduced = [_reduction(options.seconds, *pair) for pair in tqdm(pairs, unit="case")]
+    blended = _blends(options.seconds)
     growth = [_growth(case, options.seconds) for case in tqdm(_GROWING, unit="case")]
 
     path = options.output / "cpu.json"
-    tables = {"rows": rows, "reductions": reduced, "growth": growth}
+    tables = {"rows": rows, "reductions": reduced, "blends": blended, "growth": growth}
     data = {"machine": options.machine, "versions": versions(), **tables}
     path.write_text(json.dumps(data, indent=1) + "\n")
     print(f"One thread. Peers' times are multiples of ours.\n\n{table(rows)}\n")
     print(f"Reductions of HWC 1080p frames.\n\n{table(reduced)}\n")
+    print(f"Blends of HWC 1080p frames.\n\n{table(blended)}\n")
     print(f"At ten times a 1080p frame: time, and memory beyond the results.\n\n{table(growth)}\n")
     print(f"Saved {path}")
 

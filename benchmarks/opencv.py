@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import cv2
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -102,3 +103,36 @@ def reduction(name: str, dim: tuple[int, ...], threshold: float) -> Callable[...
         ("amax", OVER_FRAMES): over_frames,
     }
     return peers.get((name, dim))
+
+
+def blend(levels: int, a: Tensor, b: Tensor, mask: Tensor) -> Tensor:
+    """A loop over the pyramid of the difference, for (H, W, C) uint8 images."""
+    fines: list[Any] = [cv2.subtract(b.numpy(), a.numpy(), dtype=cv2.CV_32F)]
+    masks: list[Any] = [mask.numpy()[..., 0]]
+    for _ in range(levels - 1):
+        fines.append(cv2.pyrDown(fines[-1]))
+        masks.append(cv2.pyrDown(masks[-1]))
+    weights = [cv2.merge([x] * a.shape[2]) for x in masks]
+    change = fines[-1] * weights[-1]
+    for level in reversed(range(levels - 1)):
+        band, size = fines[level].copy() if level else fines[0], masks[level].shape[::-1]
+        band -= cv2.pyrUp(fines[level + 1], dstsize=size)
+        change = cv2.accumulateProduct(band, weights[level], cv2.pyrUp(change, dstsize=size))
+    return torch.from_numpy(cv2.add(a.numpy(), change, dtype=cv2.CV_8U))
+
+
+def multi_band_blender(levels: int, a: Tensor, b: Tensor, mask: Tensor) -> Any:
+    """The stitcher's. It pads, and rounds each level to int16, so its pixels differ."""
+    blender = cv2.detail.MultiBandBlender(0, levels - 1)
+    blender.prepare((0, 0, a.shape[1], a.shape[0]))
+    second = cv2.convertScaleAbs(mask.numpy(), alpha=255)
+    blender.feed(a.numpy(), 255 - second, (0, 0))
+    blender.feed(b.numpy(), second, (0, 0))
+    result, _ = blender.blend(np.empty(0), np.empty(0))
+    return result.clip(0, 255).astype(np.uint8)
+
+
+def mertens(images: Tensor) -> Tensor:
+    """Exposure fusion of (N, H, W, 3) uint8 images, weights included."""
+    fused = cv2.createMergeMertens(1, 1, 1).process(list(images.numpy()))
+    return torch.from_numpy(cv2.addWeighted(fused, 255, fused, 0, 0, dtype=cv2.CV_8U))

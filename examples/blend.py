@@ -1,41 +1,77 @@
 """Join two photographs band by band, so that the seam is as wide as each band's detail."""
 
 import argparse
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import skimage.data
 import torch
-from matplotlib.image import imsave
-from torch import Tensor
 
 import torch_imgops as ti
 
 from .options import add_output
+from .pictures import check_format, opaque, read_alike, read_image, write_image
 
 HWC = (0, 1)
 
 
-def blend(first: Tensor, second: Tensor, mask: Tensor, levels: int = 7) -> Tensor:
-    """Two uint8 (H, W, 3) images. The (H, W, 1) mask is 0 for the first and 1 for the second."""
-    bands = [ti.laplacian_pyramid(image.float(), levels, dim=HWC) for image in (first, second)]
-    masks = ti.gaussian_pyramid(mask.float(), levels, dim=HWC)
-    mixed = [a.lerp(b, weight) for a, b, weight in zip(*bands, masks, strict=True)]
-    return ti.collapse_pyramid(mixed, dim=HWC, out_dtype=torch.uint8)
+def read_pair(paths: list[Path]) -> list[Any]:
+    if not paths:
+        cat = skimage.data.chelsea()
+        return [cat, skimage.data.coffee()[: cat.shape[0], 60 : 60 + cat.shape[1]]]
+    if len(paths) != 2:
+        raise ValueError(f"give two images, got {len(paths)}")
+    return read_alike(paths)
+
+
+def read_mask(path: Path | None, height: int, width: int) -> Any:
+    """From 0 for the first image to 1 for the second."""
+    if path is None:
+        return np.arange(width)[:, None] >= width // 2
+    picture = read_image(path)
+    if picture.shape[:2] != (height, width):
+        size = f"{picture.shape[1]}x{picture.shape[0]}"
+        raise ValueError(f"{path} must be {width}x{height} like the images, got {size}")
+    values = picture / np.float32(opaque(picture))
+    mask = values[..., :3].mean(2, keepdims=True) * values[..., 3:].prod(2, keepdims=True)
+    if mask.max() < 0.5:
+        raise ValueError(f"{path} selects nothing; paint the second image's part white")
+    return mask
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.blend", description=__doc__)
+    parser.add_argument("images", nargs="*", type=Path, help="two of one size; default: samples")
+    parser.add_argument(
+        "--mask",
+        type=Path,
+        help="white for the second image, black or clear for the first; default: the right half",
+    )
+    parser.add_argument(
+        "--levels",
+        type=int,
+        choices=range(1, 33),
+        default=7,
+        metavar="N",
+        help="more widen the seam",
+    )
+    parser.add_argument("--compare", action="store_true", help="put a plain cut on the left")
     add_output(parser, "blend.png")
     options = parser.parse_args()
+    try:
+        images = read_pair(options.images)
+        arrays = [*images, read_mask(options.mask, *images[0].shape[:2])]
+        check_format(options.output, images[0])
+    except ValueError as error:
+        parser.error(str(error))
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    cat = torch.from_numpy(skimage.data.chelsea()).to(device)
-    height, width, _ = cat.shape
-    coffee = torch.from_numpy(skimage.data.coffee()).to(device)[:height, 60 : 60 + width]
-    mask = (torch.arange(width, device=device) > width // 2).view(width, 1).expand(height, -1, -1)
-
-    picture = torch.cat([torch.where(mask, coffee, cat), blend(cat, coffee, mask)], 1)
-    imsave(options.output, picture.cpu().numpy())
-    print(f"Wrote {options.output}: a plain cut on the left, the blend on the right")
+    first, second, mask = (torch.from_numpy(x).to(device) for x in arrays)
+    counts = [1, options.levels] if options.compare else [options.levels]
+    results = [ti.blend(first, second, mask, levels, dim=HWC) for levels in counts]
+    write_image(options.output, np.hstack([x.cpu().numpy() for x in results]))
+    print(f"Wrote {options.output}")
 
 
 if __name__ == "__main__":

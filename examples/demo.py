@@ -14,46 +14,20 @@ import torch_imgops as ti
 from torch_imgops._runtime import selection
 
 from .options import add_output
+from .pictures import opaque, read_alike
 
 DETAIL = 64  # the side of the patch that is shown enlarged, in input pixels
-# Together these keep a file's depth and alpha and, unlike IMREAD_UNCHANGED, turn it upright.
-AS_SAVED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
 DTYPES = ("uint8", "uint16", "int16", "float32", "float64")  # those that cv2.pyrUp takes
-TO_RGB = {1: [0, 0, 0], 2: [0, 0, 0, 1], 3: [2, 1, 0], 4: [2, 1, 0, 3]}  # by channel count
-
-
-def read_image(path: Path) -> Any:
-    """RGB or RGBA, with the values that the file holds."""
-    image = cv2.imread(str(path), AS_SAVED)
-    if image is None:
-        raise ValueError(
-            f"cannot read {path}: {'not an image' if path.exists() else 'no such file'}"
-        )
-    if image.dtype.name not in DTYPES:
-        raise ValueError(f"{path} is {image.dtype}; the check by OpenCV needs {', '.join(DTYPES)}")
-    image = np.atleast_3d(image)
-    return image.take(TO_RGB[image.shape[2]], axis=2)
-
-
-def opaque(image: Any) -> float:
-    return 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
 
 
 def read_pair(paths: list[Path]) -> list[Any]:
     """Two images of one size and dtype. A single file is paired with itself, shifted."""
     if not paths:
         return list(skimage.data.stereo_motorcycle()[:2])
-    images = [read_image(path) for path in paths]
-    if len(images) == 1:
-        images.append(np.roll(images[0], 4, axis=1))
-    kinds = [f"{image.shape[1]}x{image.shape[0]} {image.dtype}" for image in images]
-    if len(images) > 2 or kinds[0] != kinds[1]:
-        raise ValueError(f"give one image, or two of one size and dtype; got {', '.join(kinds)}")
-    channels = max(image.shape[2] for image in images)
-    return [
-        np.pad(x, [(0, 0), (0, 0), (0, channels - x.shape[2])], constant_values=opaque(x))
-        for x in images
-    ]
+    if len(paths) > 2:
+        raise ValueError(f"give one image, or two of one size and dtype; got {len(paths)}")
+    images = read_alike(paths, DTYPES)
+    return images if len(images) == 2 else [images[0], np.roll(images[0], 4, axis=1)]
 
 
 def value_range(*images: Any) -> tuple[float, float]:

@@ -58,6 +58,19 @@ class Change(torch.nn.Module):
         return spread + ops.absdiff_sum(means, self.colour, (1, 2, 3)) / (1 + moving)
 
 
+class Collage(torch.nn.Module):
+    """Blends each image with its mirror image, and merges the batch by learned weights."""
+
+    def __init__(self, ops=ti):
+        super().__init__()
+        self.ops = ops
+        self.gain = torch.nn.Parameter(torch.tensor([0.5, 1.5, 2.0]).view(3, 1, 1))
+
+    def forward(self, x):
+        joined = self.ops.blend(x, x.flip(-1), x[0, 0].sigmoid(), 3)
+        return self.ops.blend_stack(joined, (x * self.gain).sigmoid() + 0.5, 2)
+
+
 def value_and_gradients(model, x, call=None):
     x = x.detach().requires_grad_()
     result = (model if call is None else call)(x)

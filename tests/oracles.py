@@ -136,6 +136,27 @@ def dense_collapse_pyramid(levels):
     return band + dense_pyr_up(dense_collapse_pyramid(rest), band.shape[-2:]) if rest else band
 
 
+def _dense_weights(mask, like, levels):
+    masks = [mask.to(like).expand_as(like)]
+    while len(masks) < levels:
+        masks.append(dense_pyr_down(masks[-1]))
+    return masks
+
+
+def dense_blend(input, other, mask, levels):
+    bands = (dense_laplacian_pyramid(x, levels) for x in (input, other))
+    triples = zip(*bands, _dense_weights(mask, input, levels), strict=True)
+    return dense_collapse_pyramid([a * (1 - m) + b * m for a, b, m in triples])
+
+
+def dense_blend_stack(images, weights, levels):
+    """The weights must not sum to zero."""
+    bands, masks = dense_laplacian_pyramid(images, levels), _dense_weights(weights, images, levels)
+    return dense_collapse_pyramid(
+        [(x * w / w.sum(0)).sum(0) for x, w in zip(bands, masks, strict=True)]
+    )
+
+
 def loss_of_bands(bands, weights, dim, mask=None, penalty="l1", eps=1e-3, reduction="mean"):
     total, whole = 0, torch.ones_like(bands[0]) * (1 if mask is None else mask.to(bands[0]))
     for i, (weight, band) in enumerate(zip(weights, bands, strict=True)):
@@ -189,6 +210,8 @@ TWINS = SimpleNamespace(
     laplacian_pyramid=dense_laplacian_pyramid,
     collapse_pyramid=dense_collapse_pyramid,
     laplacian_loss=dense_laplacian_loss,
+    blend=dense_blend,
+    blend_stack=dense_blend_stack,
 )
 
 

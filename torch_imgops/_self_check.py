@@ -106,6 +106,24 @@ def _loss(device: torch.device) -> None:
     _assert_equal([actual], [expected], _FILTER_ERRORS[torch.float32])
 
 
+def _blends(device: torch.device) -> None:
+    a, b = _images(_LARGE, torch.uint8)
+    mask, images = a[:, :1] > 99, torch.cat([a, b])
+    difference, weight, bands = b.float() - a, mask.float(), []
+    for band in _bands(difference, _LEVELS):
+        bands.append(band * weight)
+        weight = ti.reference.pyr_down(weight)
+    change = bands.pop()
+    for band in reversed(bands):
+        change = band + ti.reference.pyr_up(change, band.shape[-2:])
+    images, weights = images.to(device), torch.cat([~mask, mask]).to(device)
+    actual = [
+        ti.blend(images[0], images[1], weights[1], _LEVELS, out_dtype=torch.float32),
+        ti.blend_stack(images, weights, _LEVELS, out_dtype=torch.float32),
+    ]
+    _assert_equal(actual, [*(a + change)] * 2, 255 * _FILTER_ERRORS[torch.float32])
+
+
 def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device) -> None:
     """It is compared with the CPU's, which the reference computes."""
 
@@ -148,6 +166,7 @@ def checks() -> dict[str, Check]:
     return found | {
         "gaussian_pyramid, laplacian_pyramid and collapse_pyramid": _pyramids,
         "laplacian_loss": _loss,
+        "blend and blend_stack": _blends,
         "gradient of absdiff": partial(_gradient, ti.absdiff),
         "gradient of pyr_up": partial(_gradient, lambda a, _: ti.pyr_up(a)),
         "gradient of pyr_down": partial(_gradient, lambda a, _: ti.pyr_down(a)),

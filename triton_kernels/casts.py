@@ -56,16 +56,33 @@ def saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
+def _to_narrow_integer(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
+    value = tl.maximum(value, OUT.get_int_min_value() + 0.0)
+    value = tl.minimum(value, OUT.get_int_max_value() + 0.0)
+    # Floats of this size are whole, so the sum rounds, and its low bits are the integer.
+    return (value + 1.5 * 2**23).to(tl.int32, bitcast=True).to(OUT)
+
+
+@triton.jit
+def _to_any_integer(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
+    # From this size on every float is whole, so adding it and taking it away again rounds.
+    whole = tl.full((1,), 2**value.dtype.fp_mantissa_width, value.dtype)
+    shift = tl.where(tl.abs(value) < whole, tl.where(value < 0, -whole, whole), 0.0)
+    value = value + shift - shift
+    # A float may not hold the dtype's largest value, but it holds the power of two above that.
+    too_high = value >= OUT.get_int_max_value() + 1.0
+    value = tl.maximum(tl.where(too_high, 0.0, value), OUT.get_int_min_value() + 0.0).to(OUT)
+    return tl.where(too_high, tl.full((1,), OUT.get_int_max_value(), OUT), value)
+
+
+@triton.jit
 def convert(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
     """As `saturate`, but from a float to an integer too: to nearest, ties to even, NaN to 0."""
     if value.dtype.is_floating() and not OUT.is_floating():
         value = value if value.dtype.is_fp64() else _to_float32(value)
-        # From this size on every float is whole, so adding it and taking it away again rounds.
-        whole = tl.full((1,), 2**value.dtype.fp_mantissa_width, value.dtype)
-        shift = tl.where(tl.abs(value) < whole, tl.where(value < 0, -whole, whole), 0.0)
-        value = tl.where(value == value, value + shift - shift, 0.0)
-        # A float may not hold the dtype's largest value, but it holds the power of two above that.
-        too_high = value >= OUT.get_int_max_value() + 1.0
-        value = tl.maximum(tl.where(too_high, 0.0, value), OUT.get_int_min_value() + 0.0).to(OUT)
-        value = tl.where(too_high, tl.full((1,), OUT.get_int_max_value(), OUT), value)
+        value = tl.where(value == value, value, 0.0)
+        if value.dtype.is_fp32() and OUT.primitive_bitwidth <= 16:
+            value = _to_narrow_integer(value, OUT)
+        else:
+            value = _to_any_integer(value, OUT)
     return saturate(value, OUT)

@@ -1,5 +1,6 @@
 """The reference works piece by piece. Here the pieces are tiny, so that every seam is met."""
 
+import re
 from functools import partial
 
 import pytest
@@ -161,6 +162,8 @@ CALLS = {
     "pyr_down gradient": (lambda x: backward(ti.pyr_down, x), 1 / 4 + 1),
     "absdiff gradient": (lambda x: backward(ti.absdiff, x, 0.5), 1 + 1),
     "loss gradient": (lambda x: backward(lambda a: ti.laplacian_loss(a, x), x), 1 / 4 + 1 / 4 + 1),
+    "blend": (lambda x: ti.blend(x, x, x[0], 3), 1),
+    "blend_stack": (lambda x: ti.blend_stack(x, x[0], 3), 1 / 128),
     "masked loss gradient": (
         lambda x: backward(lambda a: ti.laplacian_loss(a, x, mask=x.view(torch.int32)[0]), x),
         1 / 4 + 1 / 4 + 1,
@@ -171,10 +174,11 @@ CALLS = {
 @pytest.mark.parametrize(
     ("name", "shape"),
     [(name, (128, 32, 32)) for name in CALLS]
-    + [(name, (256, 512)) for name in CALLS if "loss" not in name],  # it holds whole planes
+    + [(name, (256, 512)) for name in CALLS if not re.search("loss|blend", name)],
     ids=str,
 )
 def test_temporaries_grow_with_neither_the_batch_nor_the_image(monkeypatch, name, shape):
+    """The loss and the blends hold whole planes."""
     monkeypatch.setattr(pieces, "_CPU_BYTES", 2**14)
     (call, results), images = CALLS[name], torch.rand(shape)
     temporaries = peak_bytes(lambda: call(images), images.device) - results * images.nbytes

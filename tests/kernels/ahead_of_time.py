@@ -63,6 +63,8 @@ def sample_calls():
     for kind in (torch.bool, torch.float32):
         masked = partial(ti.laplacian_loss, mask=image(kind), reduction="none")
         yield f"dense loss gradient, {short(kind)} mask", backward, masked, rgb, rgb
+    yield "dense blended levels", ti.blend, x, x, image(torch.float32), 2
+    yield "dense merged levels", ti.blend_stack, rgb, image(torch.bool), 2
     yield "odd levels", ti.laplacian_pyramid, image(torch.float64, 5, 7), 2
     yield (
         "rounded levels",
@@ -137,6 +139,8 @@ def few_calls():
     yield "laplacian", ti.laplacian_pyramid, x, 2
     yield "collapse", ti.collapse_pyramid, [x, x[..., ::2, ::2]]
     yield "band", partial(torch.ops.torch_imgops._pyr_up_add, x[..., ::2, ::2], x, (2, 3), True)
+    yield "blend", ti.blend, x, x, x, 2
+    yield "blend_stack", ti.blend_stack, x, x, 2
     yield "loss", ti.laplacian_loss, x, x
     yield "reduction", ti.absdiff_sum, x[0, 0], 1
     yield "means", partial(ti.laplacian_loss, reduction="none"), x, x
@@ -179,8 +183,10 @@ def main(target, *, few):
         for form in FORMS:
             backward(partial(ti.laplacian_loss, **form), x, x, 3)
         backward(partial(ti.laplacian_loss, **FORMS[0]), x.double(), x, 3)
+    tiny = image(torch.float64, 1, 5)
+    ti.blend_stack(tiny, tiny[0], 3)
     for i, variant in enumerate(dict.fromkeys(variants)):
-        report[f"loss, step {i}"] = describe(variant.compile(target))
+        report[f"step {i} of the losses and a blend"] = describe(variant.compile(target))
     print(json.dumps(report))
 
 

@@ -18,6 +18,7 @@ def test_each_kernel_compiles_under_the_name_of_its_op():
         *("pyr_up", "pyr_up_adjoint", "pyr_down", "pyr_down_adjoint", "subtract_level"),
         *(f"{job}_levels" for job in ("gaussian", "laplacian", "collapse", "laplacian_loss")),
         *(f"laplacian_loss_{step}" for step in ("total", "means", "gradient")),
+        *("blend_levels", "blend_stack_levels", "gaussian_level_pairs"),
         "reduce_absdiff_sum",
     }
 
@@ -77,6 +78,8 @@ CALLS = {
     "channel maxima": (lambda x: ti.absdiff_max(x, x, 1), 8),
     "gaussian": (lambda x: ti.gaussian_pyramid(x, 6), 2),
     "there and back": (lambda x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 6)), 4),
+    "blend": (lambda x: ti.blend(x, x, x[:, :1] > 0, 6), 8),
+    "merge": (lambda x: ti.blend_stack(x, x[:, :1] > 0, 6), 8),
     "loss step": (loss_step, 5),
     "masked step": (lambda x: loss_step(x, mask=x[:, :1], reduction="none"), 8),
 }
@@ -103,6 +106,7 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
         ("frame means", (48, 3, 1080, 1920), 2),
         ("frame means", (4096, 3, 32, 32), 1),
         ("frame means", (1, 3, 32, 32), 1),
+        ("blend", (1, 3, 1080, 1920), 7),
         ("loss step", (16, 3, 224, 224), 4),
         ("masked step", (16, 3, 224, 224), 5),
     ],

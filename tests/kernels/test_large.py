@@ -180,3 +180,15 @@ def test_loss_past_2_to_the_31(masked):
         (gradient,) = torch.autograd.grad(loss * 2**18 * count, input)
         results.append([loss, gradient[0], gradient[count // 2], gradient[-1]])
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.gpu
+@SECOND_GROUP
+def test_blends_past_2_to_the_31():
+    """A batch of copies has the blend of one image, and a stack of copies is that image."""
+    a, b = random((2, 512, 512), torch.uint8, "cuda")
+    mask, copies = torch.rand(512, 512, device="cuda") + 0.5, 2**13 + 2**7
+    many = a.repeat(copies, 1, 1)
+    result = ti.blend(many, b.expand_as(many), mask - 0.5, 3)
+    assert torch.equal(result, ti.blend(a, b, mask - 0.5, 3).expand_as(result))
+    assert torch.equal(ti.blend_stack(many, mask, 3), a)

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torch_imgops as ti
-from tests.models import Bands, Change, Restorer, value_and_gradients
+from tests.models import Bands, Change, Collage, Restorer, value_and_gradients
 from tests.oracles import assert_is_pyr_up
 from tests.support import assert_all_same, assert_same, leaf, random
 
@@ -92,6 +92,12 @@ def test_small_pyramids_are_one_launch_and_the_loss_runs_only_our_kernels(images
     assert names == [f"laplacian_loss_{step}" for step in steps]
 
 
+def test_blends_run_only_our_kernels(images):
+    mask, first = images[:, :1] > 99, ["gaussian_levels"] * 2 + ["gaussian_level_pairs"]
+    assert kernels_of(lambda: ti.blend(images, images, mask, 6)) == first + ["blend_levels"] * 2
+    assert kernels_of(lambda: ti.blend_stack(images, mask, 6)) == first + ["blend_stack_levels"] * 2
+
+
 def test_a_reduction_is_one_launch_or_two(images):
     assert kernels_of(lambda: ti.absdiff_max(images, 9, 1)) == ["reduce_absdiff_max"]
     large = images.repeat(8, 1, 8, 1)
@@ -141,7 +147,7 @@ def test_graph_capture_of_a_new_shape():
     assert_is_pyr_up(result, image.clamp(min=-3))
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])
 def test_graph_capture_of_forward_and_backward(kind):
     model, x = kind().cuda(), torch.randn(2, 3, 17, 24, device="cuda")
     side = torch.cuda.Stream()

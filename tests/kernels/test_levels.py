@@ -175,6 +175,8 @@ def test_levels_of_other_dtypes_and_strides_split_a_launch(device):
     ("dtype", "out_dtype"),
     [
         (torch.float32, torch.uint8),
+        (torch.float32, torch.int8),
+        (torch.float32, torch.uint16),
         (torch.float32, torch.int32),
         (torch.float16, torch.int16),
         (torch.float64, torch.uint64),
@@ -183,7 +185,9 @@ def test_levels_of_other_dtypes_and_strides_split_a_launch(device):
     ids=short,
 )
 def test_the_last_level_rounds_and_saturates(device, dtype, out_dtype):
-    edges = [2.0**bits + step for bits in (7, 8, 15, 23, 31, 52, 63, 64) for step in (-1, -0.5, 0)]
+    edges = [
+        2.0**bits + step for bits in (7, 8, 15, 16, 23, 31, 52, 63, 64) for step in (-1, -0.5, 0)
+    ]
     values = torch.tensor([0.5, 1.5, 2.5, 0.75, torch.inf, torch.nan, *edges], dtype=torch.float64)
     band = torch.stack([values, -values]).to(device, dtype)
     result = ti.collapse_pyramid([band, torch.zeros_like(band[::2, ::2])], out_dtype=out_dtype)

@@ -108,6 +108,8 @@ def test_command_saves_data_and_chart(tmp_path):
 
 def test_cpu_command_saves_times_and_memory(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(cpu, "_FRAME", (1, 3, 20, 30))
+    for name in ("BLEND_LEVELS", "STACK_LEVELS"):  # the peers need sides of 3 or more
+        monkeypatch.setattr(blends, name, 3)
     monkeypatch.setattr(cpu, "_TEN_TIMES", {"10 frames": (10, 3, 20, 30)})
     monkeypatch.setattr("sys.argv", ["cpu", "--seconds=0", f"--output={tmp_path}"])
     cpu.main()

@@ -6,28 +6,10 @@ import cv2
 import numpy as np
 import PIL.Image
 import pytest
-import skimage.data
 import torch
 
 from examples import motion
-from examples.blend import blend
-from tests.support import assert_same, random, run_python
-
-
-@pytest.mark.slow
-def test_blend_writes_a_picture_with_no_seam(tmp_path):
-    run_python("-m", "examples.blend", "--output", tmp_path / "blend.png")
-    cut, blended = np.split(cv2.imread(str(tmp_path / "blend.png")).astype(int), 2, axis=1)
-    seam = cut.shape[1] // 2
-    jumps = [np.abs(image[:, seam + 1] - image[:, seam]).mean() for image in (cut, blended)]
-    assert jumps[1] < jumps[0] / 4
-    assert np.abs(cut - blended)[:, :20].mean() < 5
-
-
-def test_blend_with_a_plain_mask_gives_one_image():
-    first, second = torch.from_numpy(skimage.data.astronaut()[:154, :203]).chunk(2)
-    for value, expected in enumerate([first, second]):
-        assert_same(blend(first, second, torch.full((77, 203, 1), value)), expected)
+from tests.support import random, run_python
 
 
 @pytest.mark.slow
@@ -104,7 +86,7 @@ def test_motion_says_why_it_refuses_a_file(tmp_path, monkeypatch, capsys, name, 
     assert not (tmp_path / "motion.png").exists()
 
 
-@pytest.mark.parametrize("example", ["blend", "motion"])
+@pytest.mark.parametrize("example", ["blend", "fuse", "motion"])
 def test_a_missing_output_folder_is_refused_at_once(example, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [example, "--output", str(tmp_path / "missing" / "out.png")])
     with pytest.raises(SystemExit):

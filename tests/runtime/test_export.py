@@ -8,7 +8,7 @@ import torch
 from torch.export import Dim
 
 import torch_imgops as ti
-from tests.models import Bands, Change, Restorer
+from tests.models import Bands, Change, Collage, Restorer
 from tests.support import POINTWISE, REDUCTIONS, assert_same, operands_of, random, run_python, short
 
 ANY_IMAGES = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
@@ -38,7 +38,8 @@ torch.save([model(x) for x in torch.load(sys.argv[2])], sys.argv[2])
 
 @pytest.mark.parametrize("strict", [False, True])
 @pytest.mark.parametrize(
-    ("kind", "op"), [(Bands, "pyr_up"), (Restorer, "laplacian_loss"), (Change, "amax")]
+    ("kind", "op"),
+    [(Bands, "pyr_up"), (Restorer, "laplacian_loss"), (Change, "amax"), (Collage, "blend_stack")],
 )
 @pytest.mark.slow
 def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict, kind, op):
@@ -97,7 +98,7 @@ def test_an_exported_loss_has_gradients():
         torch.func.grad(decomposed)(x.detach())
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])
 @pytest.mark.slow
 def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path, kind):
     model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
@@ -238,9 +239,10 @@ def test_onnx_compares_a_threshold_exactly(dtype, threshold, above):
 
 
 @pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
+@pytest.mark.parametrize("kind", [Restorer, Collage])
 @pytest.mark.slow
-def test_onnx_takes_the_loss(mode):
-    model, x = Restorer().eval(), torch.randn(2, 3, 9, 12)
+def test_onnx_takes_the_loss_and_the_blends(mode, kind):
+    model, x = kind().eval(), torch.randn(2, 3, 9, 12)
     with mode():
         run = onnx_twin(model, x)
     for shape in [*OTHER_SHAPES, (1, 3, 1, 2)]:
@@ -257,7 +259,7 @@ def test_onnx_takes_an_exported_program(kind, bound):
     torch.testing.assert_close(run(other)[0], model(other), rtol=bound, atol=0)
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])
 def test_fx_symbolic_trace(kind):
     model, x = kind(), torch.randn(2, 3, 9, 12)
     assert_same(torch.fx.symbolic_trace(model)(x), model(x))
@@ -279,6 +281,7 @@ JIT_CALLS = {
     "pointwise": lambda ops, x: [getattr(ops, n)(x, y) for n in POINTWISE for y in (x[0], 0.5)],
     "out": lambda ops, x: ops.absdiff(x, 1, out=torch.empty_like(x, dtype=torch.float64)),
     "gaussian": lambda _, x: ti.gaussian_pyramid(x, 3),
+    "blends": lambda _, x: ti.blend_stack(ti.blend(x, x.flip(0), x[0] > 0, 2)[None], x.abs(), 2),
     "collapse": lambda _, x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 3), out_dtype=torch.int8),
     "reductions": lambda _, x: [ti.amax(x, 0), ti.absdiff_mean(x, x[0]), ti.absdiff_count(x, 1, 2)],
     "loss": lambda _, x: ti.laplacian_loss(x, x.flip(0)),

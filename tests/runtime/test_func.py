@@ -30,6 +30,9 @@ def pyramid_loss_with(ops):
     def loss(x):
         band, low = ops.laplacian_pyramid(x.sin(), 2)
         image = ops.collapse_pyramid([band.sin(), low * low])
+        image = ops.blend(
+            image, ops.blend_stack(torch.stack([x, image]), x.exp(), 2), x[0].cos(), 2
+        )
         return ops.laplacian_loss(image, x.flip(0), 2, weights=(2, 0.5)).exp()
 
     return loss

@@ -9,12 +9,12 @@ import torch
 from torch.utils.checkpoint import checkpoint
 
 import torch_imgops as ti
-from tests.models import Bands, Change, Restorer, value_and_gradients
+from tests.models import Bands, Change, Collage, Restorer, value_and_gradients
 from tests.support import assert_all_same, assert_same, random, short
 from torch_imgops._runtime import plan_cache
 
 
-@pytest.fixture(params=[Bands, Restorer, Change])
+@pytest.fixture(params=[Bands, Restorer, Change, Collage])
 def kind(request):
     return request.param
 

@@ -15,6 +15,7 @@ from tests.support import (
     operands_of,
     random,
     short,
+    slow,
 )
 
 OPS = torch.ops.torch_imgops
@@ -72,6 +73,21 @@ def test_opcheck_pyramids(real_device, dtype):
     torch.library.opcheck(OPS._collapse_levels.default, (levels, (1, 2), torch.float64))
 
 
+@pytest.mark.parametrize("dtype", [torch.uint8, *slow(torch.float32)], ids=short)
+def test_opcheck_blends(real_device, dtype):
+    images = random((2, 4, 5, 3), dtype, real_device).permute(0, 3, 1, 2)
+    mask = torch.rand(2, 1, 4, 5, device=real_device) + 0.5
+    mask = leaf(mask) if dtype.is_floating_point else mask
+    for name, tensors in {
+        "blend": (images, images[:1].expand_as(images)),
+        "blend_stack": (images,),
+    }.items():
+        arguments = (*map(leaf, tensors), mask, 2)
+        torch.library.opcheck(getattr(OPS, name).default, arguments)
+        fused = getattr(OPS, f"_{name}_levels").default
+        torch.library.opcheck(fused, (*arguments, (2, 3), torch.float64))
+
+
 def test_pyramid_ops_equal_their_functions(real_device):
     image = random((2, 5, 6), torch.float32, real_device)
 
@@ -81,6 +97,8 @@ def test_pyramid_ops_equal_their_functions(real_device):
             ops.gaussian_pyramid(image, 2, dim=(0, 1)),
             levels,
             ops.collapse_pyramid(pyramid=levels, out_dtype=torch.int8),
+            ops.blend(image, other=-image, mask=image > 0, levels=2, out_dtype=torch.half),
+            ops.blend_stack(images=image, weights=image.abs(), levels=2, dim=(2, 1)),
             ops.laplacian_loss(image, target=image.flip(0)),
             ops.laplacian_loss(image, image.flip(0), 2, weights=(1, 3), dim=(2, 0)),
             ops.laplacian_loss(

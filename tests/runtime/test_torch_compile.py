@@ -8,7 +8,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._inductor.utils import run_and_get_code
 
 import torch_imgops as ti
-from tests.models import Bands, Change, Restorer, value_and_gradients
+from tests.models import Bands, Change, Collage, Restorer, value_and_gradients
 from tests.oracles import TWINS
 from tests.support import (
     FLOATS,
@@ -113,7 +113,7 @@ def test_a_batch_whose_length_depends_on_data():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])
 def test_reduce_overhead_replays_on_new_data(kind):
     model = kind().cuda()
     compiled = torch.compile(model, fullgraph=True, mode="reduce-overhead")
@@ -192,7 +192,7 @@ def test_wide_integers_still_reach_bfloat16_through_float32(real_device):
     assert compiled(a, a.flip(0), out_dtype=torch.bfloat16).tolist() == [1862270976] * 2
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer, Change])
+@pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])
 @pytest.mark.parametrize("compiler", ["aot_eager", *slow("inductor")])
 def test_compiled_autograd_of_an_eager_forward_pass(real_device, kind, compiler):
     model, counter = kind().to(real_device), CompileCounterWithBackend(compiler)
@@ -240,7 +240,7 @@ def test_what_cannot_be_fused_stays_an_op(real_device):
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
-@pytest.mark.parametrize("kind", [Restorer, Change])
+@pytest.mark.parametrize("kind", [Restorer, Change, Collage])
 @pytest.mark.slow
 def test_pyramids_and_reductions_of_any_size_share_one_graph(real_device, memory_format, kind):
     model, counter = kind().to(real_device), CompileCounterWithBackend("inductor")
@@ -255,12 +255,14 @@ def test_pyramids_and_reductions_of_any_size_share_one_graph(real_device, memory
 def test_each_pyramid_stays_one_op(real_device):
     def pyramids(x):
         gaussian, bands = ti.gaussian_pyramid(x, 3), ti.laplacian_pyramid(x, 3)
-        return *gaussian, ti.collapse_pyramid(bands, out_dtype=torch.uint8)
+        blends = ti.blend(x[0], x[1], x[0] > 99, 3), ti.blend_stack(x, x > 99, 3)
+        return *gaussian, ti.collapse_pyramid(bands, out_dtype=torch.uint8), *blends
 
     x = torch.randint(256, (2, 9, 12), dtype=torch.uint8, device=real_device)
     actual, code = run_and_get_code(torch.compile(pyramids, fullgraph=True), x)
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
-    assert sorted(called) == ["_collapse_levels", "_gaussian_levels", "_laplacian_levels"]
+    jobs = ["blend", "blend_stack", "collapse", "gaussian", "laplacian"]
+    assert sorted(called) == [f"_{job}_levels" for job in jobs]
     assert actual[0] is x
     assert_all_same(actual, pyramids(x))
 

@@ -4,6 +4,7 @@ import itertools
 import os
 import sys
 from datetime import timedelta
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -13,10 +14,10 @@ from tests.models import Bands, value_and_gradients
 from tests.support import POINTWISE, REDUCTIONS, assert_same, leaf, operands_of, random
 
 
-def assert_equals_unsharded(result, shards, op, inputs):
+def assert_equals_unsharded(result, shards, op, inputs, exact=True):
     expected = op(*inputs)
     assert result.shape == expected.shape
-    assert_same(result.full_tensor(), expected)
+    (assert_same if exact else torch.testing.assert_close)(result.full_tensor(), expected)
     if expected.requires_grad:
         expected.backward(expected.detach())
         for shard, whole in zip(shards, inputs, strict=True):
@@ -35,7 +36,7 @@ def sharding(rank):
 
     mesh = init_device_mesh("cpu", (2,))
 
-    def check(op, inputs, placements, expected_placement=None):
+    def check(op, inputs, placements, expected_placement=None, exact=True):
         """With a placement to expect, forward and backward must not communicate."""
         inputs = [leaf(x) for x in inputs]
         shards = [
@@ -51,7 +52,7 @@ def sharding(rank):
                 (expected_placement,),
                 0,
             )
-        assert_equals_unsharded(result, shards, op, inputs)
+        assert_equals_unsharded(result, shards, op, inputs, exact)
 
     images = torch.randn(5, 4, 6, 8)  # an odd batch makes uneven shards
     with torch.inference_mode():
@@ -68,6 +69,13 @@ def sharding(rank):
             op = getattr(torch.ops.torch_imgops, name)
             check(op, [images, images.flip(-1)], [shard, shard], shard)
             check(lambda x, op=op: op(x, 0.5), [images], [shard], shard)
+    blend, merge = partial(ti.blend, levels=2), partial(ti.blend_stack, levels=2)
+    weights = torch.rand_like(images) + 0.5
+    check(blend, [images, images.flip(-1), weights], [Shard(0)] * 3, Shard(0))
+    check(blend, [images, images.flip(-1), weights[0, 0]], [Shard(1), Shard(3), Replicate()])
+    # torch sums the layers in an order that depends on the shape of a shard.
+    check(merge, [images, weights], [Shard(1)] * 2, Shard(0), exact=False)
+    check(merge, [images, weights], [Shard(0)] * 2, exact=False)
     check(ti.maximum, [images, torch.randn(4, 1, 1)], [Shard(0), Replicate()], Shard(0))
     check(ti.maximum, [images, torch.randn(4, 1, 1)], [Shard(1), Shard(0)], Shard(1))
     check(ti.absdiff, [images, images.flip(-1)], [Shard(0), Shard(2)])

@@ -1,7 +1,8 @@
 """The ascents of the blends. ``blend_planners.py`` says what they are given.
 
 A stack has any number of layers, so no rows stay in registers from step to step, as in `walk`.
-Each step reads its three coarse rows again, from the cache.
+Each step reads its three coarse rows again, from the cache. Values are one tuple: the pieces of
+fine row ``2 * row``, and then those of the next.
 """
 
 from typing import Any, NamedTuple
@@ -10,7 +11,7 @@ import triton
 import triton.language as tl
 
 from ..casts import convert
-from ..pyramid.registers import differences, pick, products
+from ..pyramid.registers import differences, pick, products, sums
 from . import planes, steps
 from .geometry import Level, Place, Plane, Sizes
 from .passes import end_level, level_at, place_lanes
@@ -30,7 +31,6 @@ class Layers(NamedTuple):
 def _own(
     plane: Plane, row: tl.tensor, place: Place, LEVEL: tl.constexpr, WALK: tl.constexpr
 ) -> tl.tuple:
-    """The pieces of fine rows ``2 * row`` and ``2 * row + 1``, in one tuple. So are all below."""
     even, odd = steps.load_own(plane, None, None, row, 2 * place.column, LEVEL, WALK)
     return even + odd
 
@@ -57,14 +57,6 @@ def _shifted(plane: Plane, distance: tl.tensor) -> Plane:
 
 
 @triton.jit
-def _sums(a: tl.tuple, b: tl.tuple) -> tl.tuple:
-    results: tl.tuple = ()
-    for i in tl.static_range(len(a)):
-        results = results + (a[i] + b[i],)
-    return results
-
-
-@triton.jit
 def _mean_band(
     fine: Plane,
     coarse: Plane,
@@ -87,8 +79,8 @@ def _mean_band(
             _shifted(mask, layer * layers.mask), row, 2 * place.column, LEVEL, WALK
         )
         up = _expanded(_shifted(coarse, layer * layers.coarse), fine, row, place, is_top, WALK)
-        terms = _sums(terms, products(differences(own, up), steps.for_each_channel(weights, WALK)))
-        totals = _sums(totals, weights)
+        terms = sums(terms, products(differences(own, up), steps.for_each_channel(weights, WALK)))
+        totals = sums(totals, weights)
     divisors = steps.for_each_channel(totals, WALK)
     means: tl.tuple = ()
     for i in tl.static_range(COUNT):
@@ -117,10 +109,20 @@ def _layers(
 
 @triton.jit
 def _mask_view(views: tl.tuple, level: Level) -> tl.tuple:
+    """That level's, from one for each slot."""
     view: tl.tuple = ()
     for i in tl.static_range(len(views[0])):
         view = view + (pick([x[i] for x in views], level.number),)
     return view
+
+
+@triton.jit
+def _store(out: Plane, row: tl.tensor, place: Place, pieces: tl.tuple, WALK: tl.constexpr) -> None:
+    COUNT: tl.constexpr = len(pieces) // 2
+    for i in tl.static_range(2):
+        inside = place.active & (2 * row + i < place.stop_row)
+        run = pieces[i * COUNT : (i + 1) * COUNT]
+        store_run(out, 2 * row + i, 2 * place.column, inside, run, WALK)
 
 
 @triton.jit
@@ -171,20 +173,11 @@ def _ascend(
                     weights = steps.load_mask_pixels(mask, row, 2 * place.column, LEVEL, WALK)
                     band = differences(band, _expanded(coarse, fine, row, place, is_top, WALK))
                     band = products(band, steps.for_each_channel(weights, WALK))
-                pieces = _sums(band, _expanded(mix, fine, row, place, is_top, WALK))
+                pieces = sums(band, _expanded(mix, fine, row, place, is_top, WALK))
                 if target is not None:
                     pieces = differences(base, pieces)
                 _store(out, row, place, [convert(x, OUT) for x in pieces], WALK)
         end_level(WALK)
-
-
-@triton.jit
-def _store(out: Plane, row: tl.tensor, place: Place, pieces: tl.tuple, WALK: tl.constexpr) -> None:
-    COUNT: tl.constexpr = len(pieces) // 2
-    for i in tl.static_range(2):
-        inside = place.active & (2 * row + i < place.stop_row)
-        run = pieces[i * COUNT : (i + 1) * COUNT]
-        store_run(out, 2 * row + i, 2 * place.column, inside, run, WALK)
 
 
 @triton.jit

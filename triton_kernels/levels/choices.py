@@ -127,7 +127,11 @@ def level_kernel(
         **job.declare(dtypes.coarse, slots),
     )
     longest_strip = job.longest_strip
-    if is_light and aligned_channels == 1 and fine.itemsize == 4:
+    if job.mixes:
+        # Where a step reads much, the rows that the next one reads again would leave the L1 cache.
+        if aligned and (job.merges or channels * fine.itemsize > 4):
+            longest_strip = 1
+    elif is_light and aligned_channels == 1 and fine.itemsize == 4 and not dtypes.target:
         # It has instructions to spare, and memory is quicker when programs work side by side.
         longest_strip = 2 if job.ascends else 3
     return LevelKernel(kernel, run, warps * THREADS_PER_WARP, longest_strip)

@@ -22,6 +22,23 @@ def gaussian_levels(
 
 
 @triton.jit
+def gaussian_level_pairs(
+    first: tl.tuple,
+    second: tl.tuple,
+    split: tl.tensor,
+    first_sizes: tl.tuple,
+    second_sizes: tl.tuple,
+    FIRST: tl.constexpr,
+    SECOND: tl.constexpr,
+) -> None:
+    """Two launches of `gaussian_levels` in one. The programs from ``split`` on run the second."""
+    if tl.program_id(0) < split:
+        walk_levels(first[0], first[1], first[0], *first_sizes, None, FIRST)
+    else:
+        walk_levels(second[0], second[1], second[0], *second_sizes, None, SECOND, None, split)
+
+
+@triton.jit
 def _band(
     fine: tl.tensor,
     up: tl.tensor,

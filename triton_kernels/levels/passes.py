@@ -11,11 +11,16 @@ from .walk import walk
 
 @triton.jit
 def _share(
-    level: tl.tensor, coarse_height: tl.tensor, runs: tl.tensor, sizes: Sizes, WALK: tl.constexpr
+    program: tl.tensor,
+    level: tl.tensor,
+    coarse_height: tl.tensor,
+    runs: tl.tensor,
+    sizes: Sizes,
+    WALK: tl.constexpr,
 ) -> tl.tuple:
     """A program's part of a shared level: its first and stop coarse rows, the rows in a strip, and
     its index among the programs that have those rows."""
-    first, stop, index = coarse_height * 0, coarse_height, tl.program_id(0).to(WALK.index)
+    first, stop, index = coarse_height * 0, coarse_height, program.to(WALK.index)
     if WALK.ascends:
         slabs = tl.cdiv(sizes.height, 2 * sizes.rows)
         start, halo, index = index % slabs * sizes.rows, tl.minimum(level, 1), index // slabs
@@ -46,7 +51,10 @@ def _position(
 
 
 @triton.jit
-def level_at(turn: tl.tensor, sizes: Sizes, WALK: tl.constexpr) -> Level:
+def level_at(
+    turn: tl.tensor, sizes: Sizes, WALK: tl.constexpr, first_program: tl.tensor = 0
+) -> Level:
+    program = tl.program_id(0) - first_program
     number = sizes.levels - 1 - turn if WALK.shared and WALK.ascends else turn
     height, width = (sizes.height - 1 >> number) + 1, (sizes.width - 1 >> number) + 1
     if WALK.aligned:  # this shows the compiler that rows are aligned, and where borders can lie
@@ -56,9 +64,11 @@ def level_at(turn: tl.tensor, sizes: Sizes, WALK: tl.constexpr) -> Level:
         coarse_width = coarse_width // WALK.pixels * WALK.pixels
     runs = tl.cdiv(coarse_width, WALK.pixels)
     if WALK.shared:
-        first_row, stop_row, rows, program = _share(number, coarse_height, runs, sizes, WALK)
+        first_row, stop_row, rows, program = _share(
+            program, number, coarse_height, runs, sizes, WALK
+        )
     else:
-        first_row, stop_row, rows, program = 0, coarse_height, sizes.rows, tl.program_id(0)
+        first_row, stop_row, rows = 0, coarse_height, sizes.rows
     strips = tl.cdiv(stop_row - first_row, rows)
     per_image = sizes.interleave * runs * strips
     span = sizes.images_per_program * per_image if WALK.shared else WALK.lanes
@@ -148,11 +158,12 @@ def walk_levels(
     FINISH: tl.constexpr,
     WALK: tl.constexpr,
     target: tl.tensor = None,
+    first_program: tl.tensor = 0,
 ) -> None:
     """A kernel that has more to do for each level or round writes these loops itself."""
     # Loops of one round cost nothing, since the compiler removes them.
     for turn in range(sizes.levels if WALK.shared else 1):
-        level = level_at(turn, sizes, WALK)
+        level = level_at(turn, sizes, WALK, first_program)
         for done in range(0, level.stop - level.start if WALK.shared else 1, WALK.lanes):
             place = place_lanes(level, done, sizes, WALK)
             walk_round(

@@ -133,11 +133,14 @@ class Schedule:
         given: Sequence[Given] = (),
         *,
         has_top: bool = False,
+        shared_from: int | None = None,
+        is_fitted: bool = True,
     ) -> list[Stage]:
         """The launches that make those levels, in the order in which they must run.
 
         ``given`` describes the first few levels from 0. The others are dense, and have the
-        ``usual`` dtypes. With ``has_top``, the last has no coarse level.
+        ``usual`` dtypes. With ``has_top``, the last has no coarse level. ``shared_from``
+        overrules the choice of levels that share. Fitted strips need their kernel to be loaded.
         """
         layers = self.batch[-1] if job.merges else 1
         inner, planes, batch = self.inner, self.planes // layers, self.batch
@@ -154,7 +157,8 @@ class Schedule:
             (height, width), end = self.sizes[level], level + 1
             slab = max(cdiv(height, 2 * slabs), _SHORTEST_SLAB)
             share = layers * per_program * interleave * min(2 * slab, height) * width
-            if dtypes == usual and share <= limit:
+            is_small = share <= limit if shared_from is None else level >= shared_from
+            if dtypes == usual and is_small:
                 end = min(stop, level + SLOTS)
                 for later in range(level + 1, min(end, len(given))):
                     if given[later][0] != usual or not self.is_dense(given[later][1][0]):
@@ -175,7 +179,7 @@ class Schedule:
             kernel, run, lanes, longest = level_kernel(
                 job, dtypes, shared, channels, aligned_mask, tops, len(batch), self.wide
             )
-            if not (capacity := kernel.capacities.get(self.device, 0)):
+            if not (capacity := kernel.capacities.get(self.device, 0)) and is_fitted:
                 self._unmeasured.append(kernel)
             if shared:
                 split = interleave, images, slab, per_program
@@ -183,6 +187,7 @@ class Schedule:
             else:
                 per_strip = planes // (channels or 1) * cdiv(width, run)
                 rows = _strip_rows(longest, height + 1 >> 1, per_strip, capacity * lanes)
+                rows = max(rows, 1 if job.mixes else 2)  # a blend has no registers to fill first
                 split = 1 if channels else inner, planes // inner, rows, 0
                 programs = cdiv(per_strip * cdiv(height, 2 * rows), lanes)
             sizes = (
@@ -264,7 +269,7 @@ def _strip_rows(longest: int, height: int, lanes_per_strip: int, capacity: int) 
     """Programs run long, so their count should fill the GPU a whole number of times."""
     capacity = min(capacity or _ENOUGH_LANES, _ENOUGH_LANES)
     waves = cdiv(lanes_per_strip * cdiv(height, longest), capacity)
-    return max(cdiv(height, waves * capacity // lanes_per_strip), 2)
+    return cdiv(height, waves * capacity // lanes_per_strip)
 
 
 @functools.cache

@@ -56,6 +56,14 @@ def _join_halves(parts: tl.tuple) -> tl.tensor:
 
 
 @triton.jit
+def sums(a: tl.tuple, b: tl.tuple) -> tl.tuple:
+    results: tl.tuple = ()
+    for i in tl.static_range(len(a)):
+        results = results + (a[i] + b[i],)
+    return results
+
+
+@triton.jit
 def differences(minuends: tl.tuple, subtrahends: tl.tuple) -> tl.tuple:
     results: tl.tuple = ()
     for i in tl.static_range(len(minuends)):

@@ -1,0 +1,77 @@
+"""Fuse bracketed exposures into one picture, by the method of Mertens, Kautz and Van Reeth."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import skimage.data
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import torch_imgops as ti
+
+from .options import add_output
+from .pictures import check_format, read_alike, write_image
+
+GAMMA = 2.2
+
+
+def quality(image: Tensor) -> Tensor:
+    """How well each pixel of an (H, W, C) image shows the scene. Alpha plays no part."""
+    colours = (
+        image[..., :3].permute(2, 0, 1).to(torch.float32, memory_format=torch.contiguous_format)
+    )
+    red, green, blue = colours.div_(torch.iinfo(image.dtype).max)
+    grey = F.pad((0.299 * red + 0.587 * green + 0.114 * blue)[None], (1, 1, 1, 1), "reflect")[0]
+    neighbours = grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]
+    contrast = neighbours.sub_(grey[1:-1, 1:-1], alpha=4).abs_()
+    exposure = (colours - 0.5).square_().sum(0).div_(-0.08).exp_()
+    if torch.equal(red, green) and torch.equal(red, blue):  # saturation would rule out every pixel
+        return contrast * exposure
+    saturation = (colours - colours.mean(0)).square_().sum(0).sqrt_()
+    return contrast * exposure * saturation
+
+
+def fuse(images: Tensor) -> Tensor:
+    """From (N, H, W, C) uint8 or uint16 photographs, which must be aligned."""
+    weights = torch.stack([quality(image) for image in images]).add_(1e-12)
+    weights /= weights.sum(0)
+    levels = min(images.shape[1:3]).bit_length()
+    return ti.blend_stack(images, weights[..., None], levels, dim=(1, 2))
+
+
+def read_brackets(paths: list[Path]) -> list[Any]:
+    """With no files, a sample photograph is darkened and brightened by two stops."""
+    if not paths:
+        gains = [2 ** (stops / GAMMA) for stops in (-2, 0, 2)]
+        return [(skimage.data.rocket() * gain).clip(0, 255).astype(np.uint8) for gain in gains]
+    images = read_alike(paths)
+    if len(images) < 2 or min(images[0].shape[:2]) < 2:
+        raise ValueError("give two exposures or more, of at least 2x2 pixels")
+    return images
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m examples.fuse", description=__doc__)
+    parser.add_argument(
+        "images", nargs="*", type=Path, help="aligned, and of one size; default: simulated ones"
+    )
+    parser.add_argument("--compare", action="store_true", help="put the exposures on the left")
+    add_output(parser, "fused.png")
+    options = parser.parse_args()
+    try:
+        images = read_brackets(options.images)
+        check_format(options.output, images[0])
+    except ValueError as error:
+        parser.error(str(error))
+
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    fused = fuse(torch.from_numpy(np.stack(images)).to(device)).cpu().numpy()
+    write_image(options.output, np.hstack([*images, fused]) if options.compare else fused)
+    print(f"Wrote {options.output}, from {len(images)} exposures")
+
+
+if __name__ == "__main__":
+    main()

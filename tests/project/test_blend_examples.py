@@ -1,0 +1,97 @@
+"""The examples that blend and fuse the user's files."""
+
+import importlib
+
+import cv2
+import numpy as np
+import PIL.Image
+import pytest
+import torch
+
+from examples import fuse
+from tests.ops.blends.expected import assert_is_rounded, cv2_blend
+from tests.support import random, run_python
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def main(example, *arguments):
+        monkeypatch.setattr("sys.argv", [example, "--output", "out.png", *arguments])
+        importlib.import_module(f"examples.{example}").main()
+        return cv2.imread("out.png", cv2.IMREAD_UNCHANGED)
+
+    return main
+
+
+@pytest.mark.slow
+def test_the_sample_blend_has_no_seam(tmp_path):
+    run_python("-m", "examples.blend", "--compare", "--output", tmp_path / "blend.png")
+    cut, blended = np.split(cv2.imread(str(tmp_path / "blend.png")).astype(int), 2, axis=1)
+    seam = cut.shape[1] // 2
+    jumps = [np.abs(image[:, seam] - image[:, seam - 1]).mean() for image in (cut, blended)]
+    assert jumps[1] < jumps[0] / 4
+    assert np.abs(cut - blended)[:, :20].mean() < 5
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(torch.uint8, 3), (torch.uint16, 4)], ids=str)
+@pytest.mark.parametrize("mode", ["1", "L", "I;16", "RGB", "LA"])
+def test_blend_keeps_the_depth_and_alpha_of_files_with_any_mask(run, dtype, channels, mode):
+    images, mask = random((2, 21, 30, channels), dtype), random((21, 30), torch.bool)
+    for name, image in zip("ab", images, strict=True):
+        cv2.imwrite(f"{name}.png", image.numpy())
+    drawn = PIL.Image.fromarray(mask.numpy())
+    if mode == "LA":  # white on a clear ground, whose hidden colour is white too
+        drawn = PIL.Image.merge(mode, [PIL.Image.new("L", drawn.size, 255), drawn.convert("L")])
+    if mode == "I;16":
+        drawn = PIL.Image.fromarray(mask.numpy() * np.uint16(65535))
+    drawn.convert(mode).save("mask.png")
+    result = torch.from_numpy(run("blend", "a.png", "b.png", "--mask", "mask.png", "--levels", "3"))
+    assert result.dtype == dtype
+    assert_is_rounded(result, cv2_blend(*images, mask[..., None], 3, (0, 1)), images)
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_fusion_equals_opencvs(real_device, grey):
+    """On noise, since where a photograph is flat, rounding errors decide its weights."""
+    images = random((3, 37, 50, 1 if grey else 3), torch.uint8)
+    # OpenCV's exposure term would count a grey value once, where three channels count it thrice.
+    expected = cv2.createMergeMertens(1, 1, 3 if grey else 1).process(list(images.numpy()))
+    result = fuse.fuse(images.expand(-1, -1, -1, 3).to(real_device)).cpu().numpy()
+    assert np.abs(result - (255 * np.atleast_3d(expected)).clip(0, 255)).max() < 0.55
+
+
+def test_fusion_of_files_and_of_the_samples(run):
+    *exposures, fused = np.split(run("fuse", "--compare"), 4, axis=1)
+    assert fused.mean() > exposures[1].mean()
+    assert (fused == 255).mean() < (exposures[2] == 255).mean()
+    for i, image in enumerate(exposures):
+        cv2.imwrite(f"{i}.png", image * np.uint16(257))
+    deep = run("fuse", "0.png", "1.png", "2.png")
+    assert deep.dtype == np.uint16
+    assert np.abs(deep / 257 - fused).mean() < 0.5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "reason"),
+    [
+        ("blend a.png", "give two images"),
+        ("blend a.png wide.png", "of one size and dtype; got 6x4 uint8, 9x4 uint8"),
+        ("blend a.png missing.png", "no such file"),
+        ("blend a.png a.png --mask wide.png", "must be 6x4 like the images"),
+        ("blend a.png a.png --mask a.png", "selects nothing"),
+        ("blend deep.png deep.png --output out.jpg", "cannot hold 16 bits"),
+        ("fuse a.png", "two exposures or more"),
+        ("fuse a.png deep.png", "of one size and dtype"),
+        ("fuse float.tif float.tif", "needs one of uint8, uint16"),
+    ],
+)
+def test_bad_files_are_refused_with_the_reason(run, tmp_path, capsys, arguments, reason):
+    for name, dtype in {"a.png": np.uint8, "deep.png": np.uint16, "float.tif": np.float32}.items():
+        cv2.imwrite(name, np.ones((4, 6), dtype))
+    cv2.imwrite("wide.png", np.ones((4, 9), np.uint8))
+    with pytest.raises(SystemExit):
+        run(*arguments.split())
+    assert reason in capsys.readouterr().err
+    assert not list(tmp_path.glob("out.*"))
