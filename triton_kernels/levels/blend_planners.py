@@ -125,10 +125,8 @@ def _plan(
     given = [(Dtypes(image.dtype, dtype, out.dtype, target, mask.dtype), images)]
     usual = Dtypes(dtype, dtype, dtype, None, dtype)
     ascent = schedule.stages(job, 0, levels, usual, given, has_top=True)
-    if (
-        schedule.load_new_kernels(*[x for x, _ in mask_descent + pairs])
-        | of_mask.load_new_kernels()
-    ):
+    others = [launch for launch, _ in mask_descent + pairs]
+    if schedule.load_new_kernels(*others) | of_mask.load_new_kernels(*others):
         return _plan(job, out, images, mask, levels, dim, dtype)
 
     # The top's coarse levels are read but not used, so each list ends with any valid address.

@@ -134,9 +134,9 @@ def walk_round(
     out = planes.dense(pick(outs, level.number), level.height, level.width, sizes, place, WALK)
     is_top = level.number == sizes.top if WALK.tops else None
     if target is not None:
-        target = planes.strided(target, views[1], batch, level, place)
+        target = planes.strided(target, views[1], batch, sizes, place)
     if mask is not None:
-        finest = planes.strided(mask, views[len(views) - 1], batch, level, place)
+        finest = planes.strided(mask, views[len(views) - 1], batch, sizes, place)
         mask = planes.decimated(finest, level)
     return walk(fine, target, mask, coarse, out, place, is_top, weight, options, FINISH, WALK)
 

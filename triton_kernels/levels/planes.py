@@ -25,13 +25,18 @@ def dense(
 
 
 @triton.jit
-def strided(image: tl.tensor, view: tl.tuple, batch: tl.tuple, level: Level, place: Place) -> Plane:
-    """``view`` has the strides of a row, a pixel, and each axis of the ``batch``."""
+def strided(
+    image: tl.tensor, view: tl.tuple, batch: tl.tuple, size: tl.tuple, place: Place
+) -> Plane:
+    """``view`` has the strides of a row, a pixel, and each axis of the ``batch``.
+
+    ``size`` is the `Sizes` of a launch, for its finest level, or else a `Level`.
+    """
     rest = place.plane
     for axis in tl.static_range(len(batch) - 1):
         image += rest % batch[axis] * view[2 + axis]
         rest //= batch[axis]
-    return Plane(image + rest * view[len(view) - 1], level.height, level.width, view[0], view[1])
+    return Plane(image + rest * view[len(view) - 1], size.height, size.width, view[0], view[1])
 
 
 @triton.jit
@@ -68,7 +73,7 @@ def fine(
 ) -> Plane:
     plane: Plane = _either(
         is_strided(level, sizes),
-        strided(fines[0], view, batch, level, place),
+        strided(fines[0], view, batch, sizes, place),
         dense(pick(fines, level.number), level.height, level.width, sizes, place, WALK),
     )
     return plane
