@@ -20,29 +20,44 @@ def load(pointers: tl.tensor, mask: tl.tensor, COMPUTE: tl.constexpr) -> tl.tens
 
 
 @triton.jit
-def _load_bytes(
+def _place_in_word(pointer: tl.tensor) -> tl.tensor:
+    address = pointer.to(tl.int64).to(tl.int32)
+    return (address if pointer.dtype.element_ty.primitive_bitwidth == 8 else address >> 1) & 3
+
+
+@triton.jit
+def _load_in_words(
     tensor: tl.tensor, start: tl.tensor, count: tl.tensor, last: tl.tensor, LENGTH: tl.constexpr
 ) -> tl.tensor:
-    """``count`` bytes from each offset in ``start``, cut out of aligned 32-bit words.
+    """``count`` 8- or 16-bit elements from each offset in ``start``, cut out of aligned words of 4.
 
-    That takes half the loads that single bytes would. The word that holds the tensor's ``last``
-    byte may reach past its memory, so that one is put together from bytes.
+    That takes half the loads that single elements would. The word that holds the tensor's ``last``
+    element may reach past its memory, so that one is put together from elements.
     """
-    spare = (tensor + last).to(tl.int64).to(tl.int32) & 3
-    last_word = tl.zeros((), tl.uint32)
+    ELEMENT: tl.constexpr = tensor.dtype.element_ty
+    BITS: tl.constexpr = ELEMENT.primitive_bitwidth
+    UNSIGNED: tl.constexpr = tl.uint8 if BITS == 8 else tl.uint16
+    WORD: tl.constexpr = tl.uint32 if BITS == 8 else tl.uint64
+    spare = _place_in_word(tensor + last)
+    last_word = tl.zeros((), WORD)
     for i in tl.static_range(3):
-        byte = tl.load(tensor + (last - spare + i), i <= spare, 0)
-        last_word |= byte.to(tl.uint8).to(tl.uint32) << 8 * i
+        element = tl.load(tensor + (last - spare + i), i <= spare, 0)
+        last_word |= element.to(UNSIGNED, bitcast=True).to(WORD) << BITS * i
 
-    skew = ((tensor + start).to(tl.int64).to(tl.int32) & 3)[:, None]
+    skew = _place_in_word(tensor + start)[:, None]
     word = tl.arange(0, LENGTH // 4)[None, :]
-    words = (tensor + (start[:, None] - skew)).to(tl.pointer_type(tl.uint32)) + word
+    words = (tensor + (start[:, None] - skew)).to(tl.pointer_type(WORD)) + word
     limit = tl.minimum(count, last - start - 2)[:, None] + skew
     low = tl.load(words, 4 * word < limit, last_word).to(tl.uint64)
     high = tl.load(words + 1, 4 * word + 4 < limit, last_word).to(tl.uint64)
-    quads = ((high << 32 | low) >> (8 * skew).to(tl.uint64)).to(tl.uint32)
-    even, odd = tl.interleave(quads, quads >> 16), tl.interleave(quads >> 8, quads >> 24)
-    return tl.interleave(even, odd).to(tensor.dtype.element_ty)
+    shift = (BITS * skew).to(tl.uint64)
+    if BITS == 8:
+        quads = ((high << 32 | low) >> shift).to(WORD)
+    else:  # a shift by all 64 bits is not defined
+        quads = (high << 1 << (63 - shift)) | (low >> shift)
+    even = tl.interleave(quads, quads >> 2 * BITS)
+    odd = tl.interleave(quads >> BITS, quads >> 3 * BITS)
+    return tl.interleave(even, odd).to(UNSIGNED).to(ELEMENT, bitcast=True)
 
 
 @triton.jit
@@ -50,7 +65,7 @@ def read_segments(
     operand: tl.tensor,
     start: tl.tensor,
     step: tl.tensor,
-    last_byte: tl.tensor,
+    last_offset: tl.tensor,
     left: tl.tensor,
     in_range: tl.tensor,
     mask: tl.tensor,
@@ -61,8 +76,8 @@ def read_segments(
     LENGTH: tl.constexpr = mask.shape[1]
     if NUMBER is not None:
         values = broadcast_number(operand, mask, NUMBER, COMPUTE)
-    elif last_byte is not None:
-        loaded = _load_bytes(operand, start, left, last_byte, LENGTH)
+    elif last_offset is not None:
+        loaded = _load_in_words(operand, start, left, last_offset, LENGTH)
         values = promote(loaded, COMPUTE, IS_NUMBER=False)
     elif step is None:
         values = load((operand + start)[:, None], in_range[:, None], COMPUTE)

@@ -7,8 +7,6 @@ from ..._runtime.backend import Operand
 from ..launch import float_bits
 from ..layout import span
 
-BYTE_DTYPES = (torch.uint8, torch.int8)
-
 
 def number_dtype(operand: Operand) -> torch.dtype | None:
     if isinstance(operand, Tensor):
@@ -26,6 +24,10 @@ def pack(operand: Operand) -> Tensor | int:
     return int(operand) if operand < 2**63 else operand - 2**64
 
 
-def last_byte(x: Tensor, step: int, in_vectors: bool) -> int | None:
-    """Its offset, where rows of bytes are unaligned, and are to be cut out of words."""
-    return span(x) - 1 if x.dtype in BYTE_DTYPES and step == 1 and not in_vectors else None
+def last_offset(x: Tensor, step: int, in_vectors: bool, widest: int = 1) -> int | None:
+    """That of its last element, where unaligned rows are to be cut out of words.
+
+    Those are rows of adjacent numbers of up to ``widest`` bytes, which is 1 or 2.
+    """
+    is_narrow = x.itemsize <= widest and x.dtype != torch.bool
+    return span(x) - 1 if is_narrow and step == 1 and not in_vectors else None

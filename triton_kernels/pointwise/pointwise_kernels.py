@@ -111,7 +111,7 @@ def pointwise_rows(
     strides: PerOperand,
     row_length: tl.tensor,
     steps: PerOperand,
-    last_bytes: PerOperand,
+    last_offsets: PerOperand,
     FORMULA: tl.constexpr,
     WRT: tl.constexpr,
     NUMBERS: tl.constexpr,
@@ -125,8 +125,8 @@ def pointwise_rows(
 
     ``sizes`` and ``strides`` count segments; ROW_AXIS is the axis that runs along a row. ``steps``
     are the strides within a segment, None for a tensor that is constant along the row. An input
-    with an entry in ``last_bytes`` has unaligned rows of bytes, and that entry is the offset of
-    its last byte.
+    with an entry in ``last_offsets`` has unaligned rows of bytes, and that entry is the offset of
+    its last element.
     """
     segment = block_indices(SEGMENTS, INDEX)
     position = unravel(segment, sizes)
@@ -142,7 +142,7 @@ def pointwise_rows(
             inputs[i],
             start,
             steps.inputs[i],
-            last_bytes.inputs[i],
+            last_offsets.inputs[i],
             left,
             in_range,
             mask,

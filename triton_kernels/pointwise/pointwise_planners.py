@@ -32,7 +32,7 @@ from ..layout import (
     vector_length,
 )
 from . import formulas
-from .operands import last_byte, number_dtype, pack
+from .operands import last_offset, number_dtype, pack
 from .pointwise_kernels import PerOperand, pointwise_flat, pointwise_rows
 from .segments import MIN_RAGGED_ROW, SegmentTile, flat_tile, ragged_tile, segment_axes, vector_tile
 
@@ -177,9 +177,9 @@ def _plan_rows(
     row, *outer = axes
     axes, row_axis = segment_axes(row, outer, cdiv(row.size, tile.length), tile.length)
     count = math.prod([axis.size for axis in axes])
-    last_bytes = list(map(last_byte, tensors, row.strides, in_vectors))
+    last_offsets = list(map(last_offset, tensors, row.strides, in_vectors))
     steps = tuple([min(step, 2) for step in row.strides])
-    in_words = tuple([last is not None for last in last_bytes])
+    in_words = tuple([last is not None for last in last_offsets])
     return Launch(
         _rows_kernel(task, tile, tuple(in_vectors), in_words, steps, len(axes), row_axis),
         cdiv(count, tile.segments),
@@ -188,7 +188,7 @@ def _plan_rows(
         task.per_operand(zip(*[axis.strides for axis in axes], strict=True)),
         row.size,
         task.per_operand(row.strides),
-        task.per_operand(last_bytes),
+        task.per_operand(last_offsets),
     )
 
 
@@ -212,7 +212,7 @@ def _rows_kernel(
         strides=PerOperand(*task.per_operand((Index(n),) * rank for n in vectors)),
         row_length=Index(max(vectors)),
         steps=PerOperand(*task.per_operand((None, 1, Index())[step] for step in steps)),
-        last_bytes=PerOperand(*task.per_operand(Index() if x else None for x in in_words)),
+        last_offsets=PerOperand(*task.per_operand(Index() if x else None for x in in_words)),
         ROW_AXIS=row_axis,
         SEGMENTS=tile.segments,
         LENGTH=tile.length,

@@ -64,7 +64,7 @@ def reduce(
     row_length: tl.tensor,
     out_step: tl.tensor,
     steps: tl.tuple,
-    last_bytes: tl.tuple,
+    last_offsets: tl.tuple,
     splits: tl.tensor,
     divisor: tl.tensor,
     NAME: tl.constexpr,
@@ -79,7 +79,7 @@ def reduce(
     TILE: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """``steps``, ``last_bytes`` and NUMBERS are as in the pointwise kernels.
+    """``steps``, ``last_offsets`` and NUMBERS are as in the pointwise kernels.
 
     RUNS has for each input the count of aligned vectors that make a segment: 0 if it is unaligned,
     and more than 1 if channels that are reduced interleave in a kept row.
@@ -132,7 +132,7 @@ def reduce(
                             inputs[i],
                             at,
                             steps[i],
-                            last_bytes[i],
+                            last_offsets[i],
                             left,
                             left > 0,
                             _mask(left, LENGTH, TILE.whole),

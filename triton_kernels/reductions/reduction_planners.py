@@ -16,7 +16,7 @@ from ..._runtime.backend import Extent, Fill, Operand
 from ..casts import triton_dtype
 from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar, float_bits
 from ..layout import ANY_DIVISOR, divisor, index_type, needs_wide_indices, vector_length
-from ..pointwise.operands import BYTE_DTYPES, last_byte, number_dtype, pack
+from ..pointwise.operands import last_offset, number_dtype, pack
 from .reduction_kernels import Axes, Tile, reduce
 from .terms import TERMS
 from .tiles import FEW, Walk, choose_walk, count_of, total_walk
@@ -61,20 +61,24 @@ def plan_reduction(
         VECTOR_BYTES,
         *[vector_length(x) if isinstance(x, Tensor) else 1 for x in operands],
     ]
-    has_bytes = all(x.dtype in BYTE_DTYPES for x in tensors)
+    has_bytes = all(x.dtype in (torch.uint8, torch.int8) for x in tensors)
     walk = choose_walk(extent.axes, alignments, stage.vector, has_bytes=has_bytes)
-    last_bytes = tuple(
-        last_byte(x, step, whole) if isinstance(x, Tensor) and not walk.tile.whole else None
+    # Words give a lane four neighbours, which a wider operand's single loads would not match.
+    widest = 2 if all(x.itemsize <= 2 for x in tensors) else 1
+    last_offsets = tuple(
+        last_offset(x, step, whole, widest)
+        if isinstance(x, Tensor) and not walk.tile.whole
+        else None
         for x, step, whole in zip(operands, walk.row.strides[1:], walk.in_vectors[1:], strict=True)
     )
     dtypes = _total_dtypes(stage, walk, extent.largest_term)
     mean_of = extent.terms if op.averages else None
     if walk.splits == 1:
-        launch = _launch(stage, walk, dtypes, out.dtype, last_bytes, mean_of)
+        launch = _launch(stage, walk, dtypes, out.dtype, last_offsets, mean_of)
         return lambda out, *operands: launch(out, out, *_packed(*operands))
 
     partial, splits = dtypes[1], walk.splits
-    first = _launch(stage, walk, dtypes, partial, last_bytes, None)
+    first = _launch(stage, walk, dtypes, partial, last_offsets, None)
     second = _total_launch(stage, out, partial, splits, mean_of)
     allocate = allocator(out.device)
     layouts: list[Layout] = [((out.numel() * splits,), (1,), partial)]
@@ -129,7 +133,7 @@ def _launch(
     walk: Walk,
     dtypes: tuple[torch.dtype, torch.dtype],
     out: torch.dtype,
-    last_bytes: tuple[int | None, ...],
+    last_offsets: tuple[int | None, ...],
     mean_of: int | None,
 ) -> Launch:
     def sizes(axes: list[Axis]) -> tuple[Any, ...]:
@@ -145,12 +149,12 @@ def _launch(
         walk.warps,
         (*dtypes, out),
         (walk.in_vectors[0] and out_step == 1, *walk.in_vectors[1:]),
-        tuple([last is not None for last in last_bytes]),
+        tuple([last is not None for last in last_offsets]),
         tuple([min(step, FEW + 1) if tile.length > 1 else 1 for step in steps]),
         (len(walk.kept), len(walk.reduced)),
         averages=mean_of is not None,
     )
-    rest = walk.row.size, out_step, tuple(steps), last_bytes, walk.splits, mean_of
+    rest = walk.row.size, out_step, tuple(steps), last_offsets, walk.splits, mean_of
     return Launch(kernel, walk.programs, sizes(walk.kept), sizes(walk.reduced), *rest)
 
 
@@ -193,7 +197,7 @@ def _kernel(
         row_length=Index(max(vectors)),
         out_step=1 if in_vectors[0] else Index(),
         steps=tuple(Index() if step > FEW else step or None for step in steps),
-        last_bytes=tuple(Index() if x else None for x in in_words),
+        last_offsets=tuple(Index() if x else None for x in in_words),
         splits=Index(),
         divisor=bits if averages else None,
         NAME=stage.name,

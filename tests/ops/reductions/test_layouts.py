@@ -95,6 +95,22 @@ def test_each_walk(device, walk, name, dtype):
 
 
 @pytest.mark.ragged
+@pytest.mark.parametrize("width", [127, 129])
+@pytest.mark.parametrize(
+    "dtypes",
+    [(torch.int16, torch.int16), (torch.uint16, torch.uint8), (torch.half, torch.bfloat16)],
+    ids=str,
+)
+def test_16_bit_rows_at_every_skew_up_to_the_end_of_their_memory(device, dtypes, width):
+    for start in range(4):
+        a = random((start + 3 * (width + 1),), dtypes[0], device)[start:].view(3, -1)
+        b = random((3, width + start), dtypes[1], device)[:, start:]
+        if a.is_floating_point():
+            a[:, 0] = torch.nan  # it shares a word with the crop
+        assert_is_reduced("absdiff_sum", (a[:, 1:], b), 1)
+
+
+@pytest.mark.ragged
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_operands_of_different_layouts(device, layout):
     a, b = LAYOUTS[layout](*(random((2, 3, 2, 144), torch.uint8, device) for _ in range(2)))
