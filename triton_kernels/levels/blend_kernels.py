@@ -57,6 +57,17 @@ def _shifted(plane: Plane, distance: tl.tensor) -> Plane:
 
 
 @triton.jit
+def _quotient(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """A GPU's float32 division can be two units off in the last place, so its remainder mends it.
+
+    `tl.div_rn` would branch, and on Triton 3.5 take a subnormal divisor for zero.
+    """
+    rough = a / b
+    mended = rough + tl.fma(-rough, b, a) / b
+    return tl.where(mended == mended, mended, rough)  # an infinity has no remainder
+
+
+@triton.jit
 def _mean_band(
     fine: Plane,
     coarse: Plane,
@@ -84,7 +95,7 @@ def _mean_band(
     divisors = steps.for_each_channel(totals, WALK)
     means: tl.tuple = ()
     for i in tl.static_range(COUNT):
-        means = means + (tl.where(divisors[i] == 0, 0, terms[i] / divisors[i]),)
+        means = means + (tl.where(divisors[i] == 0, 0, _quotient(terms[i], divisors[i])),)
     return means
 
 

@@ -149,6 +149,19 @@ def test_one_level_rounds_ties_to_even_and_saturates(device):
     assert ti.blend(a, b, mask, 1, out_dtype=torch.int16).tolist() == [[0, 2, 300, -100, 0]]
 
 
+@pytest.mark.parametrize("weight", [7.0, 41.0, 3 * 2.0**-100])
+def test_a_mean_of_one_level_is_rounded_correctly(device, weight):
+    values = torch.arange(255, device=device).view(1, 1, -1)
+    images, weights = torch.cat([values, values + 1]).byte(), torch.tensor(weight, device=device)
+    assert ti.blend_stack(images, weights, 1).tolist() == [[round(x + 0.5) for x in range(255)]]
+
+
+def test_subnormal_weights_and_infinite_pixels(device):
+    images = torch.tensor([[[1, torch.inf]], [[3, 0]]], device=device)
+    result = ti.blend_stack(images, torch.tensor(2.0**-140, device=device), 1)
+    assert result.tolist() == [[2, torch.inf]]
+
+
 def test_a_level_is_zero_where_its_weights_sum_to_zero(device):
     images, weights = torch.rand(2, 2, 6, 24, device=device)
     weights[..., :14] = 0
