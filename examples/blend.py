@@ -18,11 +18,15 @@ HWC = (0, 1)
 
 def read_pair(paths: list[Path]) -> list[Any]:
     if not paths:
-        cat = skimage.data.chelsea()
-        return [cat, skimage.data.coffee()[: cat.shape[0], 60 : 60 + cat.shape[1]]]
+        return [skimage.data.coffee()[28:328, 115:566], skimage.data.chelsea()]
     if len(paths) != 2:
         raise ValueError(f"give two images, got {len(paths)}")
     return read_alike(paths)
+
+
+def oval_around_the_sample_eye() -> Any:
+    rows, columns = np.ogrid[:300, :451]
+    return (np.hypot((rows - 115) / 42, (columns - 172) / 64) < 1)[..., None]
 
 
 def read_mask(path: Path | None, height: int, width: int) -> Any:
@@ -61,7 +65,10 @@ def main() -> None:
     options = parser.parse_args()
     try:
         images = read_pair(options.images)
-        arrays = [*images, read_mask(options.mask, *images[0].shape[:2])]
+        if options.images or options.mask:
+            arrays = [*images, read_mask(options.mask, *images[0].shape[:2])]
+        else:
+            arrays = [*images, oval_around_the_sample_eye()]
         check_format(options.output, images[0])
     except ValueError as error:
         parser.error(str(error))

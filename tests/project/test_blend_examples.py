@@ -8,7 +8,7 @@ import PIL.Image
 import pytest
 import torch
 
-from examples import fuse
+from examples import blend, fuse
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend
 from tests.support import random, run_python
 
@@ -29,8 +29,8 @@ def run(tmp_path, monkeypatch):
 def test_the_sample_blend_has_no_seam(tmp_path):
     run_python("-m", "examples.blend", "--compare", "--output", tmp_path / "blend.png")
     cut, blended = np.split(cv2.imread(str(tmp_path / "blend.png")).astype(int), 2, axis=1)
-    seam = cut.shape[1] // 2
-    jumps = [np.abs(image[:, seam] - image[:, seam - 1]).mean() for image in (cut, blended)]
+    seam = np.diff(blend.oval_around_the_sample_eye()[..., 0], axis=0)
+    jumps = [np.abs(np.diff(image, axis=0))[seam].mean() for image in (cut, blended)]
     assert jumps[1] < jumps[0] / 4
     assert np.abs(cut - blended)[:, :20].mean() < 5
 
@@ -50,6 +50,12 @@ def test_blend_keeps_the_depth_and_alpha_of_files_with_any_mask(run, dtype, chan
     result = torch.from_numpy(run("blend", "a.png", "b.png", "--mask", "mask.png", "--levels", "3"))
     assert result.dtype == dtype
     assert_is_rounded(result, cv2_blend(*images, mask[..., None], 3, (0, 1)), images)
+
+
+def test_two_files_are_joined_down_the_middle(run):
+    for name, value in {"a.png": 10, "b.png": 200}.items():
+        cv2.imwrite(name, np.full((3, 4), value, np.uint8))
+    assert (run("blend", "a.png", "b.png", "--levels", "1").T == [[10], [10], [200], [200]]).all()
 
 
 @pytest.mark.parametrize("grey", [False, True])

@@ -1,1 +1,1 @@
-"""The engine of whole pyramids and the loss. Start with the drawing in ``geometry.py``."""
+"""The engine of whole pyramids, blends and the loss. Start with the drawing in ``geometry.py``."""

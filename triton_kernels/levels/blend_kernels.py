@@ -1,6 +1,6 @@
 """The ascents of the blends. ``blend_planners.py`` says what they are given.
 
-A stack has any number of layers, so no rows stay in registers from step to step, as in `walk`.
+A stack has any number of layers, so, unlike `walk`, these keep no rows from step to step.
 Each step reads its three coarse rows again, from the cache. Values are one tuple: the pieces of
 fine row ``2 * row``, and then those of the next.
 """
