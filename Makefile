@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 16
 
-OLDEST := torch==2.9.0
+OLDEST := torch==2.9.0 numba==0.62.0
 
 .PHONY: demo test test-all test-gpu test-versions lint bench bench-blends bench-ops bench-reductions bench-cpu sweep sanitize
 
@@ -25,7 +25,7 @@ test-gpu: $(VENV)/installed
 test-versions:
 	$(MAKE) test-all VENV=build/oldest TORCH="$(OLDEST)"
 	rm -f build/newest/installed
-	$(MAKE) test-all VENV=build/newest TORCH="--upgrade torch torchvision"
+	$(MAKE) test-all VENV=build/newest TORCH="--upgrade torch torchvision numba"
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

@@ -4,7 +4,8 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
-from torch_imgops._runtime import plan_cache
+from torch_imgops import _eager
+from torch_imgops._runtime import plan_cache, selection
 
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
@@ -49,10 +50,19 @@ def _forget_plans():
     plan_cache.clear()
 
 
-@pytest.fixture(params=["reference", CUDA if HAS_GPU else "interpreter"])
+@pytest.fixture
+def _on_the_reference(monkeypatch):
+    monkeypatch.setattr(selection, "_for_cpus", selection.Choice(_eager, "a test asks for it"))
+
+
+@pytest.fixture(params=["reference", "numba", CUDA if HAS_GPU else "interpreter"])
 def backend(request, monkeypatch):
-    """Runs a test on the reference and on the kernels: on the GPU, or else interpreted."""
-    if request.param == "interpreter":
+    """Runs a test on each back end. Without a GPU, the kernels are interpreted."""
+    if request.param == "reference":
+        request.getfixturevalue("_on_the_reference")
+    elif request.param == "numba":
+        pytest.importorskip("numba")
+    elif request.param == "interpreter":
         pytest.importorskip("triton")
         from .interpreter import use_interpreter
 

@@ -41,7 +41,7 @@ def _count_failures(device: torch.device, name: str) -> int:
             print(f"  FAILED  {title}: {type(error).__name__}: {error}", flush=True)
         else:
             print(f"  ok      {title}", flush=True)
-    # Asked last, since only a launch shows whether Triton can start.
+    # Asked last, since only a call shows whether Triton or Numba can start.
     backend, reason = selection.choose(device)
     print(f"  Back end: {backend.NAME}, because {reason}")
     return failures
@@ -56,7 +56,7 @@ def main() -> int:
         parser.error(str(error))
     print(f"{_installed('torch_imgops')}, source {source_digest()}")
     print(f"torch {torch.__version__}, CUDA {torch.version.cuda}, ROCm {torch.version.hip}")
-    print(_installed("triton"))
+    print(f"{_installed('triton')}, {_installed('numba')}")
     print(f"Python {platform.python_version()} on {platform.platform()}")
     devices = _devices()
     if len(devices) == 1:

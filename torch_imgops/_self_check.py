@@ -125,14 +125,14 @@ def _blends(device: torch.device) -> None:
 
 
 def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device) -> None:
-    """It is compared with the CPU's, which the reference computes."""
+    """It is compared with the reference's. No CPU loop takes an image whose columns are dense."""
 
     def gradient(a: Tensor, b: Tensor) -> Any:
         result = function(a := a.detach().requires_grad_(), b)
         return torch.autograd.grad(result, a, result.detach())
 
     a, b = _images(_ALIGNED, torch.float32)
-    expected = gradient(a, b)
+    expected = gradient(*(x.mT.contiguous().mT for x in (a, b)))
     error = _FILTER_ERRORS[torch.float32] * expected[0].abs().max().item()
     _assert_equal(gradient(a.to(device), b.to(device)), expected, error)
 

@@ -30,6 +30,8 @@ from tests.support import (
 )
 from torch_imgops._eager import pieces
 
+pytestmark = pytest.mark.usefixtures("_on_the_reference")
+
 
 @pytest.fixture(params=[8, 200])
 def _tiny_pieces(request, monkeypatch):

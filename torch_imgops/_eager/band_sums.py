@@ -9,20 +9,20 @@ from torch import Tensor
 
 from .._checks.images import halved, with_size
 from .._runtime.backend import Dim
-from .adjoints import downsampling_adjoint, upsampling_adjoint
 from .chains import bands_in_place
 from .penalties import PENALTIES, decimated
 from .pieces import Region, whole_images
+from .steps import Steps
 
 
-def loss_and_slope(*arguments: Any, dim: Dim, penalty: str) -> None:
+def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> None:
     loss, *kept, a, b, mask, weights, eps = arguments
     mask = None if mask is None else mask.expand_as(a)
     averaged, formulas = list(range(loss.dim(), a.dim())), PENALTIES[penalty]
 
     def loss_of(images: Region, shares: Sequence[Any]) -> Any:
         term, gradients = loss.new_zeros(()), []
-        bands = bands_in_place(a[images].to(loss.dtype) - b[images], len(shares), dim)
+        bands = bands_in_place(steps, dim, a[images].to(loss.dtype) - b[images], len(shares))
         masks = _masks(None if mask is None else mask[images], len(shares), dim, loss.dtype)
         for level, (band, own, share) in enumerate(zip(bands, masks, shares, strict=True)):
             if own is not None:
@@ -36,7 +36,7 @@ def loss_and_slope(*arguments: Any, dim: Dim, penalty: str) -> None:
         if gradients:
             gradient = gradients.pop()
             while gradients:
-                gradient = _level_gradient(gradients.pop(), gradient, dim)
+                gradient = _level_gradient(steps, dim, gradients.pop(), gradient)
             kept[1][images] = gradient
         return term
 
@@ -54,6 +54,8 @@ def loss_and_slope(*arguments: Any, dim: Dim, penalty: str) -> None:
 
 
 def loss_gradient(
+    steps: Steps,
+    dim: Dim,
     out: Tensor,
     grad: Tensor,
     derivatives: Tensor,
@@ -61,7 +63,6 @@ def loss_gradient(
     reciprocal: Tensor | None,
     mask: Tensor | None,
     weight: float,
-    dim: Dim,
 ) -> None:
     for images in whole_images(out, dim):
         samples = (*images[: grad.dim()], *[None] * (out.dim() - grad.dim()))
@@ -71,7 +72,7 @@ def loss_gradient(
         scale = grad.numel() / out.numel() if reciprocal is None else reciprocal[samples]
         gradient *= weight * scale
         if slope.numel():
-            gradient = _level_gradient(gradient, slope[images], dim)
+            gradient = _level_gradient(steps, dim, gradient, slope[images])
         out[images] = gradient.mul_(grad[samples])
 
 
@@ -106,8 +107,8 @@ def _sum(terms: list[Tensor]) -> Tensor:
     return torch.stack(terms).sum(0)  # torch's sum rounds less than a running total
 
 
-def _level_gradient(of_band: Tensor, of_next_level: Tensor, dim: Dim) -> Tensor:
+def _level_gradient(steps: Steps, dim: Dim, of_band: Tensor, of_next_level: Tensor) -> Tensor:
     """The gradient of a Gaussian level. It overwrites that of the level's band."""
-    upsampling_adjoint(gathered := torch.empty_like(of_next_level), of_band, dim)
-    downsampling_adjoint(spread := torch.empty_like(of_band), of_next_level - gathered, dim)
+    steps.up_adjoint(dim, gathered := torch.empty_like(of_next_level), of_band)
+    steps.down_adjoint(dim, spread := torch.empty_like(of_band), of_next_level - gathered)
     return of_band.add_(spread)

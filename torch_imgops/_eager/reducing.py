@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .._ops.reductions.table import Reduction
 
 _ByName = dict[str, Callable[..., Tensor]]
-_FOLD: _ByName = {"sum": torch.sum, "max": torch.amax, "min": torch.amin}
+FOLD: _ByName = {"sum": torch.sum, "max": torch.amax, "min": torch.amin}
 _COMBINE: _ByName = {"sum": torch.add, "max": torch.maximum, "min": torch.minimum}
 _SUM_DTYPES = (torch.uint8, torch.int16, torch.int32, torch.int64)
 # torch's reductions are slow where the fastest axis is as short as an image's channels.
@@ -42,7 +42,7 @@ def plan(
 
     def in_one_call(*tensors: Tensor) -> None:
         out, input = views(*tensors)
-        _FOLD[op.combine](input, reduced, keepdim=True, out=out)
+        FOLD[op.combine](input, reduced, keepdim=True, out=out)
 
     if op.operands == 1 and compute not in SIGNED_TWINS and reduced and shape[-1] > _FEW:
         return in_one_call
@@ -118,7 +118,7 @@ def _fold(terms: Tensor, axes: Sequence[int], how: str, largest_term: int | None
             terms = terms.to(_sum_dtype(largest_term, count * length))
         if terms.shape[axis] > _FEW:
             options = {"dtype": terms.dtype} if widens else {}
-            return _FOLD[how](terms, axis, keepdim=True, **options)
+            return FOLD[how](terms, axis, keepdim=True, **options)
         if axis < terms.dim() - 1 or not terms.is_contiguous():
             return functools.reduce(_COMBINE[how], torch.split(terms, 1, axis))
         # Combining at every offset is more work, but in vectors, and so quicker than with strides.

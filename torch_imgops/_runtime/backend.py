@@ -1,4 +1,4 @@
-"""What a back end is: a module of planners. There are ``_eager`` and ``triton_kernels``."""
+"""What a back end is: a module of planners. There are ``_eager``, ``_numba`` and the kernels."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol

@@ -1,0 +1,52 @@
+"""Compiles loops, and keeps their machine code on disk."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import torch
+from llvmlite.binding import get_host_cpu_name
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Loop = Callable[..., None]
+
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_ARGUMENT_TYPES = {int: numba.int64, float: numba.float64}
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+
+
+def helper(function: Function) -> Function:
+    """For what a loop calls. Numba compiles it anew for each value of a constant argument."""
+    return cast(
+        Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
+    )
+
+
+def compile_loop(make: Callable[..., Any], variant: tuple[Any, ...]) -> Loop:
+    """``make`` takes the constants of a ``variant``, and gives a closure that takes numbers."""
+    loop = make(*map(_for_numba, variant))
+    # Numba names a function's cache files after it. Where variants share a name, two processes
+    # can save theirs to one file, and an edit to a helper in another module goes unnoticed.
+    identity = _SOURCES + repr((variant, get_host_cpu_name())).encode()
+    loop.__qualname__ = f"{loop.__name__}_{hashlib.sha256(identity).hexdigest()[:16]}"
+    arguments = inspect.signature(loop).parameters.values()
+    signature = numba.void(*(_ARGUMENT_TYPES[x.annotation] for x in arguments))
+    compiled = numba.njit(nogil=True, **_OPTIONS)(loop)
+    with suppress(RuntimeError):  # where no folder can be written, each process compiles
+        compiled.enable_caching()
+    try:
+        compiled.compile(signature)
+    except OSError:
+        if not compiled.signatures:  # or else only the saving failed, as on a full disk
+            raise
+    compiled.disable_compile()
+    return cast(Loop, compiled)
+
+
+def _for_numba(constant: Any) -> Any:
+    is_dtype = isinstance(constant, torch.dtype)
+    return getattr(numba, str(constant).removeprefix("torch.")) if is_dtype else constant

@@ -1,0 +1,128 @@
+"""Plans the pointwise ops and the reductions, which go through dense runs of elements.
+
+Without a loop, a plan is None.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from .._checks.axes import Axis, broadcast_strides, merge_axes
+from .._checks.dtypes import INTEGER_RANGES
+from .._eager.reducing import FOLD
+from .._eager.same_dtype import suits
+from .._runtime.backend import Extent, Fill, Operand
+from .jobs import Job
+from .loading import find_loop
+from .tables import DTYPES, LANES, MOST_CHANNELS, SEGMENT, Runs, of_axes
+
+if TYPE_CHECKING:
+    from .._ops.reductions.table import Reduction
+
+_HOW = {"absdiff": "distance", "maximum": "max", "fmax": "max", "minimum": "min", "fmin": "min"}
+_UNSIGNED = {torch.int8: torch.uint8, torch.int16: torch.uint16, torch.int32: torch.uint32}
+# Shares follow from the shape alone, so that a float sum is the same with any number of threads.
+_ENOUGH_PIECES, _LEAST_SHARE = 64, 2**20
+_MOST_SEGMENTS = 2048  # int32 holds the sum of their bytes
+
+
+def plan_pointwise(name: str, out: Tensor, a: Tensor, b: Operand) -> Fill | None:
+    dtype, how, of_number = out.dtype, _HOW.get(name), not isinstance(b, Tensor)
+    if not (how and dtype in DTYPES and suits(a, dtype) and suits(b, dtype)):
+        return None
+    if dtype.is_floating_point and (of_number or how != "distance"):
+        return None  # torch's own ops serve
+    tensors = [x for x in (out, a, b) if isinstance(x, Tensor)]
+    strides = zip(*[broadcast_strides(x, out.shape) for x in tensors], strict=True)
+    axes = merge_axes(zip(strides, out.shape, strict=True))
+    if not axes or {*axes[0].strides} != {1} or (axes[0].size < LANES and axes[1:]):
+        return None
+    high = INTEGER_RANGES[dtype][1] if dtype in _UNSIGNED else None
+    variant = how, dtype, _UNSIGNED.get(dtype, dtype), high, of_number
+    if not (loop := find_loop(".pointwise_loops", "pointwise", *variant)):
+        return None
+    length, axes = axes[0].size, [_segments(axes[0]), *axes[1:]]
+    table = [length, axes[0].size, *of_axes(axes)]
+    return Job(loop, table, _count(axes), 0, len(tensors) * out.nbytes)
+
+
+def plan_reduction(
+    op: "Reduction", out: Tensor, operands: Sequence[Any], extent: Extent
+) -> Fill | None:
+    source = operands[0].dtype
+    if source not in DTYPES or not all(getattr(x, "dtype", None) == source for x in operands):
+        return None
+    if not (found := _dense_run(extent.axes)):
+        return None
+    run, period, depth, others = found
+    total, loop = _find_reduction(op, out.dtype, source, depth)
+    if not loop:
+        return None
+    kept, reduced = ([x for x in others if bool(x.strides[0]) == is_kept] for is_kept in (1, 0))
+    (reduced if period else kept).insert(0, segments := _segments(run))
+    pieces, steps, elements = _count(kept), _count(reduced), out.numel() * extent.terms
+    wanted = max(min(_ENOUGH_PIECES, elements // _LEAST_SHARE) // pieces, 1)
+    share = min(math.ceil(steps / wanted), _MOST_SEGMENTS)
+    shares, results = math.ceil(steps / share), out.numel()
+    cuts = (1, segments.size) if period else (segments.size, 1)
+    runs = Runs(run.size, *cuts, period, pieces, steps, share, results * (shares > 1), extent.terms)
+    table, moved = [*runs, *of_axes(kept), *of_axes(reduced)], elements * source.itemsize
+    job = Job(loop, table, shares * pieces, SEGMENT * total.itemsize, moved * len(operands))
+    unused = (0,) * (3 - op.operands)
+    if shares == 1:
+        return lambda out, *operands: job(out, 0, *operands, *unused)
+
+    def in_shares(out: Tensor, *operands: Any) -> None:
+        dtype = torch.float64 if source.is_floating_point else torch.int64
+        job(0, partials := out.new_empty((shares, results), dtype=dtype), *operands, *unused)
+        folded = FOLD[op.combine](partials, 0)
+        out.as_strided((results,), (1,)).copy_(
+            folded.double() / extent.terms if op.averages else folded
+        )
+
+    return in_shares
+
+
+def _dense_run(axes: Sequence[Axis]) -> tuple[Axis, int, int, Sequence[Axis]] | None:
+    """The run, its period and depth, and the other axes. A pixel's channels join the next axis."""
+    first, *others = axes
+    if {*first.strides[1:]} != {1}:
+        return None
+    is_kept = bool(first.strides[0])
+    if first.size >= LANES or not others:
+        return first, int(not is_kept), 1, others
+    second, *others = others
+    if first.size > MOST_CHANNELS or {*second.strides[1:]} != {first.size}:
+        return None
+    if not is_kept:
+        return second, 0, first.size, others
+    return Axis(first.size * second.size, (0, *first.strides[1:])), first.size, 1, others
+
+
+def _find_reduction(
+    op: "Reduction", result: torch.dtype, source: torch.dtype, depth: int
+) -> tuple[torch.dtype, Any]:
+    """The dtype of the totals, and the loop."""
+    total = unsigned = _UNSIGNED.get(source, source) if op.operands > 1 else source
+    identity, high = 0.0, None
+    if op.combine != "sum":
+        low, top = INTEGER_RANGES.get(total, (-math.inf, math.inf))
+        identity = low if op.combine == "max" else top
+        high = INTEGER_RANGES[source][1] if total != source else None
+    elif source.itemsize == 1 or (op.counts and source != torch.int32):
+        total = torch.int32
+    else:
+        total = torch.float64 if source.is_floating_point else torch.int64
+    variant = op.combine, op.operands, result, source, unsigned, total, identity, high, op.averages
+    return total, find_loop(".reduction_loops", "reduction", *variant, depth)
+
+
+def _segments(run: Axis) -> Axis:
+    return Axis(math.ceil(run.size / SEGMENT), tuple([SEGMENT * x for x in run.strides]))
+
+
+def _count(axes: Sequence[Axis]) -> int:
+    return math.prod([x.size for x in axes])
