@@ -1,5 +1,6 @@
 """Tables, test data and comparisons that several test files use."""
 
+import importlib.util
 import math
 import os
 import subprocess
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 from torch.utils._python_dispatch import TorchDispatchMode
 
 ROOT = Path(__file__).parent.parent
+ON_A_CPU = "Numba loops" if importlib.util.find_spec("numba") else "plain-torch reference"
 
 UNSIGNED = [torch.uint8, torch.uint16, torch.uint32, torch.uint64]
 SIGNED = [torch.int8, torch.int16, torch.int32, torch.int64]

@@ -5,7 +5,7 @@ import torch
 
 import torch_imgops as ti
 from tests.conftest import HAS_GPU
-from tests.support import run_python
+from tests.support import ON_A_CPU, run_python
 from torch_imgops import __main__ as report
 
 
@@ -15,7 +15,7 @@ from torch_imgops import __main__ as report
 def test_the_report_names_versions_and_back_ends(has_gpu):
     printed = run_python("-m", "torch_imgops", OMP_NUM_THREADS="1")  # other workers fill the cores
     assert f"torch {torch.__version__}" in printed
-    assert "Back end: plain-torch reference, because the kernels run on CUDA" in printed
+    assert f"Back end: {ON_A_CPU}, because Numba is" in printed
     assert ("Back end: Triton kernels" in printed) == has_gpu
     assert printed.endswith("All checks passed\n")
 

@@ -33,7 +33,7 @@ SOME_SLOW = [*QUICK, *slow(*[cut for cut in CUTS if cut not in QUICK])]
 
 @pytest.fixture
 def shape(backend, monkeypatch, cut):
-    if backend == "reference":
+    if backend in ("reference", "numba"):
         pytest.skip("only the kernels have a schedule")
     changed, shape = CUTS[cut]
     for name, value in changed.items():

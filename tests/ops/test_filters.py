@@ -265,7 +265,7 @@ def test_public_reference_gives_the_same_bits(backend, device, name, dtype):
     image = random((2, 5, 8), dtype, device)
     options = size_if_up(name, (11, 15))
     result = getattr(ti, name)(image, **options)
-    if name == "pyr_down" and backend != "reference":
+    if name == "pyr_down" and backend in ("cuda", "interpreter"):
         options = {"dim": (-1, -2)}  # the kernels take the two passes in the other order
     assert_same(getattr(ti.reference, name)(image, **options), result)
 

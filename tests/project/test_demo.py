@@ -8,12 +8,12 @@ import skimage.data
 import torch
 
 from examples import demo
-from tests.support import run_python
+from tests.support import ON_A_CPU, run_python
 
 
 def test_default_photographs(tmp_path):
     printed = run_python("-m", "examples.demo", "--output", tmp_path / "demo.png")
-    backend = "Triton kernels" if torch.cuda.is_available() else "plain-torch reference"
+    backend = "Triton kernels" if torch.cuda.is_available() else ON_A_CPU
     assert f"Back end: {backend}" in printed
     assert printed.count(": 0 values differ") == 3
     assert cv2.imread(str(tmp_path / "demo.png")).std() > 20

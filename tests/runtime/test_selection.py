@@ -27,7 +27,7 @@ for warning in caught:
     if "torch_imgops" in str(warning.message):
         print(" ".join(str(warning.message).split()))
 """
-ON_A_GPU = "device = 'cuda'\n"
+ON_A_CPU, ON_A_GPU = "device = 'cpu'\n", "device = 'cuda'\n"
 AS_ON_A_GPU = """
 device = "cpu"
 selection.for_device = lambda device: selection.choose(torch.device("cuda")).backend
@@ -61,6 +61,34 @@ def test_without_a_usable_triton_the_reference_runs_with_one_warning(tmp_path, t
     warning = only_warning(ANY_GPU + EVERY_KIND_OF_CALL, PYTHONPATH=str(tmp_path))
     assert cause in warning
     assert "torch_imgops[triton]" in warning
+
+
+@pytest.mark.parametrize(
+    ("numba", "cause"),
+    [
+        ("raise ImportError('NumPy is too new')", "cannot import Numba (ImportError('NumPy is too"),
+        ("raise OSError('bad library')", "cannot import Numba (OSError('bad library'))"),
+        ("__version__ = '0.61.2'", "needs Numba 0.62 or later, not 0.61.2"),
+    ],
+)
+@pytest.mark.slow
+def test_with_a_broken_numba_the_reference_runs_with_one_warning(tmp_path, numba, cause):
+    (tmp_path / "numba.py").write_text(numba)
+    warning = only_warning(ON_A_CPU + EVERY_KIND_OF_CALL, PYTHONPATH=str(tmp_path))
+    assert cause in warning
+    assert "torch_imgops[numba]" in warning
+
+
+@pytest.mark.slow
+def test_with_numbas_compiler_switched_off_the_reference_runs_with_one_warning():
+    pytest.importorskip("numba")
+    assert "NUMBA_DISABLE_JIT" in only_warning(ON_A_CPU + EVERY_KIND_OF_CALL, NUMBA_DISABLE_JIT="1")
+
+
+def test_without_numba_the_reference_runs_in_silence():
+    program = f"{SET_UP}sys.modules['numba'] = None\n{ON_A_CPU}{EVERY_KIND_OF_CALL}"
+    printed = run_python("-c", program + "print(selection.for_device(torch.device(device)).NAME)")
+    assert printed.splitlines() == ["True", "plain-torch reference"]
 
 
 def test_a_triton_that_cannot_start_gives_the_reference_and_one_warning():

@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
@@ -36,13 +37,15 @@ def compile_loop(make: Callable[..., Any], variant: tuple[Any, ...]) -> Loop:
     arguments = inspect.signature(loop).parameters.values()
     signature = numba.void(*(_ARGUMENT_TYPES[x.annotation] for x in arguments))
     compiled = numba.njit(nogil=True, **_OPTIONS)(loop)
-    with suppress(RuntimeError):  # where no folder can be written, each process compiles
+    with suppress(OSError, RuntimeError):  # where nothing can be saved, each process compiles
         compiled.enable_caching()
-    try:
-        compiled.compile(signature)
-    except OSError:
-        if not compiled.signatures:  # or else only the saving failed, as on a full disk
-            raise
+        try:
+            compiled.compile(signature)
+        except (EOFError, UnpicklingError):
+            compiled.recompile()  # this forgets a file that a crash has cut short
+            compiled.compile(signature)
+    if not compiled.signatures:
+        compiled = numba.njit(signature, nogil=True, **_OPTIONS)(loop)
     compiled.disable_compile()
     return cast(Loop, compiled)
 

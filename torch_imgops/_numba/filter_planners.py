@@ -64,6 +64,8 @@ def _pixels(dim: Dim, layouts: Sequence[_Layout]) -> tuple[int, list[Axis]] | No
     strides = zip(*[strides for *_, strides in layouts], strict=True)
     batch = merge_axes([(x, shape[axis]) for axis, x in enumerate(strides) if axis not in dim])
     steps = {strides[columns] for _, shape, strides in layouts if shape[columns] > 1}
+    if not steps and shape[dim[0]] == 1:
+        return None  # one pixel may look interleaved in a planar batch, which would compile again
     if batch and {*batch[0].strides} == {1} and steps <= {batch[0].size}:
         return batch[0].size, batch[1:]
     return (1, batch) if steps <= {1} else None

@@ -8,9 +8,9 @@ from .tables import AHEAD, LANES, SEGMENT
 from .vectors import DType, distance, full, to
 
 
-def pointwise(how: str, dtype: DType, unsigned: DType, high: int | None, of_number: bool) -> Loop:
-    """A distance fits ``unsigned``, and saturates at ``high``. The loop fills some segments."""
-    is_max, is_min, saturates = how == "max", how == "min", high is not None
+def pointwise(how: str, dtype: DType, unsigned: DType, high: int, of_number: bool) -> Loop:
+    """A distance fits ``unsigned``, and saturates at any ``high`` but 0. The loop fills segments."""
+    is_max, is_min, saturates = how == "max", how == "min", high > 0
 
     def combine(start: int, stop: int, _: int, table: int, out: int, a: int, b: int) -> None:
         """``b`` is the number itself, if the operand is one."""

@@ -23,16 +23,16 @@ def reduction(
     unsigned: DType,
     total: DType,
     identity: float,
-    high: int | None,
+    high: int,
     averages: bool,
     depth: int,
 ) -> Loop:
-    """A distance fits ``unsigned``, and a result saturates at ``high``.
+    """A distance fits ``unsigned``, and a result saturates at ``high``, unless that is 0.
 
     ``depth`` adjacent terms of a kept run make one total, as a pixel's channels do. The loop fills
     a range of the kept entries, share after share.
     """
-    is_max, is_min, saturates = how == "max", how == "min", high is not None
+    is_max, is_min, saturates = how == "max", how == "min", high > 0
     is_float = source in types.real_domain
     compares, counts, lanes = operands > 1, operands > 2, LANES * depth
     partial = float64 if is_float else int64

@@ -40,7 +40,7 @@ def plan_pointwise(name: str, out: Tensor, a: Tensor, b: Operand) -> Fill | None
     axes = merge_axes(zip(strides, out.shape, strict=True))
     if not axes or {*axes[0].strides} != {1} or (axes[0].size < LANES and axes[1:]):
         return None
-    high = INTEGER_RANGES[dtype][1] if dtype in _UNSIGNED else None
+    high = INTEGER_RANGES[dtype][1] if dtype in _UNSIGNED else 0
     variant = how, dtype, _UNSIGNED.get(dtype, dtype), high, of_number
     if not (loop := find_loop(".pointwise_loops", "pointwise", *variant)):
         return None
@@ -107,11 +107,11 @@ def _find_reduction(
 ) -> tuple[torch.dtype, Any]:
     """The dtype of the totals, and the loop."""
     total = unsigned = _UNSIGNED.get(source, source) if op.operands > 1 else source
-    identity, high = 0.0, None
+    identity, high = 0.0, 0
     if op.combine != "sum":
         low, top = INTEGER_RANGES.get(total, (-math.inf, math.inf))
         identity = low if op.combine == "max" else top
-        high = INTEGER_RANGES[source][1] if total != source else None
+        high = INTEGER_RANGES[source][1] if total != source else 0
     elif source.itemsize == 1 or (op.counts and source != torch.int32):
         total = torch.int32
     else:

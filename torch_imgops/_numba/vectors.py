@@ -17,7 +17,7 @@ Vector = Any  # what a loop calls an instance of `VectorType`
 DType = Any  # one of Numba's number types
 
 
-class VectorType(types.Type):
+class VectorType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: DType, count: int) -> None:
         self.dtype, self.count = dtype, count
         self.kind = "f" if dtype in types.real_domain else "s" if dtype.signed else "u"
@@ -25,7 +25,7 @@ class VectorType(types.Type):
 
 
 @register_model(VectorType)
-class _Model(models.PrimitiveModel):
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: VectorType) -> None:
         element = manager.lookup(vector.dtype).get_value_type()
         super().__init__(manager, vector, ir.VectorType(element, vector.count))

@@ -56,6 +56,8 @@ def import_numba() -> bool:
     global _for_cpus
     if cause := _why_unusable("Numba"):
         _for_cpus = _fall_back("CPU", cause, "Reinstall torch_imgops[numba], or uninstall Numba")
+    elif importlib.import_module("numba").config.DISABLE_JIT:
+        _for_cpus = _fall_back("CPU", cause := "cannot compile loops", "Unset NUMBA_DISABLE_JIT")
     return not cause
 
 

@@ -123,6 +123,7 @@ def test_any_strides_axes_and_broadcasts(device, stacked, examples):
     check()
 
 
+@pytest.mark.usefixtures("_on_the_reference")
 @pytest.mark.parametrize("piece_bytes", [64, 1200])
 def test_the_reference_in_small_pieces(monkeypatch, piece_bytes):
     monkeypatch.setattr(pieces, "_CPU_BYTES", piece_bytes)

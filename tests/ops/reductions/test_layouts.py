@@ -18,6 +18,7 @@ from tests.support import (
     short,
 )
 from torch_imgops._eager import pieces
+from torch_imgops._numba import run_planners
 
 from .expected import assert_is_reduced
 
@@ -62,9 +63,11 @@ WALKS = {
 
 @pytest.fixture(params=["as it is", "shared"])
 def _work(request, backend, monkeypatch):
-    """Small inputs are cut as large ones would be: into pieces, or between programs."""
+    """Small inputs are cut as large ones would be: into pieces, shares or programs."""
     if request.param == "shared" and backend == "reference":
         monkeypatch.setattr(pieces, "_CPU_BYTES", 2**10)
+    elif request.param == "shared" and backend == "numba":
+        monkeypatch.setattr(run_planners, "_LEAST_SHARE", 1)
     elif request.param == "shared":
         from torch_imgops.triton_kernels.reductions import tiles
 
