@@ -28,7 +28,7 @@ from tests.support import (
     random,
     short,
 )
-from torch_imgops._eager import pieces
+from torch_imgops._eager import pieces, steps
 
 pytestmark = pytest.mark.usefixtures("_on_the_reference")
 
@@ -180,8 +180,9 @@ CALLS = {
     ids=str,
 )
 def test_temporaries_grow_with_neither_the_batch_nor_the_image(monkeypatch, name, shape):
-    """The loss and the blends hold whole planes."""
-    monkeypatch.setattr(pieces, "_CPU_BYTES", 2**14)
+    """The loss and the blends hold whole planes, and take several pieces at once."""
+    at_once = steps.IN_TORCH.pieces if re.search("loss|blend", name) else 1
+    monkeypatch.setattr(pieces, "_CPU_BYTES", 2**14 // at_once)
     (call, results), images = CALLS[name], torch.rand(shape)
     temporaries = peak_bytes(lambda: call(images), images.device) - results * images.nbytes
-    assert -1000 < temporaries < 8 * pieces._CPU_BYTES
+    assert -1000 < temporaries < 8 * 2**14

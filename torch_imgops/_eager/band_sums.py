@@ -19,10 +19,13 @@ def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> Non
     loss, *kept, a, b, mask, weights, eps = arguments
     mask = None if mask is None else mask.expand_as(a)
     averaged, formulas = list(range(loss.dim(), a.dim())), PENALTIES[penalty]
+    everything = list(whole_images(a, dim, steps.pieces))
 
     def loss_of(images: Region, shares: Sequence[Any]) -> Any:
-        term, gradients = loss.new_zeros(()), []
-        bands = bands_in_place(steps, dim, a[images].to(loss.dtype) - b[images], len(shares))
+        total, gradients = None, []
+        first, second = (a[images], b[images]) if everything[1:] else (a, b)
+        difference = first.to(loss.dtype) - second
+        bands = bands_in_place(steps, dim, difference, len(shares))
         masks = _masks(None if mask is None else mask[images], len(shares), dim, loss.dtype)
         for level, (band, own, share) in enumerate(zip(bands, masks, shares, strict=True)):
             if own is not None:
@@ -32,15 +35,18 @@ def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> Non
             elif kept:
                 factor = own if kept[0].is_floating_point() else None
                 kept[0][images] = _times(formulas.derivative(band, eps), factor)
-            term = term + share * _times(formulas.value(band, eps), own).sum(averaged, keepdim=True)
+            term = _times(formulas.value_in_place(band, eps), own).sum(averaged)
+            if own is not None:
+                term, share = term * share.view_as(term), 1
+            total = term.mul_(share) if total is None else total.add_(term, alpha=share)
         if gradients:
             gradient = gradients.pop()
             while gradients:
                 gradient = _level_gradient(steps, dim, gradients.pop(), gradient)
             kept[1][images] = gradient
-        return term
+        return total
 
-    for samples, parts in _parts_by_loss(a, dim, per_sample=loss.dim() > 0):
+    for samples, parts in _by_sample(everything) if loss.dim() else [(..., everything)]:
         if mask is None:
             reciprocals = _reciprocal_counts(a.shape, len(weights), dim, first=loss.dim())
         else:
@@ -50,7 +56,7 @@ def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> Non
             if kept:
                 kept[2][samples] = reciprocals[0].squeeze()
         shares = [weight * x for weight, x in zip(weights, reciprocals, strict=True)]
-        loss[samples] = _sum([loss_of(images, shares) for images in parts]).squeeze()
+        loss[samples] = _sum([loss_of(images, shares) for images in parts])
 
 
 def loss_gradient(
@@ -64,7 +70,7 @@ def loss_gradient(
     mask: Tensor | None,
     weight: float,
 ) -> None:
-    for images in whole_images(out, dim):
+    for images in whole_images(out, dim, steps.pieces):
         samples = (*images[: grad.dim()], *[None] * (out.dim() - grad.dim()))
         gradient = derivatives[images].to(grad.dtype, copy=True)
         if mask is not None:
@@ -76,12 +82,10 @@ def loss_gradient(
         out[images] = gradient.mul_(grad[samples])
 
 
-def _parts_by_loss(images: Tensor, dim: Dim, *, per_sample: bool) -> list[tuple[Any, list[Region]]]:
+def _by_sample(everything: list[Region]) -> list[tuple[Any, list[Region]]]:
     """The index of some of the losses, and the parts of the batch that make up those."""
-    if not per_sample:
-        return [(..., list(whole_images(images, dim)))]
     found: dict[int, list[Region]] = {}
-    for part in whole_images(images, dim):
+    for part in everything:
         found.setdefault(part[0].start, []).append(part)
     return [(parts[0][0], parts) for parts in found.values()]
 
@@ -104,7 +108,8 @@ def _times(x: Tensor, factor: Tensor | None) -> Tensor:
 
 
 def _sum(terms: list[Tensor]) -> Tensor:
-    return torch.stack(terms).sum(0)  # torch's sum rounds less than a running total
+    """torch's sum rounds less than a running total."""
+    return torch.stack(terms).sum(0) if terms[1:] else terms[0]
 
 
 def _level_gradient(steps: Steps, dim: Dim, of_band: Tensor, of_next_level: Tensor) -> Tensor:

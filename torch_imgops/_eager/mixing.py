@@ -21,7 +21,7 @@ def blend(
     mask: Tensor,
 ) -> None:
     masks = _gaussian_pyramid(steps, dim, unbroadcast(mask, out.dim()), levels, dtype)
-    for part in pieces.whole_images(out, dim):
+    for part in pieces.whole_images(out, dim, steps.pieces):
         difference = input[part].to(dtype, copy=True).sub_(other[part].to(dtype))
         pairs = zip(bands_in_place(steps, dim, difference, levels), masks, strict=True)
         bands = [x.mul_(pieces.broadcasting_part(m, part)) for x, m in pairs]
@@ -40,7 +40,7 @@ def blend_stack(
 ) -> None:
     masks = _gaussian_pyramid(steps, dim, unbroadcast(weights, images.dim()), levels, dtype)
     totals = [x.expand(len(images), *x.shape[1:]).sum(0, dtype=dtype)[None] for x in masks]
-    for part in pieces.whole_images(out := out[None], dim):
+    for part in pieces.whole_images(out := out[None], dim, steps.pieces):
         sums: list[Tensor] = []
         at_once = max(pieces.piece_bytes(out.device) // (out[part].numel() * dtype.itemsize), 1)
         for first in range(0, len(images), at_once):

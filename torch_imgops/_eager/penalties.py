@@ -13,6 +13,7 @@ class Penalty(NamedTuple):
     """Each takes a band and ``eps``."""
 
     value: Callable[[Tensor, float], Tensor]
+    value_in_place: Callable[[Tensor, float], Tensor]
     derivative: Callable[[Tensor, float], Tensor]
 
 
@@ -26,9 +27,17 @@ def _charbonnier(band: Tensor, eps: float) -> Tensor:
 
 
 PENALTIES = {
-    "l1": Penalty(lambda band, _: band.abs(), lambda band, _: band.sign()),
-    "l2": Penalty(lambda band, _: band * band, lambda band, _: band + band),
-    "charbonnier": Penalty(_charbonnier, lambda band, eps: band / _charbonnier(band, eps)),
+    "l1": Penalty(
+        lambda band, _: band.abs(), lambda band, _: band.abs_(), lambda band, _: band.sign()
+    ),
+    "l2": Penalty(
+        lambda band, _: band * band, lambda band, _: band.mul_(band), lambda band, _: band + band
+    ),
+    "charbonnier": Penalty(
+        _charbonnier,
+        lambda band, eps: band.mul_(band).add_(eps_squared(eps, band.dtype)).sqrt_(),
+        lambda band, eps: band / _charbonnier(band, eps),
+    ),
 }
 
 

@@ -14,6 +14,7 @@ from .._checks.memory_order import memory_order
 _CPU_BYTES = 2**19
 _ACCELERATOR_BYTES = 2**26
 _SHORTEST_SIDE = 16  # a narrower tile would be mostly halo
+FEW_CHANNELS = 4  # a loop over so few takes torch longer to start than to run
 
 Region = tuple[slice, ...]
 
@@ -84,9 +85,20 @@ def tiles(
     return regions(smaller.shape, order, limit, dict.fromkeys(dim, _SHORTEST_SIDE))
 
 
-def whole_images(images: Tensor, dim: Sequence[int]) -> Iterator[Region]:
-    """Parts of the batch. They leave rows and columns whole, so they fit every level."""
-    limit = piece_bytes(images.device) // max(images.itemsize, 4)
-    batch = [axis for axis in slowest_first(images) if axis not in dim]
+def whole_images(images: Tensor, dim: Sequence[int], cpu_pieces: int) -> Iterator[Region]:
+    """Parts of the batch, each as large as ``cpu_pieces`` on a CPU, or else as one piece.
+
+    They leave rows and columns whole, so they fit every level. torch is slow to step over
+    interleaved channels, so only a huge image is cut into planes, to save memory.
+    """
+    size = piece_bytes(images.device) * (cpu_pieces if images.is_cpu else 1)
+    limit = size // max(images.itemsize, 4)
+    if images.numel() <= limit:
+        yield (slice(None),) * images.dim()
+        return
+    *slower, fastest = slowest_first(images)
+    channels, plane = images.shape[fastest], images.shape[dim[0]] * images.shape[dim[1]]
+    keeps_pixels = channels <= FEW_CHANNELS and 4 * channels * plane <= 64 * _CPU_BYTES
+    batch = [axis for axis in (slower if keeps_pixels else [*slower, fastest]) if axis not in dim]
     for region in regions(images.shape, batch, limit, {}):
         yield tuple(slice(None) if axis in dim else cut for axis, cut in enumerate(region))

@@ -5,8 +5,10 @@ which interleaves or drops columns, comes while the rows are fewest. Making a vi
 adding thousands of pixels, so all pieces have one shape, and share their buffers and views.
 """
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -15,21 +17,30 @@ from .._checks.images import with_size
 from .._runtime.backend import Dim
 from . import pieces, weights
 
-_FEW_CHANNELS = 4  # a loop over so few takes torch longer to start than to run
+_Kind = TypeVar("_Kind", bound="_Workspace")
 
 
 def upsample(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> None:
-    _run(_Doubler, out, input, dim, half_even=half_even)
+    for workspace, region, _ in _loaded(_Doubler, out, input, dim):
+        workspace.store(out, region, half_even=half_even)
     weights.repeat_extra_lines(out, input, dim)
 
 
+def add_upsampled(level: Tensor, input: Tensor, dim: Dim, *, sign: int) -> None:
+    """In place, to a float32 or float64 level of a pyramid."""
+    for workspace, region, fresh in _loaded(_Doubler, level, input, dim):
+        workspace.add(level, region, fresh, sign)
+
+
 def downsample(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> None:
-    _run(_Halver, out, input, dim, half_even=half_even)
+    for workspace, region, _ in _loaded(_Halver, out, input, dim):
+        workspace.store(out, region, half_even=half_even)
 
 
-def _run(
-    kind: type["_Workspace"], out: Tensor, input: Tensor, dim: Dim, *, half_even: bool
-) -> None:
+def _loaded(
+    kind: type[_Kind], out: Tensor, input: Tensor, dim: Dim
+) -> Iterator[tuple[_Kind, pieces.Region, pieces.Region]]:
+    """The workspace with each region in turn, and the part of that which no earlier one had."""
     order = pieces.slowest_first(out)
     dtype = weights.accumulator(out.dtype if out.is_floating_point() else input.dtype)
     regions = list(pieces.tiles(input if kind is _Doubler else out, dim, order, dtype))
@@ -39,7 +50,7 @@ def _run(
         # The last piece on an axis overlaps the one before, so that it has the same shape.
         whole = tuple(slice(cut.stop - n, cut.stop) for cut, n in zip(region, shape, strict=True))
         workspace.load(input, whole)
-        workspace.store(out, whole, half_even=half_even)
+        yield workspace, whole, region
 
 
 class _Pass:
@@ -117,7 +128,7 @@ class _Workspace(ABC):
     def channels(self, x: Tensor) -> Sequence[Tensor]:
         """A few channels are copied one by one, so that each loop is as long as a row."""
         fastest = self.order[-1]
-        few = fastest not in self.dim and x.shape[fastest] <= _FEW_CHANNELS
+        few = fastest not in self.dim and x.shape[fastest] <= pieces.FEW_CHANNELS
         return x.unbind(fastest) if few else [x]
 
 
@@ -141,16 +152,30 @@ class _Doubler(_Workspace):
         self.sources = self.channels(self.half)
         self.targets = [self.channels(_sliced(wide, columns, i, None, 2)) for i in (0, 1)]
 
-    def store(self, out: Tensor, region: pieces.Region, *, half_even: bool) -> None:
+    def _lines(self, out: Tensor, region: pieces.Region) -> Iterator[tuple[_Pass, Tensor]]:
+        """The even rows of the result and then the odd ones, each with the pass that is left."""
         for across, targets in zip(self.across, self.targets, strict=True):
             across.into(self.half)
             for target, source in zip(targets, self.sources, strict=True):
                 target.copy_(source)
-        cuts, (rows, columns), total = list(region), self.dim, self.total
+        cuts, (rows, columns) = list(region), self.dim
         cuts[columns] = slice(2 * region[columns].start, 2 * region[columns].stop)
         for parity, down in enumerate(self.down):
             cuts[rows] = slice(2 * region[rows].start + parity, 2 * region[rows].stop, 2)
-            lines = out[tuple(cuts)]
+            yield down, out[tuple(cuts)]
+
+    def add(self, out: Tensor, region: pieces.Region, fresh: pieces.Region, sign: int) -> None:
+        starts = [own.start - whole.start for own, whole in zip(fresh, region, strict=True)]
+        starts[self.dim[1]] *= 2
+        for down, lines in self._lines(out, fresh):
+            down.into(total := self.total)
+            if lines.shape != total.shape:
+                total = total[tuple(map(slice, starts, map(operator.add, starts, lines.shape)))]
+            lines.add_(total, alpha=sign)
+
+    def store(self, out: Tensor, region: pieces.Region, *, half_even: bool) -> None:
+        total = self.total
+        for parity, (down, lines) in enumerate(self._lines(out, region)):
             fits = lines.shape == total.shape  # or else size 2n-1 drops a row or a column
             if fits and lines.dtype == total.dtype and total.is_floating_point():
                 down.into(lines)
@@ -171,7 +196,7 @@ class _Halver(_Workspace):
         self.down = _Pass(self.padded, rows, weights.DOWN, divisor, start)
         self.half = self.buffer(height, 2 * width + 3)
         # With few channels, filtering the odd columns too is quicker than stepping over them.
-        dense = self.half.stride(columns) <= _FEW_CHANNELS
+        dense = self.half.stride(columns) <= pieces.FEW_CHANNELS
         self.across = _Pass(
             self.half, columns, weights.DOWN._replace(step=1 if dense else 2), divisor
         )

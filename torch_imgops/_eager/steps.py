@@ -10,7 +10,7 @@ from torch import Tensor
 from .._runtime.backend import Dim
 from . import adjoints, pieces
 from .conversions import convert
-from .resampling import downsample, upsample
+from .resampling import add_upsampled, downsample, upsample
 from .weights import added, wide_accumulator
 
 _Filter = Callable[[Dim, Tensor, Tensor], None]
@@ -20,7 +20,7 @@ _WithBase = Callable[[Dim, Tensor, Tensor, Tensor], None]
 class Steps(NamedTuple):
     """Each takes ``dim``, its result and its input, and then any base, of the input's dtype.
 
-    A float base may be the result too.
+    A float32 or float64 base may be the result too.
     """
 
     down: _Filter
@@ -28,6 +28,7 @@ class Steps(NamedTuple):
     subtract: _WithBase  # ``base - pyr_up(input)``
     down_adjoint: _Filter
     up_adjoint: _Filter
+    pieces: int  # how much of a batch goes through all steps at once, to make up for their set-up
 
 
 def convert_into(out: Tensor, image: Tensor) -> None:
@@ -36,8 +37,11 @@ def convert_into(out: Tensor, image: Tensor) -> None:
 
 
 def _with_base(dim: Dim, out: Tensor, input: Tensor, base: Tensor, *, subtract: bool) -> None:
+    if out is base:
+        add_upsampled(out, input, dim, sign=-1 if subtract else 1)
+        return
     converts = not subtract and out.dtype != base.dtype
-    up = torch.empty_like(out, dtype=base.dtype) if converts or out is base else out
+    up = torch.empty_like(out, dtype=base.dtype) if converts else out
     upsample(up, input, dim, half_even=False)
     total = up if converts else out
     if up.is_floating_point():
@@ -55,4 +59,5 @@ IN_TORCH = Steps(
     subtract=partial(_with_base, subtract=True),
     down_adjoint=lambda dim, out, grad: adjoints.downsampling_adjoint(out, grad, dim),
     up_adjoint=lambda dim, out, grad: adjoints.upsampling_adjoint(out, grad, dim),
+    pieces=16,
 )

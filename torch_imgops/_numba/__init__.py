@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 NAME = "Numba loops"
 
 
-def _step(name: Step, reference: Callable[..., None]) -> Callable[..., None]:
+def _step(name: Step) -> Callable[..., None]:
+    reference = getattr(steps.IN_TORCH, name)
+
     def run(dim: Dim, *tensors: Tensor) -> None:
         if fill := filter_planners.plan(name, dim, *tensors):
             fill(*tensors)
@@ -34,7 +36,14 @@ def _step(name: Step, reference: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-_STEPS = steps.Steps._make(map(_step, steps.Steps._fields, steps.IN_TORCH))  # type: ignore[arg-type]
+_STEPS = steps.Steps(
+    down=_step("down"),
+    add=_step("add"),
+    subtract=_step("subtract"),
+    down_adjoint=_step("down_adjoint"),
+    up_adjoint=_step("up_adjoint"),
+    pieces=4,
+)
 _composed = Composed(_STEPS)
 plan_pyr_up_adjoint = _composed.plan_pyr_up_adjoint
 plan_pyr_down_adjoint = _composed.plan_pyr_down_adjoint

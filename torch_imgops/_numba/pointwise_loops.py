@@ -9,11 +9,11 @@ from .vectors import DType, distance, full, to
 
 
 def pointwise(how: str, dtype: DType, unsigned: DType, high: int, of_number: bool) -> Loop:
-    """A distance fits ``unsigned``, and saturates at any ``high`` but 0. The loop fills segments."""
+    """A distance fits ``unsigned``, and saturates at ``high``, unless that is 0."""
     is_max, is_min, saturates = how == "max", how == "min", high > 0
 
     def combine(start: int, stop: int, _: int, table: int, out: int, a: int, b: int) -> None:
-        """``b`` is the number itself, if the operand is one."""
+        """Fills some segments. ``b`` is the number itself, if the operand is one."""
         sizes = pointer(table, int64)
         length, segments, axes = sizes[0], sizes[1], at(sizes, 2)
         for index in range(start, stop):

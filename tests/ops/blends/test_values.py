@@ -124,7 +124,7 @@ def test_any_strides_axes_and_broadcasts(device, stacked, examples):
 
 
 @pytest.mark.usefixtures("_on_the_reference")
-@pytest.mark.parametrize("piece_bytes", [64, 1200])
+@pytest.mark.parametrize("piece_bytes", [4, 75, 1200])
 def test_the_reference_in_small_pieces(monkeypatch, piece_bytes):
     monkeypatch.setattr(pieces, "_CPU_BYTES", piece_bytes)
     images, weights = random((5, 2, 7, 9), U8), torch.rand(5, 1, 7, 9)
