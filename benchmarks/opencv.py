@@ -34,6 +34,31 @@ def pyramid(name: str) -> Callable[[Tensor], Tensor]:
     return call
 
 
+def on_arrays(name: str, x: Tensor) -> Callable[[], object]:
+    """For a user who holds NumPy arrays, and so converts nothing."""
+    function, images = {"pyr_up": cv2.pyrUp, "pyr_down": cv2.pyrDown}[name], [*_images(x)]
+    return lambda: [function(image) for image in images]
+
+
+def laplacian_pyramid(levels: int, image: Any) -> list[Any]:
+    """Of a uint8 array, with bands in int16."""
+    bands = []
+    for _ in range(levels - 1):
+        coarse = cv2.pyrDown(image)
+        up = cv2.pyrUp(coarse, dstsize=image.shape[1::-1])
+        bands.append(cv2.subtract(image, up, dtype=cv2.CV_16S))
+        image = coarse
+    return [*bands, image.astype(np.int16)]
+
+
+def collapse_pyramid(bands: list[Any]) -> Any:
+    image = bands[-1]
+    for band in bands[-2:0:-1]:
+        up = cv2.pyrUp(image, dstsize=band.shape[1::-1])
+        image = cv2.add(up, band, up)
+    return cv2.add(cv2.pyrUp(image, dstsize=bands[0].shape[1::-1]), bands[0], dtype=cv2.CV_8U)
+
+
 def pointwise(name: str) -> Callable[[Tensor, Tensor], Tensor]:
     function = {"absdiff": cv2.absdiff, "maximum": cv2.max}[name]
 

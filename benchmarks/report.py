@@ -7,6 +7,8 @@ import sys
 from .measure import Row
 from .workload import OURS
 
+_PACKAGES = "torch", "triton", "numba", "kornia", "cv2", "onnxruntime"
+
 
 def fastest_of_each_kind(times: dict[str, float]) -> dict[str, float]:
     best: dict[str, float] = {}
@@ -48,7 +50,7 @@ def memory_table(rows: list[Row]) -> str:
 
 
 def versions() -> dict[str, str]:
-    loaded = [name for name in ("torch", "triton", "kornia", "cv2") if name in sys.modules]
+    loaded = [name for name in _PACKAGES if name in sys.modules]
     packages: dict[str, str] = {name: str(sys.modules[name].__version__) for name in loaded}
     return {"python": platform.python_version(), **packages}
 

@@ -8,67 +8,25 @@ from torch import Tensor
 
 from .._checks import dtypes, images
 from .._checks.images import from_front, halved, image_axes, image_size, is_half_even, resized
-from .._eager import weights
-from .._eager.weights import Filter
+from .._eager import any_size
 from .._runtime.backend import Backend, Dim, Fill
-from .._runtime.op import Kernel, Op
+from .._runtime.op import Op
 from .linear import linear_op
 
 Size = Sequence[int]
 
-# Definitions. They select by computed indices, so that one recorded graph serves every size.
+# Definitions
 
 
 def define_pyr_up(input: Tensor, size: Size | None = None, **options: Any) -> Tensor:
     (rows, columns), half_even = _check_filter("pyr_up", input, **options)
-    height, width = _upsampled_size(input.shape[rows], input.shape[columns], size)
-    total = input.to(weights.wide_accumulator(input.dtype))
-    total = _upsample_axis(total, columns, width, weights.REPEATED_COLUMN)
-    total = _upsample_axis(total, rows, height, weights.REPEATED_ROW)
-    return _rounded(total, 6, half_even=half_even).to(input.dtype)
+    _upsampled_size(input.shape[rows], input.shape[columns], size)
+    return any_size.upsample(input, size, (rows, columns), half_even=half_even)
 
 
 def _define_pyr_down(input: Tensor, **options: Any) -> Tensor:
-    (rows, columns), half_even = _check_filter("pyr_down", input, **options)
-    total = input.to(weights.wide_accumulator(input.dtype))
-    total = _downsample_axis(_downsample_axis(total, rows), columns)
-    return _rounded(total, 8, half_even=half_even).to(input.dtype)
-
-
-def _upsample_axis(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
-    n = x.shape[axis]
-    index = torch.arange(n, device=x.device)
-
-    def border(i: Tensor) -> Tensor:
-        return i.abs() - (i.abs() >= n).long()  # a traced `n` is on the CPU, which `clamp` refuses
-
-    halves = [_filtered(x, axis, index, f, border) for f in (weights.UP_EVEN, weights.UP_ODD)]
-    index = torch.arange(size, device=x.device)
-    index = torch.where(index < 2 * n, index, index + repeated)
-    return torch.cat(halves, axis).index_select(axis, index // 2 + index % 2 * n)
-
-
-def _downsample_axis(x: Tensor, axis: int) -> Tensor:
-    last = x.shape[axis] - 1
-    centres = torch.arange(last // 2 + 1, device=x.device) * 2
-    return _filtered(
-        x, axis, centres, weights.DOWN, lambda i: (last - (last - i.abs()).abs()).clamp(min=0)
-    )
-
-
-def _filtered(x: Tensor, axis: int, centres: Tensor, filter: Filter, border: Kernel) -> Tensor:
-    divisor = sum(filter.weights.values())
-    first, *rest = (
-        x.index_select(axis, border(centres + i)) * (w / divisor if x.is_floating_point() else w)
-        for i, w in filter.weights.items()
-    )
-    return sum(rest, first)
-
-
-def _rounded(total: Tensor, shift: int, *, half_even: bool) -> Tensor:
-    if total.is_floating_point():
-        return total
-    return weights.rounded(total + (1 << shift) // 2, shift, half_even=half_even)
+    axes, half_even = _check_filter("pyr_down", input, **options)
+    return any_size.downsample(input, axes, half_even=half_even)
 
 
 # Rules
