@@ -12,6 +12,9 @@ from torch import Tensor
 from .peers import memory_format
 from .workload import EVERYTHING, OVER_CHANNELS, OVER_FRAMES, PER_CHANNEL, PER_FRAME
 
+_FILTERS: dict[str, Any] = {"pyr_up": cv2.pyrUp, "pyr_down": cv2.pyrDown}
+_POINTWISE: dict[str, Any] = {"absdiff": cv2.absdiff, "maximum": cv2.max}
+
 
 def supports(x: Tensor) -> bool:
     return x.is_cpu and x.dtype != torch.float16
@@ -22,7 +25,7 @@ def _images(x: Tensor) -> Any:
 
 
 def pyramid(name: str) -> Callable[[Tensor], Tensor]:
-    function = {"pyr_up": cv2.pyrUp, "pyr_down": cv2.pyrDown}[name]
+    function = _FILTERS[name]
 
     def call(x: Tensor) -> Tensor:
         size = (2 * n if name == "pyr_up" else (n + 1) // 2 for n in x.shape[2:])
@@ -34,10 +37,14 @@ def pyramid(name: str) -> Callable[[Tensor], Tensor]:
     return call
 
 
-def on_arrays(name: str, x: Tensor) -> Callable[[], object]:
+def pyramid_on_arrays(name: str, x: Tensor) -> Callable[[], object]:
     """For a user who holds NumPy arrays, and so converts nothing."""
-    function, images = {"pyr_up": cv2.pyrUp, "pyr_down": cv2.pyrDown}[name], [*_images(x)]
+    function, images = _FILTERS[name], [*_images(x)]
     return lambda: [function(image) for image in images]
+
+
+def pointwise_on_arrays(name: str, a: Tensor, b: Tensor) -> Callable[[], object]:
+    return functools.partial(_POINTWISE[name], _rows(a)[0], _rows(b)[0])
 
 
 def laplacian_pyramid(levels: int, image: Any) -> list[Any]:
@@ -60,11 +67,11 @@ def collapse_pyramid(bands: list[Any]) -> Any:
 
 
 def pointwise(name: str) -> Callable[[Tensor, Tensor], Tensor]:
-    function = {"absdiff": cv2.absdiff, "maximum": cv2.max}[name]
+    function = _POINTWISE[name]
 
     def call(a: Tensor, b: Tensor) -> Tensor:
         out = torch.empty_like(a)
-        function(*(x.flatten(0, -2).numpy() for x in (a, b, out)))
+        function(*(_rows(x).reshape(-1, a.shape[-1]) for x in (a, b, out)))
         return out
 
     return call

@@ -127,6 +127,6 @@ def test_the_reference_takes_a_row_whose_sums_would_leave_the_cache(loops, name,
     [ti.pyr_up, ti.pyr_down, lambda x: ti.absdiff(x, x), lambda x: ti.absdiff_sum(x, x)],
     ids=["pyr_up", "pyr_down", "absdiff", "absdiff_sum"],
 )
-def test_temporaries_are_a_few_rows(call):
+def test_a_loop_makes_no_tensor_but_its_result(call):
     images = random((6, 1000, 500), U8)
-    assert peak_bytes(lambda: call(images), images.device) - call(images).nbytes < 2**14
+    assert peak_bytes(lambda: call(images), images.device) - call(images).nbytes < 100

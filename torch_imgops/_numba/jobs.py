@@ -14,7 +14,11 @@ from typing import Any
 
 import torch
 
+from . import huge_pages
+
 _LEAST_BYTES = 2**21  # less is done before another thread has woken
+_CACHE_LINE = 64
+_ZERO = array("B", [0])  # repeating it is several times as quick as `torch.zeros`
 
 
 @cache
@@ -39,12 +43,13 @@ class Job:
         self.most_threads = min(count, moved // _LEAST_BYTES)
 
     def __call__(self, *operands: Any) -> None:
-        if (
-            self.most_threads < 2
-            or (threads := min(self.most_threads, torch.get_num_threads())) < 2
-        ):
+        """The result comes first."""
+        if self.most_threads < 2:
             self._run(0, self.count, operands)
             return
+        if isinstance(operands[0], torch.Tensor):
+            huge_pages.ask_for(operands[0])
+        threads = min(self.most_threads, torch.get_num_threads())
         first, *others = (
             partial(self._run, self.count * i // threads, self.count * (i + 1) // threads, operands)
             for i in range(threads)
@@ -63,9 +68,7 @@ class Job:
     def _run(self, start: int, stop: int, operands: tuple[Any, ...]) -> None:
         """This holds the tensors, so they outlive the loop even if the caller is interrupted."""
         values = [x.data_ptr() if isinstance(x, torch.Tensor) else x for x in operands]
-        if not self.scratch:
-            self.loop(start, stop, 0, self.address, *values)
-            return
         # Zeroed, since junk lanes are computed too, and a subnormal there would be slow.
-        scratch = torch.zeros(self.scratch, dtype=torch.uint8, device="cpu")
-        self.loop(start, stop, scratch.data_ptr(), self.address, *values)
+        scratch = _ZERO * (self.scratch + _CACHE_LINE)
+        address = scratch.buffer_info()[0]
+        self.loop(start, stop, address + -address % _CACHE_LINE, self.address, *values)
