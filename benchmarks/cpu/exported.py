@@ -55,12 +55,18 @@ def _in_runtime(function: Callable[[Tensor], Tensor], x: Tensor) -> Callable[[],
 def filters(seconds: float) -> Iterator[Row]:
     x = torch.rand(1, 3, *SIZE)
     convolutions = {
-        "pyr_up": {"shuffled": peers.shuffle_pyr_up(x), "transposed": _transposed_pyr_up},
-        "pyr_down": {"5x5": peers.conv_pyr_down(x), "separable": _separable_pyr_down},
+        "pyr_up": {
+            "one convolution: shuffled": peers.shuffle_pyr_up(x),
+            "one convolution: transposed": _transposed_pyr_up,
+        },
+        "pyr_down": {
+            "one convolution": peers.conv_pyr_down(x),
+            "one for each axis": _separable_pyr_down,
+        },
     }
     for op, forms in convolutions.items():
         calls = {OURS: _in_runtime(getattr(ti, op), x)}
-        calls |= {f"convolutions: {name}": _in_runtime(f, x) for name, f in forms.items()}
+        calls |= {name: _in_runtime(f, x) for name, f in forms.items()}
         for call in calls.values():
             torch.testing.assert_close(torch.from_numpy(call()[0]), getattr(ti, op)(x))
         yield timed(op, x.dtype, calls, seconds)

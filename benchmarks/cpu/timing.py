@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 FRAME = (1080, 1920)
 LAYOUTS = {"HWC": torch.channels_last, "CHW": torch.contiguous_format}
 NO_EXTRA = "no extra"
-_TURN_SECONDS = 0.01
+_TURN_SECONDS = 0.03
 Calls = dict[str, Callable[[], Any]]
 Row = dict[str, Any]
 

@@ -36,7 +36,7 @@ def run_guarded(job, start, stop, operands):
 
 
 seen, run, jobs.Job._run = set(), jobs.Job._run, run_guarded
-widths = [1, 2, 3, 5, 10, 11, 15, 16, 17, 21, 31, 32, 33, 63, 64, 65]
+widths = [1, 2, 3, 5, 10, 11, 15, 16, 17, 21, 31, 32, 33, 63, 64, 65, 127, 192]
 for channels, width in itertools.product([1, 3, 5], widths):
     height = 1 + width % 3
     a, b = (channels_last(random((2, channels, height, width), torch.uint8)) for _ in range(2))

@@ -14,12 +14,14 @@ from tests.support import (
     assert_same,
     channels_last,
     leaf,
+    limits,
     operands_of,
     random,
     short,
     slow,
 )
 from torch_imgops._numba import jobs, run_planners
+from torch_imgops._numba.tables import SEGMENT
 
 U8, U16, F32 = torch.uint8, torch.uint16, torch.float32
 CHANNELS = [1, 3, *slow(2, 4, 5, 37)]
@@ -55,7 +57,7 @@ def test_float_filters_and_their_gradients_at_every_width(loops, surplus, channe
 
 @pytest.mark.parametrize("dtype", [U8, *slow(U16, torch.int16)], ids=short)
 def test_pointwise_ops_and_sums_at_every_length(loops, dtype):
-    lengths = [*range(2, 100), *range(3070, 3075), 3 * 3072 + 17]
+    lengths = [*range(2, 200), 383, 384, 385, *range(SEGMENT - 2, SEGMENT + 3), 3 * SEGMENT + 217]
     for length in lengths:
         a, b = random((2, length), dtype)
         distances = (a.long() - b.long()).abs()
@@ -69,17 +71,19 @@ def test_pointwise_ops_and_sums_at_every_length(loops, dtype):
 @pytest.mark.parametrize("dim", [None, (0, 1), 2, 0], ids=str)
 @pytest.mark.parametrize("name", [REDUCTIONS[0], *slow(*REDUCTIONS[1:])])
 def test_reductions_of_pixels(loops, name, dim, dtype):
-    a, b = random((2, 5, 1100, 3), dtype)
+    a, b = random((2, 2, 17_001, 3), dtype)  # a row is longer than any segment
     assert_is_reduced(name, operands_of(name, a, b), dim)
     assert loops
 
 
-def test_a_sum_of_bytes_passes_32_bits(loops):
-    """Each of 96 lanes adds up in int32."""
-    row = torch.full((3072,), 255, dtype=U8)
-    for rows in (2048, 2049, 300_000):
-        a, b = (x.expand(rows, -1) for x in (row, torch.zeros_like(row)))
-        assert ti.absdiff_sum(a, b).item() == 255 * a.numel()
+@pytest.mark.parametrize("dtype", [U8, *slow(U16, torch.int8, torch.int16)], ids=short)
+def test_no_narrow_total_wraps(loops, monkeypatch, dtype):
+    monkeypatch.setattr(run_planners, "_ENOUGH_PIECES", 1)
+    low, high = limits(dtype)
+    for rows, length, dim in [(200, SEGMENT, None), (9000, 1000, None), (9_000_000, 32, 0)]:
+        a, b = (torch.full((length,), x, dtype=dtype).expand(rows, -1) for x in (low, high))
+        total = ti.absdiff_sum(a, b, dim)
+        assert (total == (high - low) * (a.numel() // total.numel())).all()
     assert len(loops) == 3
 
 
@@ -100,7 +104,7 @@ def test_threads_change_no_bit(loops, monkeypatch, request, layout):
     request.addfinalizer(lambda: torch.set_num_threads(1))
     monkeypatch.setattr(jobs, "_LEAST_BYTES", 1)
     monkeypatch.setattr(run_planners, "_LEAST_SHARE", 1)
-    images = layout(torch.rand(3, 3, 23, 70))
+    images = layout(torch.rand(3, 3, 123, 170))
     expected = every_kind_of_loop(images)
     assert {start for _, start, _ in loops} == {0}
     for threads in (2, 7):

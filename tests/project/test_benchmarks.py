@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import blends, cpu, gathers, jobs, measure, opencv, peers, reductions, report
+from benchmarks import blends, gathers, jobs, measure, opencv, peers, reductions, report
 from benchmarks.workload import OURS, Workload
 from tests.oracles import assert_is_pyr_down, assert_is_pyr_up
 from tests.support import random, run_python, short
@@ -106,15 +106,29 @@ def test_command_saves_data_and_chart(tmp_path):
     assert (tmp_path / "cpu-one-thread-ops.png").exists()
 
 
-def test_cpu_command_saves_times_and_memory(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(cpu, "_FRAME", (1, 3, 20, 30))
-    for name in ("BLEND_LEVELS", "STACK_LEVELS"):  # the peers need sides of 3 or more
-        monkeypatch.setattr(blends, name, 3)
-    monkeypatch.setattr(cpu, "_TEN_TIMES", {"10 frames": (10, 3, 20, 30)})
+@pytest.mark.slow
+def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatch, capsys):
+    for name in ("numba", "onnxruntime"):
+        pytest.importorskip(name)
+    from benchmarks.cpu import __main__ as cpu
+    from benchmarks.cpu import costs, exported, jobs, loader, timing
+
+    for module, name, value in [
+        (timing, "FRAME", (40, 60)),
+        (timing, "_TURN_SECONDS", 1e-3),
+        *((blends, name, 3) for name in ("BLEND_LEVELS", "STACK_LEVELS")),  # for sides of 3 or more
+        (jobs, "LOSS_BATCHES", [(2, 9, 9)]),
+        (loader, "IMAGES", 8),
+        (exported, "SIZE", (10, 14)),
+        (costs, "FIRST_CALLS", {"pyr_down": costs.FIRST_CALLS["pyr_down"]}),
+        (costs, "TEN_TIMES", {"10 frames": (10, 3, 40, 60)}),
+    ]:
+        monkeypatch.setattr(module, name, value)
     monkeypatch.setattr("sys.argv", ["cpu", "--seconds=0", f"--output={tmp_path}"])
     cpu.main()
-    data = json.loads((tmp_path / "cpu.json").read_text())
-    kinds = {tuple(report.fastest_of_each_kind(row["times_ms"])) for row in data["rows"]}
-    assert kinds == {("torch_imgops", "cv2", "eager")}
-    assert all(0 <= size < 1 for row in data["growth"] for size in row["beyond_mb"].values())
-    assert "| pyr_up, HWC, 512x512" in capsys.readouterr().out
+    tables = json.loads((tmp_path / "cpu.json").read_text())["tables"]
+    assert [*tables] == [*cpu.PARTS]
+    kinds = {kind for x in tables["filters"] for kind in report.fastest_of_each_kind(x["times_ms"])}
+    assert kinds == {"torch_imgops", "cv2", "eager", "no extra"}
+    assert all(0 <= row["beyond_mb"][OURS]["1 frame"] < 1 for row in tables["growth"])
+    assert "| pyr_up, HWC" in capsys.readouterr().out

@@ -2,7 +2,8 @@
 
 import json
 
-from benchmarks import cpu, first_call, report, sweep
+from benchmarks import first_call, report, sweep
+from benchmarks.cpu import tables as cpu
 from tests.support import ROOT
 
 
@@ -22,14 +23,13 @@ def rows_of(markdown):
 def test_tables_show_all_the_saved_rows_and_no_others():
     kinds = ("jobs", "blends", "ops", "reductions")
     jobs, blends, *others = (saved(f"nvidia-h100-80gb-hbm3-{kind}")["rows"] for kind in kinds)
-    processor = saved("cpu")
     once = saved("nvidia-h100-80gb-hbm3-first-call")["tables"]
     tables = [
         *map(report.table, [jobs, blends, *others]),
         *map(report.memory_table, [jobs, blends]),
         sweep.table(saved("nvidia-h100-80gb-hbm3-sweep")["layouts"]),
         *(first_call.table(*each) for each in once.items()),
-        *(cpu.table(processor[name]) for name in ("rows", "reductions", "blends", "growth")),
+        *(cpu.table(*each) for each in saved("cpu")["tables"].items()),
     ]
     page = (ROOT / "docs" / "benchmarks.md").read_text("utf-8").partition("## The peers")[0]
     shown, expected = (

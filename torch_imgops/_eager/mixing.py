@@ -7,6 +7,7 @@ from .._checks.images import unbroadcast
 from .._runtime.backend import Dim
 from . import pieces
 from .chains import bands_in_place, downsampled
+from .conversions import convert
 from .steps import Steps, convert_into
 
 
@@ -22,11 +23,14 @@ def blend(
 ) -> None:
     masks = _gaussian_pyramid(steps, dim, unbroadcast(mask, out.dim()), levels, dtype)
     for part in pieces.whole_images(out, dim, steps.pieces):
-        difference = input[part].to(dtype, copy=True).sub_(other[part].to(dtype))
+        difference = torch.empty_like(out[part], dtype=dtype)
+        for piece, a, b in pieces.elementwise(dtype, difference, input[part], other[part]):
+            piece.copy_(a).sub_(b.to(dtype))
         pairs = zip(bands_in_place(steps, dim, difference, levels), masks, strict=True)
         bands = [x.mul_(pieces.broadcasting_part(m, part)) for x, m in pairs]
         change = _collapsed(steps, dim, bands)
-        convert_into(out[part], torch.sub(input[part].to(dtype), change, out=change))
+        for piece, a, b in pieces.elementwise(dtype, out[part], input[part], change):
+            piece.copy_(convert(torch.sub(a.to(dtype), b, out=b), out.dtype))
 
 
 def blend_stack(

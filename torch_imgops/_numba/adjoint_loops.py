@@ -64,7 +64,7 @@ def adjoint(dtype: DType, pixel: int | None, of_up: bool) -> Loop:
 
             target = at(pointer(out, dtype), offsets[0] + y * sizes.out_pitch)
             if of_up:
-                upcoming = at(row, -sizes.pitch), row
+                upcoming = at(row, sizes.pitch), at(target, sizes.out_pitch)
                 shrink(target, line, width, channels, pixel, 1 / 8, None, upcoming)
             else:
                 expand(expanded, line, sizes.width, channels, pixel, 1 / 16)

@@ -50,12 +50,12 @@ def pyr_down(result: DType, source: DType, total: DType, pixel: int | None) -> L
             for y in range(max(start - done, 0), min(stop - done, sizes.out_height)):
                 a, b, c = row(image, 2 * y - 2), row(image, 2 * y - 1), row(image, 2 * y)
                 d, e = row(image, 2 * y + 1), row(image, 2 * y + 2)
-                blur_rows(line, (a, b, c, d, e), length, total, unit)
+                blur_rows(line, (a, b, c, d, e), at(e, sizes.pitch), length, total, unit)
                 for x in (-2, -1, sizes.width, sizes.width + 1):
                     inside = mirrored(x, sizes.width)
                     copy(at(line, x * channels), at(line, inside * channels), channels)
                 target = at(pointer(out, result), offsets[0] + y * sizes.out_pitch)
-                upcoming = at(e, sizes.pitch), at(e, 2 * sizes.pitch)
+                upcoming = at(e, 2 * sizes.pitch), at(target, sizes.out_pitch)
                 shrink(target, line, sizes.out_width, channels, pixel, unit, half_even, upcoming)
 
     return downsample
@@ -63,13 +63,19 @@ def pyr_down(result: DType, source: DType, total: DType, pixel: int | None) -> L
 
 @helper
 def blur_rows(
-    line: Pointer, rows: tuple[Pointer, ...], length: int, total: DType, unit: float
+    line: Pointer,
+    rows: tuple[Pointer, ...],
+    upcoming: Pointer,
+    length: int,
+    total: DType,
+    unit: float,
 ) -> None:
     def tap(row: int, i: int) -> Vector:
         return to(load(rows[row], i, length, LANES), total)
 
     for first in range(0, length, LANES):
         i = max(min(first, length - LANES), 0)  # a whole vector is quicker to load
+        prefetch(upcoming, i, LANES)  # each pass fetches one row, so that memory is never idle
         store(line, i, None, blurred(tap(0, i), tap(1, i), tap(2, i), tap(3, i), tap(4, i), unit))
 
 

@@ -8,7 +8,7 @@ import mmap
 
 from torch import Tensor
 
-_LEAST_BYTES = 2**22  # a smaller range may hold no whole huge page
+_LEAST_BYTES = 2**25  # below this, glibc reuses memory that is already mapped
 _ADVICE = getattr(mmap, "MADV_HUGEPAGE", None)
 if _ADVICE:
     _madvise = ctypes.CDLL(None).madvise

@@ -38,7 +38,7 @@ def shrink(
     half_even: int | None,
     upcoming: tuple[Pointer, Pointer],
 ) -> None:
-    """``width`` pixels of pyr_down. The two ``upcoming`` rows are fetched meanwhile."""
+    """``width`` pixels of pyr_down. An ``upcoming`` row of input and one of results are fetched."""
 
     def filtered(i: int, count: int) -> Vector:
         a, b = load(line, i - 2 * channels, None, count), load(line, i - channels, None, count)
@@ -53,7 +53,7 @@ def shrink(
     else:
         for i in range(0, stop, LANES // pixel * pixel):
             prefetch(upcoming[0], 2 * i, _TWO_VECTORS)
-            prefetch(upcoming[1], 2 * i, _TWO_VECTORS)
+            prefetch(upcoming[1], i, LANES)
             # Filtering the odd pixels too leaves one shuffle in place of five.
             store(out, i, stop, even_pixels(filtered(2 * i, _TWO_VECTORS), pixel))
 

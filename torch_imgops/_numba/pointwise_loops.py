@@ -3,14 +3,17 @@
 from numba import int64
 
 from .compiling import Loop
-from .pointers import at, load, locate, pointer, prefetch, store
-from .tables import AHEAD, LANES, SEGMENT
+from .pointers import at, load, locate, pointer, store
+from .tables import SEGMENT
 from .vectors import DType, distance, full, to
+
+_VECTOR_BITS = 1024
 
 
 def pointwise(how: str, dtype: DType, unsigned: DType, high: int, of_number: bool) -> Loop:
     """A distance fits ``unsigned``, and saturates at ``high``, unless that is 0."""
     is_max, is_min, saturates = how == "max", how == "min", high > 0
+    lanes = _VECTOR_BITS // dtype.bitwidth
 
     def combine(start: int, stop: int, _: int, table: int, out: int, a: int, b: int) -> None:
         """Fills some segments. ``b`` is the number itself, if the operand is one."""
@@ -20,15 +23,9 @@ def pointwise(how: str, dtype: DType, unsigned: DType, high: int, of_number: boo
             offsets, count = locate(axes, index), min(length - index % segments * SEGMENT, SEGMENT)
             target = at(pointer(out, dtype), offsets[0])
             first, second = at(pointer(a, dtype), offsets[1]), at(pointer(b, dtype), offsets[2])
-            for i in range(0, count, LANES):
-                prefetch(target, i + AHEAD, LANES)
-                prefetch(first, i + AHEAD, LANES)
-                x = load(first, i, count, LANES)
-                if of_number:
-                    y = full(b, dtype, LANES)
-                else:
-                    prefetch(second, i + AHEAD, LANES)
-                    y = load(second, i, count, LANES)
+            for i in range(0, count, lanes):
+                x = load(first, i, count, lanes)
+                y = full(b, dtype, lanes) if of_number else load(second, i, count, lanes)
                 if is_max:
                     store(target, i, count, max(x, y))
                 elif is_min:

@@ -3,16 +3,24 @@
 from numba import float64, int64, types
 
 from .compiling import Loop, helper
-from .pointers import Pointer, at, load, locate, pointer, prefetch, store
-from .tables import AHEAD, LANES, ROUND, SEGMENT, Runs
-from .vectors import DType, distance, each_channel, full, to
+from .pointers import Pointer, at, load, locate, pointer, store
+from .tables import LANES, ROUND, Runs
+from .vectors import DType, Vector, distance, each_channel, full, to
+
+_THIRD = ROUND // 3  # the lanes of each of a round's vectors
+_DOUBLE_WIDTH = {types.uint8: types.uint16, types.uint16: types.uint32}
 
 
 @helper
 def read_table(address: int) -> tuple[Runs, Pointer, Pointer]:
     x = pointer(address, int64)
-    runs = Runs(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8])
-    return runs, at(x, 9), at(x, 10 + 4 * x[9])
+    runs = Runs(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9])
+    return runs, at(x, 10), at(x, 11 + 4 * x[10])
+
+
+@helper
+def combined(totals: Vector, terms: Vector, is_max: bool, is_min: bool) -> Vector:
+    return max(totals, terms) if is_max else min(totals, terms) if is_min else totals + terms
 
 
 def reduction(
@@ -34,8 +42,12 @@ def reduction(
     """
     is_max, is_min, saturates = how == "max", how == "min", high > 0
     is_float = source in types.real_domain
-    compares, counts, lanes = operands > 1, operands > 2, LANES * depth
+    compares, counts = operands > 1, operands > 2
+    lanes = LANES * (4 if depth == 3 else depth)  # LLVM is quick only with powers of two
     partial = float64 if is_float else int64
+    compared = source if is_float else total  # a bound may be -1
+    # The rounds of one segment are so few that twice the bits of their terms hold their sum.
+    subtotal = total if is_max or is_min or counts else _DOUBLE_WIDTH.get(unsigned, total)
 
     def fold(
         start: int,
@@ -53,7 +65,9 @@ def reduction(
         for index in range(start, stop):
             part, entry = divmod(index, runs.kept)
             offsets, kept_segment = locate(kept_axes, entry), entry % runs.kept_segments
-            width = min(runs.length - kept_segment * SEGMENT, ROUND if runs.period else SEGMENT)
+            width = min(
+                runs.length - kept_segment * runs.segment, ROUND if runs.period else runs.segment
+            )
             for i in range(0, width, LANES):
                 store(line, i, None, full(identity, total, LANES))
 
@@ -62,38 +76,45 @@ def reduction(
                 first = at(pointer(a, source), offsets[1] + steps[1])
                 second = at(pointer(b, source), offsets[2] + steps[2])
                 segment = kept_segment + step % runs.reduced_segments
-                count, lane = min(runs.length - segment * SEGMENT, SEGMENT), 0
-                for i in range(0, count, LANES):
-                    prefetch(first, i * depth + AHEAD, lanes)
+                count, lane = min(runs.length - segment * runs.segment, runs.segment), 0
+                # Whole rounds of a reduced run are combined in registers.
+                whole = count - count % ROUND if depth == 1 and runs.period else 0
+                if whole:
+                    now = then = last = full(identity, subtotal, _THIRD)
+                    for i in range(0, whole, _THIRD):
+                        u = load(first, i, None, _THIRD)
+                        if compares:
+                            v = to(distance(u, load(second, i, None, _THIRD)), unsigned)
+                        else:
+                            v = u
+                        if counts:
+                            now = now + (to(v, compared) > bound)
+                        else:
+                            now = combined(now, v, is_max, is_min)
+                        now, then, last = then, last, now
+                    for i, held in enumerate((now, then, last)):
+                        before = load(line, i * _THIRD, None, _THIRD)
+                        store(line, i * _THIRD, None, combined(before, held, is_max, is_min))
+                for i in range(whole, count, LANES):
                     x = load(first, i * depth, count * depth, lanes)
                     if compares:
-                        prefetch(second, i * depth + AHEAD, lanes)
                         y = load(second, i * depth, count * depth, lanes)
                         values = to(distance(x, y), unsigned)
                     else:
                         values = x
                     totals = load(line, lane, None, LANES)
                     for terms in each_channel(values, depth):
-                        if is_max:
-                            totals = max(totals, terms)
-                        elif is_min:
-                            totals = min(totals, terms)
-                        elif not counts:
-                            totals = totals + terms
-                        elif is_float:
-                            totals = totals + (terms > bound)
+                        if counts:
+                            totals = totals + (to(terms, compared) > bound)
                         else:
-                            totals = totals + (to(terms, total) > bound)  # a bound may be -1
+                            totals = combined(totals, terms, is_max, is_min)
                     store(line, lane, lane + count - i, totals)
                     lane = lane + LANES if lane + LANES < width else 0
 
             if runs.period:
                 for i in range(width - 1, runs.period - 1, -1):
                     own, other = load(line, i - runs.period, None, 1), load(line, i, None, 1)
-                    folded = (
-                        max(own, other) if is_max else min(own, other) if is_min else own + other
-                    )
-                    store(line, i - runs.period, None, folded)
+                    store(line, i - runs.period, None, combined(own, other, is_max, is_min))
                 width = runs.period
             for i in range(0, width, LANES):
                 done = load(line, i, None, LANES)

@@ -17,7 +17,7 @@ from .._eager.same_dtype import suits
 from .._runtime.backend import Extent, Fill, Operand
 from .jobs import Job
 from .loading import find_loop
-from .tables import DTYPES, LANES, MOST_CHANNELS, SEGMENT, Runs, of_axes
+from .tables import DTYPES, LANES, MOST_CHANNELS, ROUND, SEGMENT, Runs, of_axes
 
 if TYPE_CHECKING:
     from .._ops.reductions.table import Reduction
@@ -26,7 +26,8 @@ _HOW = {"absdiff": "distance", "maximum": "max", "fmax": "max", "minimum": "min"
 _UNSIGNED = {torch.int8: torch.uint8, torch.int16: torch.uint16, torch.int32: torch.uint32}
 # Shares follow from the shape alone, so that a float sum is the same with any number of threads.
 _ENOUGH_PIECES, _LEAST_SHARE = 64, 2**20
-_MOST_SEGMENTS = 2048  # int32 holds the sum of their bytes
+_MOST_TERMS = 2**23  # int32 holds the sum of so many bytes
+_TOTALS_BYTES = 2**15  # those of a kept run stay in the core's first cache
 
 
 def plan_pointwise(name: str, out: Tensor, a: Tensor, b: Operand) -> Fill | None:
@@ -44,7 +45,7 @@ def plan_pointwise(name: str, out: Tensor, a: Tensor, b: Operand) -> Fill | None
     variant = how, dtype, _UNSIGNED.get(dtype, dtype), high, of_number
     if not (loop := find_loop(".pointwise_loops", "pointwise", *variant)):
         return None
-    length, axes = axes[0].size, [_segments(axes[0]), *axes[1:]]
+    length, axes = axes[0].size, [_segments(axes[0], SEGMENT), *axes[1:]]
     table = [length, axes[0].size, *of_axes(axes)]
     return Job(loop, table, _count(axes), 0, len(tensors) * out.nbytes)
 
@@ -62,15 +63,20 @@ def plan_reduction(
     if not loop:
         return None
     kept, reduced = ([x for x in others if bool(x.strides[0]) == is_kept] for is_kept in (1, 0))
-    (reduced if period else kept).insert(0, segments := _segments(run))
+    segment = SEGMENT if period else _TOTALS_BYTES // total.itemsize
+    (reduced if period else kept).insert(0, segments := _segments(run, segment))
     pieces, steps, elements = _count(kept), _count(reduced), out.numel() * extent.terms
     wanted = max(min(_ENOUGH_PIECES, elements // _LEAST_SHARE) // pieces, 1)
-    share = min(math.ceil(steps / wanted), _MOST_SEGMENTS)
+    terms_of_step = min(run.size, segment) if period else depth
+    share = min(math.ceil(steps / wanted), _MOST_TERMS // terms_of_step)
     shares, results = math.ceil(steps / share), out.numel()
     cuts = (1, segments.size) if period else (segments.size, 1)
-    runs = Runs(run.size, *cuts, period, pieces, steps, share, results * (shares > 1), extent.terms)
+    runs = Runs(
+        run.size, segment, *cuts, period, pieces, steps, share, results * (shares > 1), extent.terms
+    )
     table, moved = [*runs, *of_axes(kept), *of_axes(reduced)], elements * source.itemsize
-    job = Job(loop, table, shares * pieces, SEGMENT * total.itemsize, moved * len(operands))
+    scratch = (min(run.size, ROUND if period else segment) + LANES) * total.itemsize
+    job = Job(loop, table, shares * pieces, scratch, moved * len(operands))
     unused = (0,) * (3 - op.operands)
     if shares == 1:
         return lambda out, *operands: job(out, 0, *operands, *unused)
@@ -120,8 +126,8 @@ def _find_reduction(
     return total, find_loop(".reduction_loops", "reduction", *variant, depth)
 
 
-def _segments(run: Axis) -> Axis:
-    return Axis(math.ceil(run.size / SEGMENT), tuple([SEGMENT * x for x in run.strides]))
+def _segments(run: Axis, length: int) -> Axis:
+    return Axis(math.ceil(run.size / length), tuple([length * x for x in run.strides]))
 
 
 def _count(axes: Sequence[Axis]) -> int:

@@ -12,9 +12,8 @@ DTYPES = (
     *(torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32),
     *(torch.float32, torch.float64),
 )
-SEGMENT = 3072  # the elements of a dense run that are one piece of work
-ROUND = 96  # a reduced run has this many totals: whole vectors, and whole pixels too
-AHEAD = 1024  # so many elements are fetched early, since a CPU by itself stops at each page
+ROUND = 192  # a reduced run has this many totals: whole vectors, and whole pixels too
+SEGMENT = 256 * ROUND  # the most elements of a dense run that are one piece of work
 MOST_CHANNELS = 4  # a loop is compiled for each count up to this, and one for all others
 
 
@@ -43,6 +42,7 @@ class Runs(NamedTuple):
     """
 
     length: int
+    segment: int
     kept_segments: int
     reduced_segments: int
     period: int  # the results to which a reduced run adds in turn, or 0 if the run is kept

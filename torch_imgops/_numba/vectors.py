@@ -13,6 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from .tables import LANES
+
 Vector = Any  # what a loop calls an instance of `VectorType`
 DType = Any  # one of Numba's number types
 
@@ -163,11 +165,12 @@ def alternate_pixels(_: Any, even: Any, odd: Any, channels: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def each_channel(_: Any, vector: Any, channels: Any) -> Any:
+    """Of the first `LANES` pixels."""
     n = channels.literal_value
-    result = types.UniTuple(VectorType(vector.dtype, vector.count // n), n)
+    result = types.UniTuple(VectorType(vector.dtype, LANES), n)
 
     def build(context: Any, builder: Any, _: Any, x: Any) -> Any:
-        parts = [_shuffled(builder, x[0], x[0], [*range(i, vector.count, n)]) for i in range(n)]
+        parts = [_shuffled(builder, x[0], x[0], [*range(i, n * LANES, n)]) for i in range(n)]
         return context.make_tuple(builder, result, parts)
 
     return result(vector, channels), build
