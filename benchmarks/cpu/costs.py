@@ -1,6 +1,7 @@
 """What a first call costs, and a job of ten times the size."""
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -45,15 +46,18 @@ _GROWING: dict[str, tuple[torch.dtype, Callable[[Tensor, Tensor], list[Tensor]]]
 }
 
 
+def _cold_and_warm(call: str) -> list[float]:
+    with tempfile.TemporaryDirectory() as cache:
+        command = [sys.executable, "-c", _PROGRAM.format(call)]
+        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+        return [float(subprocess.check_output(command, env=environment)) for _ in range(2)]
+
+
 def first_calls(_: float) -> Iterator[Row]:
     """Each in a new process. The time includes importing Numba."""
     for case, call in FIRST_CALLS.items():
-        with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", _PROGRAM.format(call)]
-            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            cold, warm = (
-                float(subprocess.check_output(command, env=environment)) for _ in range(2)
-            )
+        runs = [_cold_and_warm(call) for _ in range(3)]
+        cold, warm = map(statistics.median, zip(*runs, strict=True))
         yield {"case": case, "seconds": {"empty cache": cold, "cached": warm}}
 
 

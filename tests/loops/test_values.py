@@ -64,7 +64,7 @@ def test_pointwise_ops_and_sums_at_every_length(loops, dtype):
         assert_same(ti.absdiff(a, b), distances.clamp(max=torch.iinfo(dtype).max).to(dtype))
         assert_same(ti.maximum(a, 99), a.long().clamp(min=99).to(dtype))
         assert_same(ti.absdiff_sum(a, b), distances.sum())
-    assert len(loops) == 3 * len(lengths)
+    assert len(loops) == (3 if dtype == U16 else 2) * len(lengths)
 
 
 @pytest.mark.parametrize("dtype", [U8, *slow(U16, F32)], ids=short)
@@ -73,7 +73,7 @@ def test_pointwise_ops_and_sums_at_every_length(loops, dtype):
 def test_reductions_of_pixels(loops, name, dim, dtype):
     a, b = random((2, 2, 17_001, 3), dtype)  # a row is longer than any segment
     assert_is_reduced(name, operands_of(name, a, b), dim)
-    assert loops
+    assert loops or (name in ("amax", "amin") and dtype != U16 and dim in (None, 0))
 
 
 @pytest.mark.parametrize("dtype", [U8, *slow(U16, torch.int8, torch.int16)], ids=short)
@@ -91,8 +91,7 @@ def every_kind_of_loop(x):
     x, frames = leaf(x), (x * 255).byte()
     loss = ti.laplacian_loss(ti.pyr_down(ti.pyr_up(x)), x.detach().flip(0), 3)
     return [
-        loss,
-        *torch.autograd.grad(loss, x),
+        *torch.autograd.grad(loss, x),  # the value is torch's own sum, which follows its threads
         *ti.laplacian_pyramid(frames, 3),
         ti.absdiff(frames[1:], frames[:-1]),
         *(ti.absdiff_sum(x[1:], x[:-1], dim) for dim in (None, (2, 3), 0)),

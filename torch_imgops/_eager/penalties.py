@@ -1,4 +1,4 @@
-"""The loss's penalties and masks, which its definition and both back ends share."""
+"""The loss's penalties and masks, which its definition and the back ends share."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple

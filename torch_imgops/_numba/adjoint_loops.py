@@ -33,13 +33,14 @@ def sources(of_up: bool, i: int, count: int) -> range:
     return range(max(first, 0), min(stop, count))
 
 
-def adjoint(dtype: DType, pixel: int | None, of_up: bool) -> Loop:
+def adjoint(dtype: DType, pixel: int | None) -> Loop:
     """The loop fills a range of the result's rows, counted through the whole batch."""
 
     def sum_back(start: int, stop: int, scratch: int, table: int, out: int, grad: int) -> None:
         sizes, batch = read_table(table)
         channels, width = sizes.channels if pixel is None else pixel, sizes.out_width
         line, length = at(pointer(scratch, dtype), sizes.margin), sizes.width * channels
+        of_up = sizes.of_up != 0
         expanded, shares = at(line, sizes.line), at(line, 2 * sizes.line)
 
         def border_column(k: int) -> int:

@@ -16,9 +16,8 @@ from .vectors import DType, Vector, nearest, to
 @helper
 def read_table(address: int) -> tuple[Images, Pointer]:
     x = pointer(address, int64)
-    return Images(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11]), at(
-        x, 12
-    )
+    sizes = Images(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12])
+    return sizes, at(x, 13)
 
 
 @helper

@@ -49,7 +49,8 @@ def _plan(step: Step, dim: Dim, half_even: bool, *layouts: _Layout) -> Fill | No
         return None
     sizes = shape[rows], shape[columns], out_shape[rows], out_shape[columns], channels
     pitches = [*(strides[rows] for *_, strides in layouts), 0][:3]
-    table = Images._make([*sizes, *pitches, line, margin, half_even, step == "subtract"])
+    options = half_even, step == "subtract", step == "up_adjoint"
+    table = Images._make([*sizes, *pitches, line, margin, *options])
     upsamples = step in ("up", "add", "subtract")
     count = math.prod([x.size for x in batch]) * (shape if upsamples else out_shape)[rows]
     moved = sum([math.prod(shape) * dtype.itemsize for dtype, shape, _ in layouts])
@@ -64,7 +65,7 @@ def _pixels(dim: Dim, layouts: Sequence[_Layout]) -> tuple[int, list[Axis]] | No
     strides = zip(*[strides for *_, strides in layouts], strict=True)
     batch = merge_axes([(x, shape[axis]) for axis, x in enumerate(strides) if axis not in dim])
     steps = {strides[columns] for _, shape, strides in layouts if shape[columns] > 1}
-    if not steps and shape[dim[0]] == 1:
+    if not steps and all(shape[dim[0]] == 1 for _, shape, _ in layouts):
         return None  # one pixel may look interleaved in a planar batch, which would compile again
     if batch and {*batch[0].strides} == {1} and steps <= {batch[0].size}:
         return batch[0].size, batch[1:]
@@ -75,7 +76,7 @@ def _find(
     step: Step, result: torch.dtype, source: torch.dtype, total: torch.dtype, pixel: int | None
 ) -> Any:
     if step.endswith("adjoint"):
-        return find_loop(".adjoint_loops", "adjoint", result, pixel, step == "up_adjoint")
+        return find_loop(".adjoint_loops", "adjoint", result, pixel)
     if step == "down":
         return find_loop(".filter_loops", "pyr_down", result, source, total, pixel)
     wide, limits = None if step == "up" else accumulator(source), None

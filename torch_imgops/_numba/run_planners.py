@@ -34,8 +34,8 @@ def plan_pointwise(name: str, out: Tensor, a: Tensor, b: Operand) -> Fill | None
     dtype, how, of_number = out.dtype, _HOW.get(name), not isinstance(b, Tensor)
     if not (how and dtype in DTYPES and suits(a, dtype) and suits(b, dtype)):
         return None
-    if dtype.is_floating_point and (of_number or how != "distance"):
-        return None  # torch's own ops serve
+    if dtype != torch.uint16 and (how != "distance" or (of_number and dtype.is_floating_point)):
+        return None  # torch's own ops are as quick
     tensors = [x for x in (out, a, b) if isinstance(x, Tensor)]
     strides = zip(*[broadcast_strides(x, out.shape) for x in tensors], strict=True)
     axes = merge_axes(zip(strides, out.shape, strict=True))
@@ -59,6 +59,8 @@ def plan_reduction(
     if not (found := _dense_run(extent.axes)):
         return None
     run, period, depth, others = found
+    if op.operands == 1 and source != torch.uint16 and max(period, depth) == 1:
+        return None  # torch's own amax and amin are as quick, except with interleaved channels
     total, loop = _find_reduction(op, out.dtype, source, depth)
     if not loop:
         return None

@@ -33,6 +33,7 @@ class Images(NamedTuple):
     margin: int
     half_even: int
     subtracts: int
+    of_up: int  # one loop serves both adjoints, so that the loss has less to compile
 
 
 class Runs(NamedTuple):
