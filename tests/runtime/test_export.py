@@ -145,14 +145,14 @@ def test_onnx_needs_no_set_up(ops, mode):
 def test_onnx_filters_serve_every_small_size():
     def filters(x):
         low = ti.pyr_down(x)
-        return low, ti.pyr_up(x), ti.pyr_up(low, x.shape[-2:])
+        return low, ti.pyr_up(x), ti.pyr_up(low, x.shape[-2:]), *ti.laplacian_pyramid(x, 2)
 
     sizes = ({0: Dim("batch"), 2: Dim("height"), 3: Dim("width")},)
     run = onnx_twin(Call(filters).eval(), torch.randn(2, 3, 9, 12), sizes)
     for size in itertools.product(range(1, 7), repeat=2):
         x = torch.randn(1, 3, *size)
         x[0, 0, -1, 0] = torch.inf
-        torch.testing.assert_close(run(x), list(filters(x)), rtol=0, atol=0)
+        torch.testing.assert_close(run(x), list(filters(x)), rtol=0, atol=0, equal_nan=True)
 
 
 @pytest.mark.parametrize(

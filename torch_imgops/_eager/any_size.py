@@ -42,7 +42,8 @@ def _doubled(x: Tensor, axis: int, divisor: int) -> Tensor:
 def _fitted(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
     """Drop the last line, or repeat one, or neither."""
     if axis == x.dim() - 1:
-        return torch.cat([x, x[..., repeated, None]], axis).narrow(axis, 0, size)
+        fitted = torch.cat([x, x[..., repeated, None]], axis).narrow(axis, 0, size)
+        return fitted.reshape(*x.shape[:-1], size)  # or a tracer would know only a minimum of sizes
     index = torch.arange(size, device=x.device)
     return x.index_select(axis, torch.where(index < x.shape[axis], index, index + repeated))
 
@@ -66,10 +67,10 @@ def _taps(
         outside = torch.arange(reach, device=x.device)
         before, after = (x.index_select(axis, border(outside + i)) for i in (-reach, n))
         padded = torch.cat([before, x, after], axis)
-        phases = [padded[..., i : -i or None : step] for i in range(step)]
+        phases = [padded[..., i::step] for i in range(step)]
+        count = (n + step - 1) // step
         taps = {
-            i: phases[i % step][..., (reach + i) // step : -((reach - i) // step) or None]
-            for i in filter.weights
+            i: phases[i % step].narrow(axis, (reach + i) // step, count) for i in filter.weights
         }
     return taps | {0: x} if step == 1 else taps
 

@@ -11,22 +11,26 @@ from .._checks.images import from_front, halved, image_axes, image_size, is_half
 from .._eager import any_size
 from .._runtime.backend import Backend, Dim, Fill
 from .._runtime.op import Op
+from .._runtime.torch_private import without_guards
 from .linear import linear_op
 
 Size = Sequence[int]
 
-# Definitions
+# Definitions. They hold for every size, but torch cannot prove that of their slices. Its guards
+# would make an export fail, or assume that sizes are even.
 
 
 def define_pyr_up(input: Tensor, size: Size | None = None, **options: Any) -> Tensor:
     (rows, columns), half_even = _check_filter("pyr_up", input, **options)
     _upsampled_size(input.shape[rows], input.shape[columns], size)
-    return any_size.upsample(input, size, (rows, columns), half_even=half_even)
+    with without_guards(*input.shape, *size or ()):
+        return any_size.upsample(input, size, (rows, columns), half_even=half_even)
 
 
 def _define_pyr_down(input: Tensor, **options: Any) -> Tensor:
     axes, half_even = _check_filter("pyr_down", input, **options)
-    return any_size.downsample(input, axes, half_even=half_even)
+    with without_guards(*input.shape):
+        return any_size.downsample(input, axes, half_even=half_even)
 
 
 # Rules

@@ -3,6 +3,7 @@
 import importlib
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -120,3 +121,9 @@ def key_sharding_by_every_argument(op: Operator) -> None:
     propagator = DTensor._op_dispatcher.sharding_propagator
     # With `needs_pytree`, torch 2.11 would try to hash the list `dim`.
     propagator.op_to_schema_info[op] = RuntimeSchemaInfo(1, options or None)
+
+
+def without_guards(*sizes: Any) -> AbstractContextManager[Any]:
+    """Within this, what a tracer finds out about these sizes does not narrow its graph."""
+    symbols = [n for n in sizes if isinstance(n, torch.SymInt)]
+    return symbols[0].node.shape_env.suppress_guards() if symbols else nullcontext()
