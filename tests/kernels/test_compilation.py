@@ -35,8 +35,9 @@ def test_compiles_ahead_of_time(target):
         shuffled = {name: x["warp operations"] for name, x in report.items() if "shuffled" in name}
         assert shuffled
         for name, operations in shuffled.items():
-            # One `redux` does the five shuffles of a warp's 32-bit integers.
-            assert "shfl" in operations or ("extreme" in name and "redux" in operations), name
+            # One `redux` does five shuffles, and Triton may choose it for all but a sum of floats.
+            is_float_sum = "sum" in name and "float" in name
+            assert "shfl" in operations or ("redux" in operations and not is_float_sum), name
         dense = {name: kernel for name, kernel in report.items() if name.startswith("dense")}
         assert dense
         for name, kernel in dense.items():
