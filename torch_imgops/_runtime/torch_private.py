@@ -125,5 +125,5 @@ def key_sharding_by_every_argument(op: Operator) -> None:
 
 def without_guards(*sizes: Any) -> AbstractContextManager[Any]:
     """Within this, what a tracer finds out about these sizes does not narrow its graph."""
-    symbols = [n for n in sizes if isinstance(n, torch.SymInt)]
+    symbols: list[Any] = [n for n in sizes if isinstance(n, torch.SymInt)]
     return symbols[0].node.shape_env.suppress_guards() if symbols else nullcontext()
