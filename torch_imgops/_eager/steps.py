@@ -43,14 +43,13 @@ def _with_base(dim: Dim, out: Tensor, input: Tensor, base: Tensor, *, subtract: 
     converts = not subtract and out.dtype != base.dtype
     up = torch.empty_like(out, dtype=base.dtype) if converts else out
     upsample(up, input, dim, half_even=False)
-    total = up if converts else out
     if up.is_floating_point():
-        (torch.sub if subtract else torch.add)(base, up, out=total)
+        (torch.sub if subtract else torch.add)(base, up, out=up)
     else:
         for piece, fine in pieces.elementwise(wide_accumulator(up.dtype), up, base):
             piece.copy_(added(fine, piece, up.dtype, subtract=subtract))
     if converts:
-        convert_into(out, total)
+        convert_into(out, up)
 
 
 IN_TORCH = Steps(

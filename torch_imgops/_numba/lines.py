@@ -2,7 +2,7 @@
 
 Taps are added in the order of ``_eager.weights``, so floats get the reference's bits. ``unit`` is
 the weight 1, which for floats is divided by the filter's sum, so that large values stay finite.
-``pixel`` is the channel count as a constant, or 0 where a pixel takes vectors of its own.
+``pixel`` is the channel count as a constant, or None where a pixel takes vectors of its own.
 """
 
 from .compiling import helper
