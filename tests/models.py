@@ -37,7 +37,7 @@ class Restorer(torch.nn.Module):
         each = loss(
             image, target, 2, mask=known > 0, penalty="charbonnier", eps=0.5, reduction="none"
         )
-        weighted = loss(image, target, 2, mask=known.abs())
+        weighted = loss(image, target, 2, mask=known.abs(), mask_mode="sampled")
         return loss(image, target, 3, weights=(1, 2, 0.5)) + each.square().mean() + weighted
 
 

@@ -1,6 +1,7 @@
 """Expected values, from cv2, Python's exact integers and torch's own ops."""
 
 from functools import partial
+from itertools import pairwise
 from types import SimpleNamespace
 
 import cv2
@@ -157,10 +158,38 @@ def dense_blend_stack(images, weights, levels):
     )
 
 
-def loss_of_bands(bands, weights, dim, mask=None, penalty="l1", eps=1e-3, reduction="mean"):
-    total, whole = 0, torch.ones_like(bands[0]) * (1 if mask is None else mask.to(bands[0]))
-    for i, (weight, band) in enumerate(zip(weights, bands, strict=True)):
-        own = whole.movedim(tuple(dim), (0, 1))[:: 2**i, :: 2**i].movedim((0, 1), tuple(dim))
+def loss_by(
+    down,
+    up,
+    input,
+    target,
+    weights,
+    dim=(-2, -1),
+    mask=None,
+    penalty="l1",
+    eps=1e-3,
+    reduction="mean",
+    mask_mode="valid",
+):
+    """The loss from these filters, with the mask broadcast first."""
+    masks = [torch.ones_like(input) * (1 if mask is None else mask.to(input))]
+    is_valid = mask is not None and mask_mode == "valid"
+    for _ in weights[1:]:
+        sampled = masks[-1].movedim(tuple(dim), (0, 1))[::2, ::2].movedim((0, 1), tuple(dim))
+        masks.append(down(masks[-1]) if is_valid else sampled)
+
+    if is_valid:
+        levels, total = [], masks[0] * (input - target).masked_fill(masks[0] == 0, 0)
+        for own in masks:
+            levels.append(total / (own + (own == 0)))
+            total = down(total) if own is not masks[-1] else None
+        ups = [up(x, [fine.shape[axis] for axis in dim]) for fine, x in pairwise(levels)]
+        bands = [x - y for x, y in zip(levels, [*ups, 0], strict=True)]
+    else:
+        bands = bands_by(down, up, input - target, len(weights), dim)
+
+    total = 0
+    for weight, band, own in zip(weights, bands, masks, strict=True):
         size = {"l1": torch.abs, "l2": torch.square}.get(penalty, lambda x: (x**2 + eps**2) ** 0.5)
         rows = len(band) if reduction == "none" else 1
         terms, count = (x.reshape(rows, -1).sum(1) for x in (own * size(band), own))
@@ -169,27 +198,26 @@ def loss_of_bands(bands, weights, dim, mask=None, penalty="l1", eps=1e-3, reduct
 
 
 def dense_laplacian_loss(input, target, levels=5, weights=None, dim=(-2, -1), **form):
-    bands = dense_laplacian_pyramid(input - target, levels, dim)
-    return loss_of_bands(bands, weights or [1] * levels, dim, **form)
+    down, up = partial(dense_pyr_down, dim=dim), partial(dense_pyr_up, dim=dim)
+    return loss_by(down, up, input, target, weights or [1] * levels, dim, **form)
 
 
 def conv_laplacian_loss(input, target, weights, **form):
-    """With a pyramid of each image, as models write it. Sides must stay above 2."""
+    """With the filters as models write them. Sides must stay above 2."""
     taps = torch.tensor([1, 4, 6, 4, 1], dtype=input.dtype, device=input.device)
-    kernel = torch.outer(taps, taps)[None, None] / 256
+    kernel = torch.outer(taps, taps).expand(input.shape[1], 1, 5, 5) / 256
 
     def down(x):
-        return F.conv2d(F.pad(x, (2, 2, 2, 2), mode="reflect"), kernel, stride=2)
+        return F.conv2d(
+            F.pad(x, (2, 2, 2, 2), mode="reflect"), kernel, stride=2, groups=len(kernel)
+        )
 
     def up(x, size):
         padded = F.pad(F.pad(x, (1, 0, 1, 0), mode="reflect"), (0, 1, 0, 1), mode="replicate")
-        return F.conv_transpose2d(padded, 4 * kernel, stride=2)[..., 4:, 4:][
-            ..., : size[0], : size[1]
-        ]
+        spread = F.conv_transpose2d(padded, 4 * kernel, stride=2, groups=len(kernel))
+        return spread[..., 4 : 4 + size[0], 4 : 4 + size[1]]
 
-    a, b = (bands_by(down, up, x.flatten(0, -3)[:, None], len(weights)) for x in (input, target))
-    bands = [(x - y).view(*input.shape[:-2], *x.shape[-2:]) for x, y in zip(a, b, strict=True)]
-    return loss_of_bands(bands, weights, (-2, -1), **form)
+    return loss_by(down, up, input, target, weights, **form)
 
 
 def _wide_distance(a, b):

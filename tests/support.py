@@ -141,6 +141,13 @@ def pyr_up_calls(draw):
     return shape, size, dim
 
 
+def without_first_axes(mask, image, draw):
+    """A mask's shape, with fewer axes unless it could then be read as the image's first."""
+    shorter = mask[draw(st.integers(0, len(mask))) :]
+    first = next((axis for axis, size in enumerate(shorter) if size > 1), None)
+    return mask if first is not None and shorter[first] == image[first] else shorter
+
+
 def channels_last(x):
     return x.contiguous(memory_format=torch.channels_last)
 

@@ -161,6 +161,7 @@ def laplacian_loss(
     penalty: str = "l1",
     eps: float = 1e-3,
     reduction: str = "mean",
+    mask_mode: str = "valid",
 ) -> Tensor:
     """The weighted sum of ``mean(|level|)`` over ``laplacian_pyramid(input - target, levels)``.
 
@@ -177,13 +178,16 @@ def laplacian_loss(
         weights: a number for each level, finest first. All are 1 by default.
         dim: the row and column axes.
         mask: weights for the pixels in each mean: bool, integer or float, not negative, and
-            broadcast to ``input``. Level i takes every ``2**i``-th row and column of it, and adds 0
-            if those sum to 0. It gets no gradient. Masking the images instead is another loss.
+            broadcast to ``input``. What lies under a zero has no effect, even if it is NaN. An
+            empty mask gives 0. It gets no gradient.
         penalty: ``"l1"``, ``"l2"`` for the square, or ``"charbonnier"`` for
             ``sqrt(x * x + eps * eps)``.
         eps: positive. Only ``"charbonnier"`` uses it.
         reduction: ``"mean"`` for a scalar, or ``"none"`` for a loss for each entry of the first
             axis, over its own mask.
+        mask_mode: ``"valid"`` builds the pyramid from the valid pixels alone. ``"sampled"`` is the
+            form of matting code: the pyramid of all pixels, weighted at level i by every
+            ``2**i``-th row and column of the mask.
 
     Example:
         >>> x, zeros = torch.tensor([[[0.0, 4.0, 0.0]], [[1.0, 1.0, 1.0]]]), torch.zeros(2, 1, 3)
@@ -206,7 +210,8 @@ def laplacian_loss(
         dim=dim,
         mask=mask,
         penalty=penalty,
-        eps=check_form(op, penalty, eps, reduction),
+        eps=check_form(op, penalty, eps, reduction, mask_mode),
         reduction=reduction,
+        mask_mode=mask_mode,
     )
     return result

@@ -137,8 +137,8 @@ def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device
     _assert_equal(gradient(a.to(device), b.to(device)), expected, error)
 
 
-def _masked_loss(a: Tensor, b: Tensor, penalty: str, reduction: str) -> Tensor:
-    return ti.laplacian_loss(a, b, 3, mask=b, penalty=penalty, eps=0.5, reduction=reduction)
+def _masked_loss(a: Tensor, b: Tensor, **form: Any) -> Tensor:
+    return ti.laplacian_loss(a, b, 3, mask=b, eps=0.5, **form)
 
 
 def checks() -> dict[str, Check]:
@@ -160,9 +160,13 @@ def checks() -> dict[str, Check]:
         ("amin", torch.int16, slice(5), (2,)),
     ]:
         found[f"{name} over axes {dim}"] = partial(_reduction, name, dtype, columns, dim)
-    for penalty, reduction in [("l1", "none"), ("charbonnier", "mean")]:
-        loss = partial(_masked_loss, penalty=penalty, reduction=reduction)
-        found[f"gradient of laplacian_loss, masked, {penalty}"] = partial(_gradient, loss)
+    for mode, penalty, reduction in [
+        ("valid", "l2", "mean"),
+        ("sampled", "l1", "none"),
+        ("sampled", "charbonnier", "mean"),
+    ]:
+        loss = partial(_masked_loss, mask_mode=mode, penalty=penalty, reduction=reduction)
+        found[f"gradient of laplacian_loss, {mode} mask, {penalty}"] = partial(_gradient, loss)
     return found | {
         "gaussian_pyramid, laplacian_pyramid and collapse_pyramid": _pyramids,
         "laplacian_loss": _loss,

@@ -80,8 +80,8 @@ class LaplacianLoss(torch.nn.Module):
         tensor(0.)
     """
 
-    # Pickles of release 769ec5d lack these attributes.
-    penalty, eps, reduction = "l1", 1e-3, "mean"
+    # Older pickles lack these attributes.
+    penalty, eps, reduction, mask_mode = "l1", 1e-3, "mean", "valid"
 
     def __init__(
         self,
@@ -92,11 +92,12 @@ class LaplacianLoss(torch.nn.Module):
         penalty: str = "l1",
         eps: float = 1e-3,
         reduction: str = "mean",
+        mask_mode: str = "valid",
     ) -> None:
         super().__init__()
         _arguments.weights("LaplacianLoss", weights, _arguments.levels("LaplacianLoss", levels))
         _arguments.module_options("LaplacianLoss", None, dim)
-        _check_form("LaplacianLoss", penalty, eps, reduction)
+        _check_form("LaplacianLoss", penalty, eps, reduction, mask_mode)
         if reduction == "none":
             _check_samples("LaplacianLoss", dim)
         self.levels = levels
@@ -105,6 +106,7 @@ class LaplacianLoss(torch.nn.Module):
         self.penalty = penalty
         self.eps = eps
         self.reduction = reduction
+        self.mask_mode = mask_mode
 
     def forward(self, input: Tensor, target: Tensor, mask: Tensor | None = None) -> Tensor:
         return _pyramid.laplacian_loss(
@@ -117,10 +119,12 @@ class LaplacianLoss(torch.nn.Module):
             penalty=self.penalty,
             eps=self.eps,
             reduction=self.reduction,
+            mask_mode=self.mask_mode,
         )
 
     def extra_repr(self) -> str:
         return (
             f"levels={self.levels}, weights={self.weights}, dim={self.dim}, "
-            f"penalty={self.penalty!r}, eps={self.eps}, reduction={self.reduction!r}"
+            f"penalty={self.penalty!r}, eps={self.eps}, reduction={self.reduction!r}, "
+            f"mask_mode={self.mask_mode!r}"
         )

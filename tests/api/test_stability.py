@@ -14,7 +14,7 @@ EXTREMES = ["maximum", "minimum", "fmax", "fmin"]
 COMPARISONS = ["absdiff_sum", "absdiff_mean", "absdiff_max"]
 AXES = "int[1]? dim=None, bool keepdim=False) -> Tensor"
 FILTER_OPTIONS = "*, dim=(-2, -1), rounding='half_up'"
-LOSS_FORM = "penalty='l1', eps=0.001, reduction='mean'"
+LOSS_FORM = "penalty='l1', eps=0.001, reduction='mean', mask_mode='valid'"
 OPS = {
     "absdiff": "(input, other, *, out_dtype=None, out=None)",
     **dict.fromkeys(EXTREMES, "(input, other, *, out=None)"),
@@ -47,7 +47,7 @@ SIGNATURES = {
 PICKLED_ATTRIBUTES = {
     "nn.PyrUp": {"size", "dim", "rounding"},
     "nn.PyrDown": {"dim", "rounding"},
-    "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction"},
+    "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction", "mask_mode"},
     "transforms.PyrUp": {"rounding"},
     "transforms.PyrDown": {"rounding"},
     "transforms.RandomBandGain": {"gain", "levels"},
@@ -81,7 +81,7 @@ SCHEMAS = {
     " -> Tensor",
     "laplacian_loss(Tensor input, Tensor target, int levels=5, *, float[]? weights=None, "
     'int[] dim=[-2, -1], Tensor? mask=None, str penalty="l1", float eps=0.001, '
-    'str reduction="mean") -> Tensor',
+    'str reduction="mean", str mask_mode="valid") -> Tensor',
     "blend(Tensor input, Tensor other, Tensor mask, int levels, *, int[] dim=[-2, -1], "
     "ScalarType? out_dtype=None) -> Tensor",
     "blend_stack(Tensor images, Tensor weights, int levels, *, int[] dim=[-2, -1], "
@@ -94,7 +94,8 @@ SCHEMAS = {
     "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
     "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
+    'int[] dim, str penalty, str reduction, *, bool for_backward, str mask_mode="valid")'
+    " -> Tensor[]",
     "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
     "Tensor? mask, float weight, int[] dim, ScalarType dtype) -> Tensor",
     "_laplacian_loss(Tensor input, Tensor target, float[] weights, int[] dim) -> Tensor",

@@ -1,4 +1,7 @@
+import re
 from collections import UserList, deque
+from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -164,6 +167,9 @@ def test_collapse_refuses(pyramid, error, message):
             )
             for eps in (0, -1e-3, torch.nan, torch.inf)
         ),
+        (IMAGE, IMAGE, {"penalty": "charbonnier", "eps": 10**400}, ValueError, "eps must fit"),
+        (IMAGE, IMAGE, {"levels": 1, "weights": [10**400]}, ValueError, "weights must fit"),
+        (IMAGE, IMAGE, {"mask_mode": "all"}, ValueError, "mask_mode must be 'valid' or 'sampled'"),
         (IMAGE, IMAGE, {"reduction": "sum"}, ValueError, "reduction must be 'mean' or 'none'"),
         (IMAGE, IMAGE, {"reduction": "none"}, ValueError, "dim must not name that axis"),
     ],
@@ -207,6 +213,7 @@ def test_pointwise_refuses(namespace, name, a, b, error, message):
         (IMAGE, (1, 2, 3), {}, TypeError, "other .* got tuple; for a colour, .*image's dtype"),
         (IMAGE, np.True_, {}, TypeError, r"other .* got a NumPy bool; convert it with bool\(\)"),
         (IMAGE, 2**64, {}, ValueError, "other must be from"),
+        (IMAGE, Fraction(10**400), {}, ValueError, "other must fit in a float"),
         (IMAGE, 1, {"out_dtype": "uint8"}, TypeError, "out_dtype must be a torch.dtype"),
     ],
 )
@@ -273,6 +280,7 @@ def test_collapse_refuses_out_dtype(out_dtype):
         ("LaplacianLoss", {"dim": 1}, TypeError, "dim must"),
         ("LaplacianLoss", {"penalty": "huber"}, ValueError, "penalty must"),
         ("LaplacianLoss", {"penalty": "charbonnier", "eps": 0}, ValueError, "eps must"),
+        ("LaplacianLoss", {"mask_mode": None}, TypeError, "mask_mode must"),
         ("LaplacianLoss", {"reduction": None}, TypeError, "reduction must"),
         ("LaplacianLoss", {"reduction": "none", "dim": (0, 1)}, ValueError, "dim must not name"),
     ],
@@ -280,6 +288,87 @@ def test_collapse_refuses_out_dtype(out_dtype):
 def test_modules_refuse_when_they_are_built(name, options, error, message):
     with pytest.raises(error, match=f"{name}: .*{message}"):
         getattr(ti.nn, name)(**options)
+
+
+class Unreadable(Sequence):
+    def __len__(self):
+        return 10**9
+
+    def __getitem__(self, _):
+        raise AssertionError("an item was read before the length was checked")
+
+
+@pytest.mark.parametrize("huge", [Unreadable(), range(10**30)], ids=["1e9", "1e30"])
+@pytest.mark.parametrize(
+    ("name", "call"),
+    [
+        ("weights", lambda x: ti.laplacian_loss(IMAGE, IMAGE, weights=x)),
+        ("weights", lambda x: ti.nn.LaplacianLoss(weights=x)),
+        ("size", lambda x: ti.pyr_up(IMAGE, x)),
+        ("size", ti.nn.PyrUp),
+        ("dim", lambda x: ti.pyr_down(IMAGE, dim=x)),
+        ("dim", lambda x: ti.blend(IMAGE, IMAGE, IMAGE, 2, dim=x)),
+        ("dim", lambda x: ti.amax(IMAGE, x)),
+        ("pyramid", ti.collapse_pyramid),
+    ],
+)
+def test_a_huge_sequence_is_refused_unread(name, call, huge):
+    with pytest.raises(ValueError, match=f": {name} must"):
+        call(huge)
+
+
+MASKED_CALLS = {
+    "blend": lambda ops, x, mask, dim: ops.blend(x, x, mask, 2, dim=dim),
+    "blend_stack": lambda ops, x, mask, dim: ops.blend_stack(x, mask, 2, dim=dim),
+    "laplacian_loss": lambda ops, x, mask, dim: ops.laplacian_loss(x, x, 2, mask=mask, dim=dim),
+}
+
+
+@pytest.mark.parametrize("namespace", [ti, OPS], ids=["function", "torch.ops"])
+@pytest.mark.parametrize("name", MASKED_CALLS)
+@pytest.mark.parametrize(
+    ("image", "mask", "dim", "cure"),
+    [
+        ((3, 3, 4, 5), (3, 4, 5), (2, 3), "[:, None]"),
+        ((3, 3, 4, 5), (3, 1, 1), (2, 3), "[:, None]"),
+        ((3, 3, 4, 5), (3, 1, 5), (2, 3), "[:, None]"),
+        ((2, 2, 3, 4, 5), (2, 1, 4, 5), (3, 4), "[:, None]"),
+        ((3, 4, 5, 3), (3,), (1, 2), "[:, None, None, None]"),
+        ((5, 3, 4, 5), (5,), (2, 3), "[:, None, None, None]"),
+        ((3, 3, 3, 3), (3, 3, 3), (1, 2), "[:, :, :, None]"),
+    ],
+    ids=str,
+)
+def test_a_mask_that_can_be_read_two_ways_is_refused(namespace, name, image, mask, dim, cure):
+    image, mask = torch.ones(image), torch.ones(mask)
+    with pytest.raises(ValueError, match=f"^{name}: .*add an axis") as refusal:
+        MASKED_CALLS[name](namespace, image, mask, dim)
+    first, last = re.findall(r"(?:mask|weights)(\[.*?\])", str(refusal.value))
+    assert first == cure
+    for index in (first, last):
+        MASKED_CALLS[name](namespace, image, eval(f"mask{index}", {"mask": mask}), dim)
+
+
+@pytest.mark.parametrize("name", MASKED_CALLS)
+@pytest.mark.parametrize(
+    ("image", "mask", "dim"),
+    [
+        ((2, 3, 4, 5), (3, 4, 5), (2, 3)),
+        ((3, 3, 4, 5), (1, 4, 5), (2, 3)),
+        ((3, 3, 4, 5), (4, 5), (2, 3)),
+        ((4, 4, 4), (4, 4), (1, 2)),
+        ((4, 3, 4, 4), (4, 4), (2, 3)),
+        ((4, 4, 4, 3), (4, 4, 1), (1, 2)),
+        ((2, 4, 4, 3), (4, 1), (1, 2)),
+    ],
+    ids=str,
+)
+def test_a_mask_with_one_likely_reading_is_taken(name, image, mask, dim):
+    image, mask = torch.rand(image), torch.rand(mask)
+    actual, expected = (
+        MASKED_CALLS[name](ti, image, x, dim) for x in (mask, mask.expand_as(image))
+    )
+    torch.testing.assert_close(actual, expected)
 
 
 ONE_IMAGE_CALLS = {

@@ -144,6 +144,7 @@ def test_gradients_pyramids_and_the_loss(layout):
 def test_a_masked_loss(layout, reduction, shape):
     x, y = (layout(torch.randn(shape)) for _ in range(2))
     form = {"levels": 3, "mask": torch.rand_like(x[:, :1]), "reduction": reduction}
+    form["mask_mode"] = "sampled"
     assert_equals_oracle(*(partial(ops.laplacian_loss, **form) for ops in (ti, TWINS)), x, y)
 
 
@@ -167,7 +168,7 @@ CALLS = {
     "blend": (lambda x: ti.blend(x, x, x[0], 3), 1),
     "blend_stack": (lambda x: ti.blend_stack(x, x[0], 3), 1 / 128),
     "masked loss gradient": (
-        lambda x: backward(lambda a: ti.laplacian_loss(a, x, mask=x.view(torch.int32)[0]), x),
+        lambda x: backward(ti.nn.LaplacianLoss(mask_mode="sampled"), x, x, x.view(torch.int32)[0]),
         1 / 4 + 1 / 4 + 1,
     ),
 }

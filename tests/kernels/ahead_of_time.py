@@ -32,8 +32,8 @@ def image(dtype, channels=1, width=64):
 
 
 FORMS = [
-    {"mask": image(torch.bool, 1, 16), "penalty": "charbonnier"},
-    {"mask": image(torch.int64, 1, 16), "reduction": "none"},
+    {"mask": image(torch.bool, 1, 16), "penalty": "charbonnier", "mask_mode": "sampled"},
+    {"mask": image(torch.int64, 1, 16), "reduction": "none", "mask_mode": "sampled"},
     {"penalty": "l2", "reduction": "none"},
 ]
 
@@ -61,7 +61,7 @@ def sample_calls():
     yield "dense collapsed levels", ti.collapse_pyramid, [x.short(), x[..., ::2, ::2].short()]
     yield "dense loss gradient", backward, ti.laplacian_loss, rgb, rgb
     for kind in (torch.bool, torch.float32):
-        masked = partial(ti.laplacian_loss, mask=image(kind), reduction="none")
+        masked = partial(ti.laplacian_loss, mask=image(kind), reduction="none", mask_mode="sampled")
         yield f"dense loss gradient, {short(kind)} mask", backward, masked, rgb, rgb
     yield "dense blended levels", ti.blend, x, x, image(torch.float32), 2
     yield "dense merged levels", ti.blend_stack, rgb, image(torch.bool), 2

@@ -82,7 +82,10 @@ CALLS = {
     "blend": (lambda x: ti.blend(x, x, x[:, :1] > 0, 6), 8),
     "merge": (lambda x: ti.blend_stack(x, x[:, :1] > 0, 6), 8),
     "loss step": (loss_step, 5),
-    "masked step": (lambda x: loss_step(x, mask=x[:, :1], reduction="none"), 8),
+    "masked step": (
+        lambda x: loss_step(x, mask=x[:, :1], reduction="none", mask_mode="sampled"),
+        8,
+    ),
 }
 
 

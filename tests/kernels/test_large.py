@@ -173,7 +173,7 @@ def test_loss_past_2_to_the_31(masked):
     """A batch of copies has the loss of one image, and its gradient in equal shares."""
     one, target = torch.randn(2, 512, 512, dtype=torch.half, device="cuda")
     copies, results = 2**13 + 2**11, []
-    form = {"mask": target.abs(), "reduction": "none"} if masked else {}
+    form = {"mask": target.abs(), "reduction": "none", "mask_mode": "sampled"} if masked else {}
     for count in (1, copies):
         input = one.expand(count, -1, -1).requires_grad_()
         loss = ti.laplacian_loss(input, target.expand_as(input), 3, **form).mean()

@@ -86,7 +86,7 @@ def test_small_pyramids_are_one_launch_and_the_loss_runs_only_our_kernels(images
     names = kernels_of(lambda: torch.autograd.grad(ti.laplacian_loss(a, b, 6), a, one))
     assert names == ["laplacian_loss_levels"] * 2 + ["laplacian_loss_gradient"] * 2
     mask, ones = b[:, :1] > 100, one.expand(2)
-    loss = ti.nn.LaplacianLoss(6, penalty="charbonnier", reduction="none")
+    loss = ti.nn.LaplacianLoss(6, penalty="charbonnier", reduction="none", mask_mode="sampled")
     names = kernels_of(lambda: torch.autograd.grad(loss(a, b, mask), a, ones))
     steps = ["level_sums", "level_sums", "means", "gradient", "gradient"]
     assert names == [f"laplacian_loss_{step}" for step in steps]

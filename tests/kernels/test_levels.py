@@ -92,7 +92,8 @@ def test_the_forms_of_the_loss(device, shape, kind, penalty, reduction):
     mask = torch.randn(2, *shape[:2], 1, device=device).relu().to(kind)
     form = {"levels": 3, "dim": (1, 2), "penalty": penalty, "eps": 0.5, "reduction": reduction}
     loss, oracle = (
-        partial(f, mask=mask, **form) for f in (ti.laplacian_loss, dense_laplacian_loss)
+        partial(f, mask=mask, mask_mode="sampled", **form)
+        for f in (ti.laplacian_loss, dense_laplacian_loss)
     )
     assert_equals_oracle(loss, oracle, input, target)
 
@@ -106,7 +107,7 @@ def test_what_a_vector_cannot_serve(device, shape, case):
         "a mask for each channel": {"mask": mask},
         "an unaligned mask": {"mask": mask[0].contiguous().repeat(1, 2)[:, 1 : shape[1] + 1]},
         "channel losses": {"reduction": "none"},
-    }[case]
+    }[case] | {"mask_mode": "sampled"}
     loss, oracle = (partial(f, levels=2, **form) for f in (ti.laplacian_loss, dense_laplacian_loss))
     assert_equals_oracle(loss, oracle, input, target)
 

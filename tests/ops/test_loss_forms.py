@@ -24,17 +24,26 @@ from tests.support import (
     random,
     short,
     slow,
+    without_first_axes,
 )
 
 PENALTIES, REDUCTIONS = ["l1", "l2", "charbonnier"], ["mean", "none"]
-EVERY_FORM = list(itertools.product([None, torch.bool, torch.float32], PENALTIES, REDUCTIONS))
-# Between them, these reach every option of every kernel.
-FEW_FORMS = [
-    (torch.bool, "l1", "mean"),
-    (torch.float32, "l1", "none"),
-    (None, "l2", "none"),
-    (torch.float32, "charbonnier", "mean"),
+MASK_MODES = ["valid", "sampled"]
+MASKS = [(None, "valid"), *itertools.product([torch.bool, torch.float32], MASK_MODES)]
+EVERY_FORM = [
+    (*mask, penalty, reduction)
+    for mask, penalty, reduction in itertools.product(MASKS, PENALTIES, REDUCTIONS)
+    if mask != (torch.float32, "valid") or reduction == "none"
+    if mask != (torch.bool, "valid") or reduction == "mean"
 ]
+# Between them, these reach every option of every kernel.
+FUSED_FORMS = [
+    (torch.bool, "sampled", "l1", "mean"),
+    (torch.float32, "sampled", "l1", "none"),
+    (None, "valid", "l2", "none"),
+    (torch.float32, "sampled", "charbonnier", "mean"),
+]
+FEW_FORMS = [*FUSED_FORMS, (torch.float32, "valid", "l1", "none")]
 
 
 def name_of(form):
@@ -49,9 +58,9 @@ every_form = pytest.mark.parametrize(
 
 def options_of(form, like):
     """Half of the mask is zero. A small eps would magnify the bands' rounding in the gradient."""
-    kind, penalty, reduction = form
+    kind, mode, penalty, reduction = form
     mask = kind and torch.randn_like(like[:, :1], dtype=torch.float32).relu().to(kind)
-    return {"mask": mask, "penalty": penalty, "eps": 0.5, "reduction": reduction}
+    return {"mask": mask, "penalty": penalty, "eps": 0.5, "reduction": reduction, "mask_mode": mode}
 
 
 def assert_equals_dense_oracle(input, target, **options):
@@ -73,10 +82,16 @@ def test_equals_the_conv_recipe(device, form, size, layout):
 
 
 @pytest.mark.parametrize("size", [(128, 192), (129, 203)], ids=str)
-def test_the_module_and_the_default_eps(real_device, size):
+@pytest.mark.parametrize("mask_mode", MASK_MODES)
+def test_the_module_and_the_default_eps(real_device, size, mask_mode):
     input, target = torch.rand(2, 2, 3, *size, dtype=torch.float64, device=real_device) / 100
     mask, weights = torch.rand(size, device=real_device), (1, 2, 4, 8, 16, 0)
-    form = {"weights": weights, "penalty": "charbonnier", "reduction": "none"}
+    form = {
+        "weights": weights,
+        "penalty": "charbonnier",
+        "reduction": "none",
+        "mask_mode": mask_mode,
+    }
     loss = partial(ti.nn.LaplacianLoss(6, **form), mask=mask)
     oracle = partial(conv_laplacian_loss, mask=mask, eps=1e-3, **form)
     actual, expected = (value_and_gradients(f, input, target) for f in (loss, oracle))
@@ -89,7 +104,8 @@ def test_a_mask_of_any_dtype(device, dtype):
     mask = random((3, 4), dtype)
     if dtype.is_signed:
         mask = mask.clamp(min=0)
-    assert_equals_dense_oracle(input, target, levels=2, mask=mask.to(device))
+    for mode in MASK_MODES:
+        assert_equals_dense_oracle(input, target, levels=2, mask=mask.to(device), mask_mode=mode)
 
 
 @pytest.mark.slow
@@ -100,24 +116,26 @@ def test_any_layouts_and_broadcasts(device, data):
     draw = data.draw
     shape = draw(st.lists(st.sampled_from([1, 2, 3, 5]), min_size=3, max_size=4))
     dim = draw(st.permutations(range(1, len(shape))))[:2]
-    broadcast = [draw(st.sampled_from([size, 1])) for size in shape][draw(st.integers(0, 4)) :]
+    broadcast = without_first_axes([draw(st.sampled_from([n, 1])) for n in shape], shape, draw)
     input, target = (draw(layouts(shape, expand=False))(torch.float32, device) for _ in range(2))
     mask = draw(layouts(broadcast))(torch.uint8, device)
     before, reduction = mask.clone(), draw(st.sampled_from(REDUCTIONS))
-    assert_equals_dense_oracle(input, target, levels=3, dim=dim, mask=mask, reduction=reduction)
+    form = {"levels": 3, "dim": dim, "mask": mask, "reduction": reduction}
+    assert_equals_dense_oracle(input, target, mask_mode="sampled", **form)
+    # Some bands of a tiny image with holes are 0 but for rounding, so their signs are not defined.
+    assert_equals_dense_oracle(input, target, penalty="l2", **form)
     assert_same(mask, before)
 
 
 @pytest.mark.parametrize("reduction", ["none", *slow("mean")])
-def test_a_level_whose_mask_sums_to_zero_adds_nothing(device, reduction):
+def test_a_level_whose_sampled_mask_sums_to_zero_adds_nothing(device, reduction):
     """Level 1 takes the even columns. The second sample has no mask at any level."""
     input, target = torch.randn(2, 2, 3, 4, device=device)
     mask = torch.tensor([[[0, 1, 0, 1]], [[0, 0, 0, 0]]], device=device).bool()
+    form = {"mask": mask, "reduction": reduction, "mask_mode": "sampled"}
     actual, expected = (
         value_and_gradients(
-            partial(ti.laplacian_loss, levels=2, weights=weights, mask=mask, reduction=reduction),
-            input,
-            target,
+            partial(ti.laplacian_loss, levels=2, weights=weights, **form), input, target
         )
         for weights in [(1, 5), (1, 0)]
     )
@@ -128,10 +146,10 @@ def test_a_level_whose_mask_sums_to_zero_adds_nothing(device, reduction):
 
 
 @pytest.mark.parametrize("penalty", ["l2", *slow("l1", "charbonnier")])
-def test_a_band_is_left_out_where_the_mask_is_zero_even_if_it_is_nan(device, penalty):
+def test_a_band_is_left_out_where_a_sampled_mask_is_zero_even_if_it_is_nan(device, penalty):
     input, target = torch.randn(2, 2, 24, device=device)
     mask = torch.arange(24, device=device) < 12
-    loss = partial(ti.laplacian_loss, levels=2, mask=mask, penalty=penalty)
+    loss = partial(ti.laplacian_loss, levels=2, mask=mask, penalty=penalty, mask_mode="sampled")
     expected = value_and_gradients(loss, input, target)
     target[:, -2:] = math.nan
     assert_all_same(value_and_gradients(loss, input, target), expected)
@@ -247,7 +265,7 @@ def test_autocast_and_a_gradient_scaler(real_device, form):
     assert_same(prediction.grad, (unscaled * scaler.get_scale()).half())
 
 
-@few_forms
+@pytest.mark.parametrize("form", FUSED_FORMS, ids=name_of)
 def test_what_is_saved_beside_the_arguments(real_device, form):
     def note(x):
         if x.data_ptr() not in arguments:
@@ -265,14 +283,14 @@ def test_what_is_saved_beside_the_arguments(real_device, form):
 
 def test_backward_notices_a_changed_mask_that_it_needs(real_device):
     input, target, mask = (torch.rand(5, 6, device=real_device) for _ in range(3))
-    value = ti.laplacian_loss(leaf(input), target, 2, mask=mask)
+    value = ti.laplacian_loss(leaf(input), target, 2, mask=mask, mask_mode="sampled")
     mask.zero_()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         value.backward()
 
 
 @pytest.mark.gpu
-@few_forms
+@pytest.mark.parametrize("form", [*FUSED_FORMS, (torch.bool, "valid", "l2", "none")], ids=name_of)
 @pytest.mark.parametrize("shape", [(4, 3, 640, 768), (700, 3, 17, 20)], ids=str)
 def test_full_sizes_repeat_to_the_bit_and_equal_the_cpu(form, shape):
     """Small integers make every band exact, so that no sign depends on rounding."""

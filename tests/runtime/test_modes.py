@@ -111,7 +111,7 @@ def test_down_and_loss_modules_equal_their_functions():
     assert repr(down) == "PyrDown(dim=(0, 1), rounding='half_even')"
     assert repr(loss) == (
         "LaplacianLoss(levels=2, weights=(1, 3), dim=(0, 1), penalty='l1', eps=0.001, "
-        "reduction='mean')"
+        "reduction='mean', mask_mode='valid')"
     )
     down, loss = pickle.loads(pickle.dumps((down, loss)))
     ties = torch.tensor([0, 1], dtype=torch.uint8).view(1, 2, 1)

@@ -145,7 +145,8 @@ def test_opcheck_loss(real_device, masked, penalty, reduction):
     a, b = (leaf(torch.randn(2, 5, 4, device=real_device)) for _ in range(2))
     mask = torch.rand(5, 4, device=real_device) if masked else None
     form = {"mask": mask, "penalty": penalty, "reduction": reduction}
-    torch.library.opcheck(OPS.laplacian_loss.default, (a, b, 2), form)
+    for mode in ("valid", "sampled")[: 1 + masked]:
+        torch.library.opcheck(OPS.laplacian_loss.default, (a, b, 2), form | {"mask_mode": mode})
     arguments = (a, b, mask, (1.0, 0.5), 0.1, (1, 2), penalty, reduction)
     torch.library.opcheck(OPS._laplacian_loss_levels.default, arguments, {"for_backward": True})
     loss, *kept = (x.detach() for x in OPS._laplacian_loss_levels(*arguments, for_backward=True))

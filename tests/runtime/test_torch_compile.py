@@ -278,7 +278,8 @@ def test_the_loss_stays_fused(real_device, form):
 
     mask = torch.rand(5, 8, device=real_device) if form else None
     prediction, target = torch.randn(2, 3, 5, 8, device=real_device)
-    prediction, loss = leaf(prediction.half()), ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0), **form)
+    prediction = leaf(prediction.half())
+    loss = ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0), mask_mode="sampled", **form)
     actual, code = run_and_get_code(gradient, torch.compile(loss, fullgraph=True))
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
     assert called == ["_laplacian_loss_levels", "_laplacian_loss_gradient"]

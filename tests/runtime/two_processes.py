@@ -86,7 +86,12 @@ def sharding(rank):
     check(ti.pyr_up, [images], [Shard(2)])
     check(ti.pyr_down, [images], [Shard(2)])
     mask = torch.rand_like(images[:, :1])
-    forms = [{}, {"mask": mask, "penalty": "l2"}, {"mask": mask > 0.5, "reduction": "none"}]
+    forms = [
+        {},
+        {"mask": mask, "penalty": "l2"},
+        {"mask": mask > 0.5, "penalty": "charbonnier", "eps": 0.5, "reduction": "none"},
+        {"mask": mask > 0.5, "reduction": "none", "mask_mode": "sampled"},
+    ]
     for axis, form in itertools.product((0, 1, 3), forms):
         wholes = [leaf(images), leaf(images.flip(-1))]
         shards = [leaf(distribute_tensor(x.detach(), mesh, [Shard(axis)])) for x in wholes]

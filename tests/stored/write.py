@@ -1,7 +1,7 @@
 """Writes what users can store with a release, and the results that the release gave for it.
 
 Run it once for each format version, with that release first on the path and the oldest torch
-that is supported, whose files every later torch reads:
+that is supported, whose files every later torch reads. Add what is new in that release first.
 
     PYTHONPATH=RELEASE python tests/stored/write.py tests/stored/COMMIT
 """
@@ -18,6 +18,7 @@ import torch_imgops as ti
 from torch_imgops import transforms
 
 POINTWISE = ["absdiff", "maximum", "minimum", "fmax", "fmin"]
+COMPARISONS = ["absdiff_sum", "absdiff_mean", "absdiff_max"]
 
 
 def every_function(x, y):
@@ -42,14 +43,42 @@ def with_out(x, y):
     return *every_function(x, y), *written
 
 
-def gradient(x, y):
+def whole_jobs(x, y):
+    return (
+        ti.blend(x, y, y[:, :1] > 0, 3),
+        ti.blend_stack(x, y.sigmoid(), 2, out_dtype=torch.float64),
+        ti.collapse_pyramid(
+            [40 * band for band in ti.laplacian_pyramid(x, 2)], out_dtype=torch.int8
+        ),
+        ti.laplacian_loss(x, y, 3, penalty="charbonnier", eps=0.5, reduction="none"),
+        *(getattr(ti, name)(x, other, (1, 3)) for name in COMPARISONS for other in (y, 0.25)),
+        *(ti.absdiff_count(x, other, 0.5, 1) for other in (y, 0.25)),
+        ti.amax(x, 0),
+        ti.amin(x, (2, 3), keepdim=True),
+    )
+
+
+def masked_losses(x, y, loss=ti.laplacian_loss):
+    known = y.detach()[:, :1]
+    return (
+        loss(x, y, 3, mask=known > 0),
+        loss(x, y, 2, weights=(1, 0.5), mask=known.relu(), penalty="l2", reduction="none"),
+    )
+
+
+def gradient(function, x, y):
     x = x.detach().requires_grad_()
-    return torch.autograd.grad(sum(z.square().sum() for z in every_function(x, y)), x)
+    results = [z for z in function(x, y) if z.requires_grad]
+    return torch.autograd.grad(sum(z.square().sum() for z in results), x)
 
 
 class Model(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
     def forward(self, x, y):
-        return with_out(x, y)
+        return self.function(x, y)
 
 
 def save_program(program, path):
@@ -66,12 +95,18 @@ def main(folder):
     pixels = torch.randint(256, (3, 7, 10), dtype=torch.uint8)
 
     any_size = [{2: Dim.DYNAMIC, 3: Dim.DYNAMIC}] * 2
-    plain = torch.export.export(Model(), inputs, dynamic_shapes=any_size)
-    programs = {
-        "plain": plain,
-        "decomposed": plain.run_decompositions(),
-        "backward": torch.export.export(make_fx(gradient)(*inputs), inputs),
-    }
+    programs, traces = {}, {}
+    for prefix, exported, traced in [
+        ("", with_out, every_function),
+        ("jobs-", whole_jobs, whole_jobs),
+        ("masked-", masked_losses, masked_losses),
+    ]:
+        plain = torch.export.export(Model(exported), inputs, dynamic_shapes=any_size)
+        backward = make_fx(lambda x, y: gradient(traced, x, y))(*inputs)  # noqa: B023
+        programs[f"{prefix}plain"] = plain
+        programs[f"{prefix}decomposed"] = plain.run_decompositions()
+        programs[f"{prefix}backward"] = torch.export.export(backward, inputs)
+        traces[f"{prefix}fx"] = torch.fx.symbolic_trace(Model(traced)), inputs
     calls = {f"{name}.pt2": (inputs, p.module()(*inputs)) for name, p in programs.items()}
     for name, program in programs.items():
         save_program(program, folder / f"{name}.pt2")
@@ -86,7 +121,14 @@ def main(folder):
         "laplacian_pyramid": (ti.laplacian_pyramid, (pixels, 3)),
         "collapse_pyramid": (ti.collapse_pyramid, (ti.laplacian_pyramid(pixels, 3),)),
         "laplacian_loss": (ti.laplacian_loss, inputs),
-        "fx": (torch.fx.symbolic_trace(every_function), inputs),
+        "masked-module": (ti.nn.LaplacianLoss(3, penalty="l2"), (x, y, y[:, :1] > 0)),
+        "transforms.RandomBandGain": (transforms.RandomBandGain((1.5, 1.5), 3), (pixels,)),
+        "blend": (ti.blend, (x, y, y > 0, 3)),
+        "blend_stack": (ti.blend_stack, (x, y.sigmoid(), 3)),
+        **{name: (getattr(ti, name), inputs) for name in COMPARISONS},
+        "absdiff_count": (ti.absdiff_count, (x, y, 0.5)),
+        **{name: (getattr(ti, name), (pixels, 0)) for name in ("amax", "amin")},
+        **traces,
     }
     for prefix, module in {"": ti, "reference.": ti.reference}.items():
         pickled |= {prefix + name: (getattr(module, name), (x, y)) for name in POINTWISE}

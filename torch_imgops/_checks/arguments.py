@@ -1,6 +1,8 @@
 """Checks the Python types of arguments, for which the dispatcher's own errors are obscure."""
 
+import math
 import numbers
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ from .symbolic import is_jit_tracing
 TENSORS = (Tensor, Proxy)
 
 _MAX_LEVELS = 32
+_MAX_AXES = 64  # as in torch
 _COLOUR_HINT = (
     "; for a colour, pass a tensor of the image's dtype that broadcasts over its channels: "
     "image.new_tensor(colour) for (H, W, C), and that with .view(-1, 1, 1) for (C, H, W)"
@@ -34,6 +37,21 @@ def _describe(value: Any) -> str:
 def _is_sequence(value: Any) -> bool:
     """Any sequence but a string counts, since config libraries have list classes of their own."""
     return isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (str, bytes))
+
+
+def _length(sequence: Any) -> float:
+    """Ask this first, since going through ``range(10**9)`` takes minutes."""
+    try:
+        return len(sequence)
+    except OverflowError:
+        return math.inf
+
+
+def as_float(op: str, name: str, value: Any) -> float:
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{op}: {name} must fit in a float, which ends at 1.8e308") from None
 
 
 def _tolist_hint(value: Any) -> str:
@@ -74,7 +92,7 @@ def _as_number(op: str, name: str, value: Any) -> Any:
         if not -(2**63) <= int(value) < 2**64:
             raise ValueError(f"{op}: {name} must be from -2**63 to 2**64 - 1, got {value}")
         return int(value)
-    return float(value) if isinstance(value, numbers.Real) else None
+    return as_float(op, name, value) if isinstance(value, numbers.Real) else None
 
 
 def _is_integer(value: Any) -> bool:
@@ -89,6 +107,8 @@ def integers(op: str, name: str, value: Any) -> Any:
         return value  # the usual case skips the slower tests
     if isinstance(value, Proxy):
         return value
+    if _is_sequence(value) and _length(value) > _MAX_AXES:
+        raise ValueError(f"{op}: {name} must be a tuple of two ints, got {_length(value)} items")
     if not _is_sequence(value) or not all(_is_integer(item) for item in value):
         hint = "; there is no border mode to choose" if isinstance(value, str) else ""
         raise TypeError(
@@ -121,6 +141,8 @@ def reduction_options(op: str, input: Any, dim: Any, keepdim: Any) -> Any:
     if dim is None or isinstance(dim, Proxy):
         return dim
     axes = dim if type(dim) is tuple or (type(dim) is not int and _is_sequence(dim)) else (dim,)
+    if _length(axes) > _MAX_AXES:
+        raise ValueError(f"{op}: dim must name at most {_MAX_AXES} axes, got {_length(axes)}")
     if all(type(axis) is int for axis in axes):  # the usual case skips the slower tests
         return tuple(axes)
     if not all(_is_integer(axis) for axis in axes):
@@ -168,8 +190,8 @@ def levels(op: str, value: Any) -> int:
 def list_of_levels(op: str, value: Any) -> list[Tensor]:
     if not _is_sequence(value) and not isinstance(value, torch.nn.ParameterList):
         raise TypeError(f"{op}: pyramid must be a list of Tensors, got {_describe(value)}")
-    if not 1 <= len(value) <= _MAX_LEVELS:
-        raise ValueError(f"{op}: pyramid must have 1 to {_MAX_LEVELS} levels, got {len(value)}")
+    if not 1 <= _length(value) <= _MAX_LEVELS:
+        raise ValueError(f"{op}: pyramid must have 1 to {_MAX_LEVELS} levels, got {_length(value)}")
     for i, level in enumerate(value):
         if type(level) is not Tensor:  # this spares plain tensors the making of a name
             tensor(op, f"pyramid[{i}]", level)
@@ -179,14 +201,24 @@ def list_of_levels(op: str, value: Any) -> list[Tensor]:
 def weights(op: str, value: Any, count: int) -> list[float]:
     if value is None:
         return [1.0] * count
+    if _is_sequence(value) and _length(value) != count:
+        raise ValueError(
+            f"{op}: weights must have one number for each of the {count} levels, the low-pass "
+            f"included; got {_length(value)}"
+        )
     if not _is_sequence(value) or not (
         set(map(type, value)) <= {int, float} or all(isinstance(x, numbers.Real) for x in value)
     ):
         hint = _tolist_hint(value)
         raise TypeError(f"{op}: weights must be a tuple of numbers, got {value!r}{hint}")
-    if len(value) != count:
-        raise ValueError(
-            f"{op}: weights must have one number for each of the {count} levels, the low-pass "
-            f"included; got {len(value)}"
-        )
-    return list(map(float, value))
+    return [as_float(op, "weights", x) for x in value]
+
+
+def interval(op: str, name: str, value: Any) -> tuple[float, float]:
+    is_pair = _is_sequence(value) and _length(value) == 2
+    if not is_pair or not all(isinstance(x, numbers.Real) for x in value):
+        raise TypeError(f"{op}: {name} must be two numbers, (low, high), got {reprlib.repr(value)}")
+    low, high = (as_float(op, name, x) for x in value)
+    if not -math.inf < low <= high < math.inf:
+        raise ValueError(f"{op}: {name} must be finite, with the lower first, got {tuple(value)}")
+    return low, high

@@ -31,7 +31,7 @@ def check_blend(
     dtypes.check_tensor(op, "other", other, dtypes.PYRAMID)
     axes = image_axes(op, input, dim)
     check_same_shape(op, "other", other, input)
-    _check_mask(op, "mask", mask, "input", input)
+    _check_mask(op, "mask", mask, "input", input, axes)
     arguments.levels(op, levels)
     return Blend(axes, *_dtypes(op, [input.dtype, other.dtype], mask.dtype, out_dtype))
 
@@ -46,19 +46,21 @@ def check_blend_stack(
             f"{op}: the first axis of images is merged, so dim must name two others; "
             f"got dim={tuple(dim)} for shape {tuple(images.shape)}"
         )
-    _check_mask(op, "weights", weights, "images", images)
+    _check_mask(op, "weights", weights, "images", images, axes)
     arguments.levels(op, levels)
     return Blend(axes, *_dtypes(op, [images.dtype], weights.dtype, out_dtype))
 
 
-def _check_mask(op: str, name: str, mask: Tensor, image_name: str, image: Tensor) -> None:
+def _check_mask(
+    op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: tuple[int, int]
+) -> None:
     if mask.dtype not in _MASKS and mask.dtype in dtypes.NUMBERS:
         raise TypeError(
-            f"{op}: {name} must be bool or float, got {mask.dtype}; pass {name} / 255, or "
-            f"{name}.bool()"
+            f"{op}: {name} must be bool or float, got {mask.dtype}; pass {name}.bool() if it holds "
+            f"0 and 1 or labels, and {name} / 255 only if it holds shades from 0 to 255"
         )
     dtypes.check_tensor(op, name, mask, _MASKS)
-    check_broadcasts(op, name, mask, image_name, image)
+    check_broadcasts(op, name, mask, image_name, image, axes)
 
 
 def _dtypes(
@@ -66,5 +68,4 @@ def _dtypes(
 ) -> tuple[torch.dtype, torch.dtype]:
     if out_dtype is not None:
         dtypes.check(op, "out_dtype", out_dtype, dtypes.NUMBERS)
-    compute = torch.float64 if torch.float64 in (*images, mask) else torch.float32
-    return compute, out_dtype or dtypes.of_sum(images)
+    return dtypes.of_bands(*images, mask), out_dtype or dtypes.of_sum(images)

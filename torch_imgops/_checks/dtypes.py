@@ -55,6 +55,11 @@ def laplacian(dtype: torch.dtype) -> torch.dtype:
     return _WIDER_SIGNED.get(dtype, dtype)
 
 
+def of_bands(*arguments: torch.dtype) -> torch.dtype:
+    """The float type in which bands are weighted. float32 would drop an int32's last 7 bits."""
+    return torch.float64 if {torch.float64, torch.int32} & {*arguments} else torch.float32
+
+
 def promoted(op: str, input: Tensor, other: Tensor | float) -> torch.dtype:
     """``torch.result_type``, and NumPy's choice for the unsigned types that torch refuses."""
     if not isinstance(other, Tensor):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .memory_order import dense_strides, memory_order
-from .symbolic import is_certainly
+from .symbolic import is_certainly, is_known
 
 
 def is_half_even(op: str, rounding: str) -> bool:
@@ -58,7 +58,9 @@ def check_same_shape(op: str, name: str, tensor: Tensor, input: Tensor) -> None:
         )
 
 
-def check_broadcasts(op: str, name: str, mask: Tensor, image_name: str, image: Tensor) -> None:
+def check_broadcasts(
+    op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: tuple[int, int]
+) -> None:
     check_same_device(op, name, mask, image)
     sizes = zip(reversed(mask.shape), reversed(image.shape), strict=False)
     if mask.dim() > image.dim() or any(
@@ -73,6 +75,37 @@ def check_broadcasts(op: str, name: str, mask: Tensor, image_name: str, image: T
             f"{op}: {name} must broadcast to the shape of {image_name}, {shape}, "
             f"got {tuple(mask.shape)}{hint}"
         )
+    if kept := _other_alignment(mask.shape, image.shape, axes):
+        added = ["None"] * (image.dim() - mask.dim())
+        first, last = (", ".join([":"] * n + added) for n in (kept, 0))
+        raise ValueError(
+            f"{op}: {name} of shape {tuple(mask.shape)} could line up with the first axes of "
+            f"{image_name}, {tuple(image.shape)}, or with the last; add an axis to say which: "
+            f"{name}[{first}] for the first, or {name}[{last}] for the last"
+        )
+
+
+def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: tuple[int, int]) -> int:
+    """How many of the mask's axes could as well be the image's first, with another meaning; or 0.
+
+    A reading that moves the mask onto the rows alone, or the columns alone, does not count: an
+    (H, W) mask is clear even where H happens to be the count of channels.
+    """
+
+    def extent(sizes: Sequence[int]) -> list[bool]:
+        return [not is_known(n == 1) for n in sizes]
+
+    if not (missing := [1] * (len(image) - len(mask))):
+        return 0
+    usual = extent([*missing, *mask])
+    for kept in range(1, len(mask) + 1):
+        sizes = [*mask[:kept], *missing, *mask[kept:]]
+        spans = extent(sizes)
+        fits = all(is_known(m == 1) or is_known(m == n) for m, n in zip(sizes, image, strict=True))
+        is_likely = spans[axes[0]] == spans[axes[1]] or all(spans[i] == usual[i] for i in axes)
+        if fits and is_likely and spans != usual:
+            return kept
+    return 0
 
 
 def from_front(dim: Sequence[int], image: Tensor) -> tuple[int, int]:

@@ -8,11 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import dtypes
+from . import arguments, dtypes
 from .images import check_broadcasts, check_same_shape
 
 NAME = "laplacian_loss"
 _PENALTIES, _REDUCTIONS = ("l1", "l2", "charbonnier"), ("mean", "none")
+_MASK_MODES = ("valid", "sampled")
 
 
 def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -22,19 +23,21 @@ def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> N
         raise error(f"{op}: {name} must be {', '.join(others)} or {last}, got {value!r}")
 
 
-def check_form(op: str, penalty: Any, eps: Any, reduction: Any) -> float:
+def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) -> float:
     """Return ``eps`` as the ops take it.
 
     It is read only if it is used, since a float makes ``torch.compile(dynamic=True)`` trace twice.
     """
-    if penalty != "l1" or reduction != "mean":  # the usual case skips the slower tests
+    # The usual case skips the slower tests.
+    if penalty != "l1" or reduction != "mean" or mask_mode != "valid":
         _check_choice(op, "penalty", penalty, _PENALTIES)
         _check_choice(op, "reduction", reduction, _REDUCTIONS)
+        _check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
     if penalty != "charbonnier":
         return 1e-3
     if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):
         raise TypeError(f"{op}: eps must be a real number, got {eps!r}")
-    if not 0 < float(eps) < math.inf:
+    if not 0 < arguments.as_float(op, "eps", eps) < math.inf:
         raise ValueError(f"{op}: eps must be positive and finite, got {eps}")
     return float(eps)
 
@@ -47,9 +50,9 @@ def check_images(input: Tensor, target: Tensor) -> torch.dtype:
     return torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
 
 
-def check_mask(mask: Tensor, input: Tensor) -> None:
+def check_mask(mask: Tensor, input: Tensor, axes: tuple[int, int]) -> None:
     dtypes.check_tensor(NAME, "mask", mask, dtypes.POINTWISE)
-    check_broadcasts(NAME, "mask", mask, "input", input)
+    check_broadcasts(NAME, "mask", mask, "input", input, axes)
 
 
 def check_samples(op: str, axes: Sequence[int]) -> None:

@@ -1,9 +1,16 @@
 """Lets the rules ask about sizes that torch.compile, torch.export or a tracer keep symbolic."""
 
+import sys
+
 import torch
 
 # Under torch.jit.trace, sizes are 0-d tensors. Later releases of torch have no TorchScript.
 is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
+
+
+def is_exporting_to_onnx() -> bool:
+    # The first test spares eager calls the import of torch.onnx.
+    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
 def is_certainly(condition: bool | torch.SymBool) -> bool:
@@ -16,6 +23,15 @@ def is_certainly(condition: bool | torch.SymBool) -> bool:
     from torch.fx.experimental.symbolic_shapes import guard_or_false
 
     return guard_or_false(condition)
+
+
+def is_known(condition: bool | torch.SymBool) -> bool:
+    """Whether it holds for every size that a graph may get. This adds no guard."""
+    if not isinstance(condition, torch.SymBool):
+        return bool(condition)
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    return statically_known_true(condition)
 
 
 def are_plain(*sizes: int) -> bool:

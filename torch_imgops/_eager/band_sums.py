@@ -10,7 +10,7 @@ from torch import Tensor
 from .._checks.images import halved, with_size
 from .._runtime.backend import Dim
 from .chains import bands_in_place
-from .penalties import PENALTIES, decimated
+from .penalties import PENALTIES, decimated, pixel_sums
 from .pieces import Region, whole_images
 from .steps import Steps
 
@@ -18,7 +18,7 @@ from .steps import Steps
 def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> None:
     loss, *kept, a, b, mask, weights, eps = arguments
     mask = None if mask is None else mask.expand_as(a)
-    averaged, formulas = list(range(loss.dim(), a.dim())), PENALTIES[penalty]
+    per_sample, formulas = bool(loss.dim()), PENALTIES[penalty]
     everything = list(whole_images(a, dim, steps.pieces))
 
     def loss_of(images: Region, shares: Sequence[Any]) -> Any:
@@ -35,7 +35,8 @@ def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> Non
             elif kept:
                 factor = own if kept[0].is_floating_point() else None
                 kept[0][images] = _times(formulas.derivative(band, eps), factor)
-            term = _times(formulas.value_in_place(band, eps), own).sum(averaged)
+            values = _times(formulas.value_in_place(band, eps), own)
+            term = pixel_sums(values, dim, per_sample) if per_sample else values.sum()  # one run
             if own is not None:
                 term, share = term * share.view_as(term), 1
             total = term.mul_(share) if total is None else total.add_(term, alpha=share)
@@ -46,12 +47,13 @@ def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> Non
             kept[1][images] = gradient
         return total
 
-    for samples, parts in _by_sample(everything) if loss.dim() else [(..., everything)]:
+    for samples, parts in _by_sample(everything) if per_sample else [(..., everything)]:
         if mask is None:
             reciprocals = _reciprocal_counts(a.shape, len(weights), dim, first=loss.dim())
         else:
             masks = (_masks(mask[images], len(weights), dim, loss.dtype) for images in parts)
-            sums = _sum([torch.stack([x.sum(averaged, keepdim=True) for x in m]) for m in masks])
+            sums = _sum([torch.stack([pixel_sums(x, dim, per_sample) for x in m]) for m in masks])
+            sums = sums.view(len(weights), -1, *[1] * (a.dim() - 1))
             reciprocals = sums.reciprocal().where(sums != 0, 0)
             if kept:
                 kept[2][samples] = reciprocals[0].squeeze()

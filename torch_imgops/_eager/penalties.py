@@ -55,3 +55,14 @@ def decimated(mask: Tensor, dim: Sequence[int]) -> Tensor:
     cuts = [slice(None)] * mask.dim()
     cuts[dim[0]] = cuts[dim[1]] = slice(None, None, 2)
     return mask[tuple(cuts)]
+
+
+def pixel_sums(x: Tensor, dim: Sequence[int], per_sample: bool) -> Tensor:
+    """The sum of all of ``x``, or that of each entry of its first axis.
+
+    On a CPU, torch keeps a sum's error small only along one axis, or one dense run of memory. The
+    short runs of an expanded or decimated mask are added one by one, which can lose 2%.
+    """
+    if x.is_cpu:
+        x = x.sum(dim[0], keepdim=True).sum(dim[1], keepdim=True)
+    return x.sum(list(range(1, x.dim()))) if per_sample else x.sum()

@@ -6,10 +6,10 @@ When a gradient is wanted, the fused op returns all that backward needs after th
   which are zero where the mask is, and backward applies any mask that is not bool;
 - the slope, which is the loss's gradient by Gaussian level 1, and is empty if there is none;
 - with a mask, the reciprocal of its sum for each loss, or 0 where that sum is 0.
+
+The back ends know only the sampled form of a mask. The valid form runs its definition.
 """
 
-import math
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -28,7 +28,8 @@ from .._checks.images import (
 )
 from .._checks.loss import NAME, check_form, check_images, check_mask, check_samples
 from .._checks.symbolic import is_certainly
-from .._eager.penalties import PENALTIES, decimated, derivative_dtype, is_left_for_backward
+from .._eager.composed import as_fill
+from .._eager.penalties import derivative_dtype, is_left_for_backward
 from .._runtime.allocation import allocate_beside
 from .._runtime.backend import Backend, Dim, Fill
 from .._runtime.derivative import (
@@ -41,48 +42,31 @@ from .._runtime.derivative import (
 from .._runtime.op import CompositeOp, Kernel, Op
 from .._runtime.torch_private import is_in_forward_mode
 from .filters import Size
-from .pyramids import define_laplacian
+from .loss_definition import Weights, loss_of_difference
 
-Weights = Sequence[float]
-_LEVELS, _LAST_AXES, _EPS = 5, (-2, -1), 1e-3
+_LEVELS, _LAST_AXES, _EPS, _MASK_MODE = 5, (-2, -1), 1e-3, "valid"
 
 # Definition
 
 
-def _loss_of_difference(
-    difference: Tensor,
+def _defined(
+    input: Tensor,
+    target: Tensor,
     mask: Tensor | None,
-    weights: Weights,
-    eps: float,
-    dim: Size,
-    penalty: str,
-    reduction: str,
-) -> Tensor:
-    def total(x: Tensor) -> Tensor:
-        # This keeps one axis, since a 0-d tensor times a Python number gets a float64 tangent.
-        return x.sum(list(range(1, x.dim()))) if per_sample else x.sum()[None]
-
-    per_sample, value, terms = reduction == "none", PENALTIES[penalty].value, []
-    if mask is not None:
-        mask = mask.to(difference.dtype)
-        for _ in range(difference.dim() - mask.dim()):  # torch 2.9 cannot shard an empty index
-            mask = mask.unsqueeze(0)
-    for weight, band in zip(weights, define_laplacian(difference, len(weights), dim), strict=True):
-        if mask is None:
-            # torch 2.9 gets `mean` wrong for a DTensor of uneven shards, so this divides a sum.
-            terms.append(weight * total(value(band, eps)) / math.prod(band.shape[per_sample:]))
-        else:
-            values, count = mask * value(band.where(mask != 0, 0), eps), total(mask.expand_as(band))
-            terms.append(weight * total(values) / count.where(count != 0, 1))
-            mask = decimated(mask, dim)
-    loss = sum(terms[1:], terms[0])
-    return loss if per_sample else loss.sum()
-
-
-def _defined(input: Tensor, target: Tensor, mask: Any, *options: Any, for_backward: bool) -> Any:
+    *options: Any,
+    for_backward: bool = False,
+    mask_mode: str = _MASK_MODE,
+) -> list[Tensor]:
     """Stands in for the fused op."""
-    _, dtype = _check(input, target, mask, *options[2:])
-    return [_loss_of_difference(input.to(dtype) - target.to(dtype), mask, *options)]
+    weights, eps, dim, penalty, reduction = options
+    _, dtype = _check(input, target, mask, dim, penalty, reduction, mask_mode)
+    difference = input.to(dtype) - target.to(dtype)
+    return [loss_of_difference(difference, mask, weights, eps, dim, penalty, reduction, mask_mode)]
+
+
+def _is_fused(mask: Tensor | None, *, for_backward: bool, mask_mode: str = _MASK_MODE) -> bool:
+    """A stored trace that holds its own backward pass can only go on in the sampled form."""
+    return mask is None or mask_mode == "sampled" or for_backward
 
 
 def _loss_by(
@@ -97,14 +81,16 @@ def _loss_by(
     penalty: str = "l1",
     eps: float = _EPS,
     reduction: str = "mean",
+    mask_mode: str = _MASK_MODE,
 ) -> Any:
     """These checks are made on every call, since no plan depends on what they look at."""
     if weights is None or len(weights) != levels:
         weights = arguments.weights(NAME, weights, arguments.levels(NAME, levels))
-    check_form(NAME, penalty, eps, reduction)
+    check_form(NAME, penalty, eps, reduction, mask_mode)
     if mask is not None:
         _refuse_gradient(mask)
-    return fused(input, target, mask, weights, eps, dim, penalty, reduction, for_backward=False)[0]
+    options = weights, eps, dim, penalty, reduction
+    return fused(input, target, mask, *options, for_backward=False, mask_mode=mask_mode)[0]
 
 
 # Rules
@@ -118,24 +104,35 @@ def _refuse_gradient(mask: Tensor) -> None:
 
 
 def _check(
-    input: Tensor, target: Tensor, mask: Tensor | None, dim: Size, penalty: str, reduction: str
+    input: Tensor,
+    target: Tensor,
+    mask: Tensor | None,
+    dim: Size,
+    penalty: str,
+    reduction: str,
+    mask_mode: str,
 ) -> tuple[Dim, torch.dtype]:
     """Return the image axes, and the dtype that the loss is computed and returned in."""
     dtype, axes = check_images(input, target), image_axes(NAME, input, dim)
-    check_form(NAME, penalty, _EPS, reduction)
+    check_form(NAME, penalty, _EPS, reduction, mask_mode)
     if mask is not None:
-        check_mask(mask, input)
+        check_mask(mask, input, axes)
     if reduction == "none":
         check_samples(NAME, axes)
     return axes, dtype
 
 
 def _prepare_forward(
-    input: Tensor, target: Tensor, mask: Tensor | None, *options: Any, for_backward: bool
+    input: Tensor,
+    target: Tensor,
+    mask: Tensor | None,
+    *options: Any,
+    for_backward: bool,
+    mask_mode: str = _MASK_MODE,
 ) -> list[Tensor]:
     weights, _, dim, penalty, reduction = options
     levels = arguments.levels(NAME, len(weights))
-    axes, dtype = _check(input, target, mask, dim, penalty, reduction)
+    axes, dtype = _check(input, target, mask, dim, penalty, reduction, mask_mode)
     loss = ((input.shape[0],), (1,), dtype) if reduction == "none" else ((), (), dtype)
     if not for_backward:
         return allocate_beside(input, [loss])
@@ -169,7 +166,7 @@ def _prepare_backward(
     if not (slope.dim() == 1 and is_certainly(slope.shape[0] == 0)):
         check_next_level(NAME, "slope", slope, derivatives, axes)
     if mask is not None:
-        check_mask(mask, derivatives)
+        check_mask(mask, derivatives, axes)
     return resized(derivatives, axes, image_size(derivatives, axes), dtype)
 
 
@@ -182,12 +179,16 @@ def _fill_all(count: int, value: float, *tensors: Tensor) -> None:
             result.fill_(value)
 
 
-def _plan_forward(backend: Backend, *args: Any, for_backward: bool) -> Fill:
-    *results, input, target, mask, weights, _, dim, penalty, _ = args
+def _plan_forward(backend: Backend, *args: Any, **form: Any) -> Fill:
+    *results, input, target, mask, weights, _, dim, penalty, reduction = args
     if not input.numel():
         # Any mean of nothing is NaN, but a mask that sums to zero adds 0.
         return partial(_fill_all, len(results), torch.nan if mask is None else 0)
     axes = from_front(dim, input)
+    if not _is_fused(mask, **form):
+        return as_fill(
+            lambda loss, *operands: loss.copy_(_defined(*operands, axes, penalty, reduction)[0])
+        )
     return backend.plan_laplacian_loss(results, input, target, mask, len(weights), axes, penalty)
 
 
@@ -216,9 +217,17 @@ class FusedLoss(Derivative):
         return list(super().differentiate(compute, input, target, mask, *rest, **options))
 
     @classmethod
+    def record(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
+        if _is_fused(args[2], **options):
+            return super().record(compute, *args)
+        return _defined(*args)
+
+    @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
         input, target, mask, *options, (compute, _) = inputs
-        results = tuple(compute(input, target, mask, *options, for_backward=True))
+        results = tuple(
+            compute(input, target, mask, *options, for_backward=True, mask_mode="sampled")
+        )
         reciprocal, penalty = None if mask is None else results[3], options[3]
         if penalty == "l1":
             factor = mask if is_left_for_backward(mask, penalty) else None
@@ -256,8 +265,9 @@ def _differentiable_gradients(
     grad: Tensor, input: Tensor, target: Tensor, *rest: Any
 ) -> MaybeTensors:
     """By way of the difference, since one argument may depend on the other."""
+    mask, weights, eps, dim, penalty, reduction = rest
     difference = input.to(grad.dtype) - target.to(grad.dtype)
-    loss = _loss_of_difference(difference, *rest)
+    loss = loss_of_difference(difference, mask, weights, eps, dim, penalty, reduction, "sampled")
     (gradient,) = torch.autograd.grad(loss, difference, grad, create_graph=True)
     return gradient, -gradient
 
@@ -297,7 +307,8 @@ def _backward_of_mapped_grad(grad: Tensor, *rest: Any) -> Any:
 
 _FORWARD = Op(
     "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
+    "int[] dim, str penalty, str reduction, *, bool for_backward, "
+    f'str mask_mode="{_MASK_MODE}") -> Tensor[]',
     operands=5,
     definition=None,
     prepare=_prepare_forward,
@@ -324,7 +335,7 @@ for _key in ("FuncTorchBatched", "Batched"):  # the second serves `is_grads_batc
 LAPLACIAN_LOSS = CompositeOp(
     f"laplacian_loss(Tensor input, Tensor target, int levels={_LEVELS}, *, float[]? weights=None, "
     f'int[] dim=[-2, -1], Tensor? mask=None, str penalty="l1", float eps={_EPS}, '
-    'str reduction="mean") -> Tensor',
+    f'str reduction="mean", str mask_mode="{_MASK_MODE}") -> Tensor',
     definition=partial(_loss_by, _defined),
     fused_op=_FORWARD,
     fused=_loss_by,

@@ -13,7 +13,8 @@ from .._checks.images import halved, with_size
 from .._checks.memory_order import dense_strides, memory_order
 from .._runtime.op import define_retired
 from .filters import Size
-from .loss import LAPLACIAN_LOSS, Weights
+from .loss import LAPLACIAN_LOSS
+from .loss_definition import Weights
 from .pyramids import LAPLACIAN_PYRAMID, gradient_of_image
 
 _ALIGNMENT = 16  # each level's signs are padded to a multiple of this

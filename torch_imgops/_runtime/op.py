@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .._checks.symbolic import is_exporting_to_onnx
 from . import fast_path
 from .backend import Fill
 from .compile_cache import keyed_by_source
@@ -42,11 +43,6 @@ def register_sharding_if_needed() -> None:
     if DTENSOR in sys.modules:
         # This also waits for a thread that has begun the import but not yet registered the rules.
         importlib.import_module(".dtensor", __package__)
-
-
-def _is_exporting_to_onnx() -> bool:
-    # The first test spares eager calls the import of torch.onnx.
-    return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
 
 
 class _Registered:
@@ -88,7 +84,7 @@ class _Registered:
     def _intercept(self, proceed: Kernel, *args: Any, **options: Any) -> Any:
         """Notice the ONNX exporter and DTensor, which both pass tensors of their own classes."""
         if type(args[0]) is not Tensor and not is_dynamo_compiling():
-            if self.definition and _is_exporting_to_onnx():
+            if self.definition and is_exporting_to_onnx():
                 return self.definition(*args, **options)
             register_sharding_if_needed()
         return proceed(*args, **options)
@@ -167,7 +163,7 @@ class CompositeOp(_Registered):
         tags: Sequence[torch.Tag] = (),
     ) -> None:
         def choose(*args: Any, **options: Any) -> Any:
-            if needs_definition((*args, *options.values())) or _is_exporting_to_onnx():
+            if needs_definition((*args, *options.values())) or is_exporting_to_onnx():
                 return definition(*args, **options)
             return fused(fused_op, *args, **options)
 

@@ -5,7 +5,7 @@ import torch_imgops as ti
 
 X, MASK = torch.ones(2, 4, 5, 3), torch.ones(4, 5, 1)
 BY_THE_OPS = [
-    ("blend", (X, X, MASK.byte(), 2), {}, TypeError, r"mask / 255, or mask\.bool\(\)"),
+    ("blend", (X, X, MASK.byte(), 2), {}, TypeError, r"mask\.bool\(\) if .* 255 only if"),
     ("blend_stack", (X, MASK.long(), 2), {}, TypeError, "weights must be bool or float"),
     ("blend", (X, X, MASK.cfloat(), 2), {}, TypeError, "dtype of mask must be one of bool"),
     ("blend", (X.bool(), X, MASK, 2), {}, TypeError, "dtype of input"),

@@ -14,10 +14,12 @@ from tests.support import (
     assert_is_dense_in_the_order_of,
     assert_same,
     layouts,
+    leaf,
     random,
     short,
     slow,
     whole_storage,
+    without_first_axes,
 )
 from torch_imgops._eager import pieces
 
@@ -35,6 +37,7 @@ def weights_of(shape, dtype, device):
         (U8, U8, torch.bool, U8),
         (U16, U16, F32, U16),
         (F32, F32, F16, F32),
+        (torch.int32, torch.int32, torch.bool, torch.int32),
         *[
             pytest.param(*row, marks=pytest.mark.slow)
             for row in [
@@ -43,7 +46,7 @@ def weights_of(shape, dtype, device):
                 (U8, F16, F32, F16),
                 (U8, torch.int8, F32, torch.int16),
                 (U16, torch.int16, torch.bool, torch.int32),
-                (torch.int32, torch.int32, F64, torch.int32),
+                (U8, torch.int32, F16, torch.int32),
                 (F32, F32, F64, F32),
                 (F32, F64, torch.bool, F64),
             ]
@@ -52,7 +55,7 @@ def weights_of(shape, dtype, device):
     ids=short,
 )
 def test_blend_equals_a_loop_over_cv2(device, first, second, mask, expected):
-    compute = F64 if F64 in (first, second, mask) else F32
+    compute = F64 if {F64, torch.int32} & {first, second, mask} else F32
     a, b = (random((2, 9, 13), dtype, device) for dtype in (first, second))
     mask = weights_of((9, 13), mask, device)
     result = ti.blend(a, b, mask, 3)
@@ -93,7 +96,7 @@ def blend_calls(draw, stacked):
     shape = [draw(st.integers(1, 3)) for _ in range(rank + stacked)]
     for axis in dim:
         shape[axis] = draw(st.sampled_from([1, 2, 3, 5, 8]))
-    mask = [draw(st.sampled_from([n, n, 1])) for n in shape][draw(st.sampled_from([0, 0, 1, 2])) :]
+    mask = without_first_axes([draw(st.sampled_from([n, n, 1])) for n in shape], shape, draw)
     return [draw(layouts(x)) for x in (shape, shape, mask)], draw(st.integers(1, 4)), dim
 
 
@@ -141,6 +144,14 @@ def test_a_plain_mask_gives_one_image_back_exactly(device, dtype):
     for value, expected in zip([False, True], images, strict=True):
         assert_same(ti.blend(a, b, torch.tensor(value, device=device), 3), expected)
     assert_same(ti.blend_stack(images, torch.tensor([0, 0.3], device=device).view(2, 1, 1), 3), b)
+
+
+def test_int32_keeps_every_bit(device):
+    image = torch.randint(2**30, 2**31, (7, 10), dtype=torch.int32, device=device)
+    mask = torch.rand(2, 7, 10, device=device)
+    assert_same(ti.blend(image, image, mask[0], 3), image)
+    assert_same(ti.blend_stack(image.expand(2, 7, 10), mask, 3), image)
+    assert_same(ti.blend(image, image, leaf(mask[0]), 3), image)
 
 
 def test_one_level_rounds_ties_to_even_and_saturates(device):

@@ -20,7 +20,9 @@ def define(op: Reduction, call: rules.Call) -> Tensor:
     compute = rules.compute_dtype(op, call.operands, dtype)
     if op.counts:
         return _exceeding(compute, *call.operands, *call.threshold).sum(axes, call.keepdim)
-    total = _distances(compute, *call.operands).sum(axes, call.keepdim)
+    distances = _distances(compute, *call.operands)
+    # ONNX Runtime adds one term after another, which loses 3% of a 4K frame in float32.
+    total = (distances.double() if compute.is_floating_point else distances).sum(axes, call.keepdim)
     if op.averages:
         total = total.double() / rules.count_of(shape, axes)
     return total.to(rules.result_dtype(op, dtype))
