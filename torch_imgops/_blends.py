@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ._checks import arguments
 from ._ops import blends
+from ._tv_tensors import like, plain
 
 
 def blend(
@@ -22,7 +23,7 @@ def blend(
 
     This collapses ``lerp(L_input[i], L_other[i], G[i])``, where ``L`` is an image's Laplacian
     pyramid and ``G`` the mask's Gaussian one. Both are taken in float32, or in float64 if an
-    argument is. Every float argument gets a gradient.
+    argument is float64 or int32. Every float argument gets a gradient.
 
     Args:
         input: an image that `pyr_down` takes. The result has its memory order.
@@ -45,8 +46,8 @@ def blend(
     arguments.tensor(op, "mask", mask)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    result: Tensor = blends.BLEND(input, other, mask, levels, dim=dim, out_dtype=out_dtype)
-    return result
+    tensors = plain(input), plain(other), plain(mask)
+    return like(blends.BLEND(*tensors, levels, dim=dim, out_dtype=out_dtype), input, other)
 
 
 def blend_stack(
@@ -83,5 +84,5 @@ def blend_stack(
     arguments.tensor(op, "weights", weights)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    result: Tensor = blends.BLEND_STACK(images, weights, levels, dim=dim, out_dtype=out_dtype)
-    return result
+    tensors = plain(images), plain(weights)
+    return like(blends.BLEND_STACK(*tensors, levels, dim=dim, out_dtype=out_dtype), images)

@@ -6,6 +6,7 @@ from torch import Tensor
 from ._checks import arguments
 from ._ops.pointwise import forward, table
 from ._ops.pointwise import out as into
+from ._tv_tensors import like, plain
 
 __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum"]
 
@@ -21,11 +22,11 @@ def _call(
         return forward.OPS[op.name].tensor(input, other)  # type: ignore[no-any-return]
     other = arguments.pointwise(op.name, input, other, out_dtype, out)
     if out is not None:
-        into.OPS[op.name].taking(other)(input, other, out)
+        into.OPS[op.name].taking(other)(plain(input), plain(other), plain(out))
         return out
     options = {} if out_dtype is None else {"out_dtype": out_dtype}
-    result: Tensor = forward.OPS[op.name].taking(other)(input, other, **options)
-    return result
+    result = forward.OPS[op.name].taking(other)(plain(input), plain(other), **options)
+    return like(result, input, other)
 
 
 def absdiff(

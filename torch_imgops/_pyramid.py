@@ -10,6 +10,7 @@ from ._checks import arguments
 from ._checks.loss import check_form
 from ._checks.symbolic import is_jit_tracing
 from ._ops import filters, loss, pyramids
+from ._tv_tensors import like, plain
 
 
 def pyr_up(
@@ -40,9 +41,8 @@ def pyr_up(
     """
     size, dim = arguments.filter_options("pyr_up", input, size, dim, rounding)
     if size is not None and is_jit_tracing() and any(isinstance(n, Tensor) for n in size):
-        return filters.pyr_up_to_traced_size(input, size, dim, rounding)
-    result: Tensor = filters.PYR_UP(input, size, dim=dim, rounding=rounding)
-    return result
+        return like(filters.pyr_up_to_traced_size(plain(input), size, dim, rounding), input)
+    return like(filters.PYR_UP(plain(input), size, dim=dim, rounding=rounding), input)
 
 
 def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
@@ -62,8 +62,7 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
         tensor([[12, 32, 52]], dtype=torch.uint8)
     """
     _, dim = arguments.filter_options("pyr_down", input, None, dim, rounding)
-    result: Tensor = filters.PYR_DOWN(input, dim=dim, rounding=rounding)
-    return result
+    return like(filters.PYR_DOWN(plain(input), dim=dim, rounding=rounding), input)
 
 
 # Pickled torch.fx traces of release 769ec5d call these by name. The ops now make the checks.
@@ -75,9 +74,11 @@ def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> tor
     return pyramids.check_levels(pyramid, dim, None)[1]
 
 
-def _as_list(levels: Any, count: int) -> list[Tensor]:
+def _as_list(levels: Any, count: int, input: Tensor) -> list[Tensor]:
     """Under torch.fx an op returns one proxy, whose length the caller could not ask."""
-    return levels if type(levels) is list else [levels[i] for i in range(count)]
+    if type(input) is Tensor and type(levels) is list:
+        return levels
+    return [like(levels[i], input) for i in range(count)]
 
 
 def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
@@ -95,7 +96,8 @@ def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1
     op = "gaussian_pyramid"
     arguments.tensor(op, "input", input)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    return _as_list(pyramids.GAUSSIAN_PYRAMID(input, levels, dim=dim), levels)
+    found = _as_list(pyramids.GAUSSIAN_PYRAMID(plain(input), levels, dim=dim), levels, input)
+    return [input, *found[1:]]
 
 
 def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
@@ -116,7 +118,7 @@ def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -
     op = "laplacian_pyramid"
     arguments.tensor(op, "input", input)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    return _as_list(pyramids.LAPLACIAN_PYRAMID(input, levels, dim=dim), levels)
+    return _as_list(pyramids.LAPLACIAN_PYRAMID(plain(input), levels, dim=dim), levels, input)
 
 
 def collapse_pyramid(
@@ -128,7 +130,8 @@ def collapse_pyramid(
     """The inverse of `laplacian_pyramid`: from the last level on, upsample and add the band.
 
     The levels are promoted to one dtype, as in a sum of them, and the work is done in that dtype.
-    Integer sums saturate at each level.
+    Integer sums saturate at each level. To scale bands, take the pyramid of a float image: integer
+    bands make up for a rounding that a float collapse does not repeat.
 
     Args:
         pyramid: the levels, finest first, each the shape of `pyr_down` of the one before.
@@ -137,17 +140,18 @@ def collapse_pyramid(
             are rounded to nearest, ties to even, and saturated, and NaN gives 0.
 
     Example:
-        >>> band, low = laplacian_pyramid(torch.tensor([[0, 200, 0]], dtype=torch.uint8), 2)
-        >>> collapse_pyramid([band, low])
+        >>> image = torch.tensor([[0, 200, 0]], dtype=torch.uint8)
+        >>> collapse_pyramid(laplacian_pyramid(image, 2))
         tensor([[  0, 200,   0]], dtype=torch.int16)
+        >>> band, low = laplacian_pyramid(image.float(), 2)
         >>> collapse_pyramid([1.75 * band, low], out_dtype=torch.uint8)
         tensor([[  0, 255,   0]], dtype=torch.uint8)
     """
     op = "collapse_pyramid"
     pyramid, dim = arguments.list_of_levels(op, pyramid), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    result: Tensor = pyramids.COLLAPSE_PYRAMID(pyramid, dim=dim, out_dtype=out_dtype)
-    return result
+    result = pyramids.COLLAPSE_PYRAMID([*map(plain, pyramid)], dim=dim, out_dtype=out_dtype)
+    return like(result, *pyramid)
 
 
 def laplacian_loss(
@@ -203,12 +207,12 @@ def laplacian_loss(
         arguments.tensor(op, "mask", mask)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     result: Tensor = loss.LAPLACIAN_LOSS(
-        input,
-        target,
+        plain(input),
+        plain(target),
         levels,
         weights=arguments.weights(op, weights, levels),
         dim=dim,
-        mask=mask,
+        mask=plain(mask),
         penalty=penalty,
         eps=check_form(op, penalty, eps, reduction, mask_mode),
         reduction=reduction,

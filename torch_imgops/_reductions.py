@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ._checks import arguments
 from ._ops.reductions import forward
+from ._tv_tensors import like_if_pixels_stay, plain
 
 __all__ = ["absdiff_count", "absdiff_max", "absdiff_mean", "absdiff_sum", "amax", "amin"]
 
@@ -18,14 +19,13 @@ def _compare(name: str, input: Tensor, other: Any, dim: _Axes, keepdim: bool, *r
     dim = arguments.reduction_options(name, input, dim, keepdim)
     if type(other) is not Tensor:
         other = arguments.tensor_or_number(name, "other", other)
-    result: Tensor = forward.OF_TWO[name].taking(other)(input, other, *rest, dim, keepdim)
-    return result
+    result = forward.OF_TWO[name].taking(other)(plain(input), plain(other), *rest, dim, keepdim)
+    return like_if_pixels_stay(result, dim, input, other)
 
 
 def _extreme(name: str, input: Tensor, dim: _Axes, keepdim: bool) -> Tensor:
     dim = arguments.reduction_options(name, input, dim, keepdim)
-    result: Tensor = forward.OF_ONE[name](input, dim, keepdim)
-    return result
+    return like_if_pixels_stay(forward.OF_ONE[name](plain(input), dim, keepdim), dim, input)
 
 
 def absdiff_sum(

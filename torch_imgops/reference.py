@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _eager
+from . import _eager, _tv_tensors
 from ._checks import arguments as _arguments
 from ._checks.symbolic import is_jit_tracing as _is_jit_tracing
 from ._ops import filters as _filters
@@ -27,10 +27,12 @@ __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_down", "pyr_up"
 
 def _run(op: _Op, *args: Any, **options: Any) -> Tensor:
     run: Callable[..., Tensor] = partial(op.runner.run, _eager)
+    plain = [*map(_tv_tensors.plain, args)]
     if _is_jit_tracing() and op.definition:
-        args = tuple(x.detach() if isinstance(x, Tensor) and x.requires_grad else x for x in args)
+        plain = [x.detach() if isinstance(x, Tensor) and x.requires_grad else x for x in plain]
         run = op.definition
-    return run(*args, **options)
+    result = run(*plain, **options)
+    return result if result is None else _tv_tensors.like(result, *args)
 
 
 def _pointwise(

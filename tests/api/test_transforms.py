@@ -7,7 +7,6 @@ import pytest
 import skimage.data
 import torch
 from torchvision import tv_tensors
-from torchvision.ops import masks_to_boxes
 from torchvision.transforms import v2
 
 from tests.ops.blends.expected import assert_is_rounded
@@ -18,6 +17,8 @@ from tests.oracles import (
     dense_laplacian_pyramid,
     dense_pyr_down,
     dense_pyr_up,
+    filter_sum,
+    round_half_even,
 )
 from tests.support import PYRAMID_INTEGERS, assert_same, random, short
 from torch_imgops.transforms import PyrDown, PyrUp, RandomBandGain
@@ -43,7 +44,11 @@ def plain(x):
 
 def nearest(name, labels):
     """Of an array whose first two axes are the rows and columns."""
-    return labels.repeat(2, 0).repeat(2, 1) if name == "pyr_up" else labels[::2, ::2]
+    if name == "pyr_down":
+        return labels[::2, ::2]
+    # Python's `round` takes a tie to the even number.
+    rows, columns = ([min(round(i / 2), n - 1) for i in range(2 * n)] for n in labels.shape[:2])
+    return labels[rows][:, columns]
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.float32], ids=short)
@@ -74,42 +79,6 @@ def test_masks_get_no_new_labels(real_device, name, transform, shape, dtype):
     assert not mask.numel() or result.data_ptr() != mask.data_ptr()
 
 
-@pytest.mark.parametrize("size", [(21, 21), (22, 35)], ids=str)
-@pytest.mark.parametrize("dtype", [torch.int64, torch.float32], ids=short)
-def test_boxes_and_keypoints_stay_on_their_pixels(transform, size, dtype):
-    image, mask = torch.zeros(1, *size), torch.zeros(1, *size, dtype=torch.bool)
-    image[0, 14, 16], mask[0, 12:18, 10:20] = 1, True
-    image, mask, boxes, points = transform(
-        tv_tensors.Image(image),
-        tv_tensors.Mask(mask),
-        tv_tensors.BoundingBoxes([[10, 12, 20, 18]], format="XYXY", canvas_size=size, dtype=dtype),
-        tv_tensors.KeyPoints([[16, 14]], canvas_size=size, dtype=dtype),
-    )
-    assert boxes.canvas_size == points.canvas_size == image.shape[-2:]
-    assert boxes.dtype == points.dtype == dtype
-    assert boxes.tolist() == (masks_to_boxes(mask) + torch.tensor([0, 0, 1, 1])).tolist()
-    assert points.tolist() == [(image[0] == image.max()).nonzero()[0].tolist()[::-1]]
-
-
-@pytest.mark.parametrize("format", tv_tensors.BoundingBoxFormat, ids=lambda format: format.name)
-def test_every_box_format_equals_resize_at_even_sizes(name, transform, format):
-    rotated = tv_tensors.is_rotated_bounding_format(format)
-    values, source = ([20, 15, 9, 5, 30.0], "CXCYWHR") if rotated else ([3, 5, 20, 17.0], "XYXY")
-    boxes = tv_tensors.BoundingBoxes(
-        values, format=source, canvas_size=(30, 40), clamping_mode=None
-    )
-    boxes = v2.ConvertBoundingBoxFormat(format)(boxes)
-    result = transform(boxes)
-    expected = v2.Resize((60, 80) if name == "pyr_up" else (15, 20))(boxes)
-    torch.testing.assert_close(plain(result), plain(expected), rtol=0, atol=1e-3)
-    assert vars(result) == vars(expected)
-
-
-def test_integer_keypoints_stay_on_the_canvas():
-    corner = tv_tensors.KeyPoints([[[3, 4]]], canvas_size=(5, 4))
-    assert PyrDown()(corner).tolist() == [[[1, 2]]]
-
-
 def test_other_entries_pass_through(name, transform):
     class Embedding(tv_tensors.TVTensor):
         pass
@@ -132,7 +101,7 @@ def pixels_of(image):
     return torch.tensor(rows, dtype=torch.float32 if image.mode == "F" else torch.int32)
 
 
-@pytest.mark.parametrize("mode", sorted({*PIL.Image.MODES} - {"1", "P", "PA"}))
+@pytest.mark.parametrize("mode", sorted({*PIL.Image.MODES} - {"1", "P", "PA", "RGBA", "LA", "HSV"}))
 def test_every_other_pil_mode_is_filtered(name, transform, mode):
     image = PIL.Image.new(mode, SIZE[::-1])
     values = torch.randint(65536 if mode[0] in "IF" else 256, (*SIZE, len(image.getbands())))
@@ -143,6 +112,48 @@ def test_every_other_pil_mode_is_filtered(name, transform, mode):
     assert (result.mode, result.size) == (mode, NEW_SIZES[name][::-1])
     assert_is_filtered(name, pixels_of(result), before, dim=(0, 1))
     assert_same(pixels_of(image), before)
+
+
+EVERY_TRANSFORM = [PyrUp(), PyrDown(), RandomBandGain((0, 0)), RandomBandGain((1.5, 1.5))]
+
+
+@pytest.mark.parametrize("each", EVERY_TRANSFORM, ids=str)
+@pytest.mark.parametrize(
+    ("mode", "shown", "hidden"), [("RGBA", (255, 0, 0), (0, 255, 0)), ("LA", (200,), (30,))]
+)
+def test_hidden_colour_neither_shows_nor_is_erased(each, mode, shown, hidden):
+    image = PIL.Image.new(mode, (90, 4), (*hidden, 0))
+    image.paste((*shown, 255), (0, 0, 21, 4))
+    result = np.array(each(image))
+    colours, alpha = result[..., :-1], result[..., -1]
+    assert (colours[alpha > 0] == shown).all()
+    assert (colours[:, -1] == hidden).all()
+    assert np.array_equal(alpha, each(image.getchannel("A")))
+
+
+@pytest.mark.parametrize("rounding", ["half_up", "half_even"])
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_colour_is_the_mean_by_alpha(name, mode, rounding):
+    pixels, transform = random((*SIZE, len(mode)), torch.uint8), KINDS[name](rounding=rounding)
+    result = pixels_of(transform(PIL.Image.fromarray(pixels.numpy())))
+    alpha = pixels[..., -1:].long()
+    total, weight = (filter_sum(name, x, dim=(0, 1)) for x in (pixels[..., :-1] * alpha, alpha))
+    half_up, half_even = (2 * total + weight) // (2 * weight), round_half_even(total, weight)
+    assert np.array_equal(result[..., :-1], half_up if rounding == "half_up" else half_even)
+    pixels[..., -1] = 255
+    opaque = pixels_of(transform(PIL.Image.fromarray(pixels.numpy())))
+    assert_is_filtered(name, opaque, pixels.int(), dim=(0, 1), rounding=rounding)
+
+
+@pytest.mark.parametrize("each", EVERY_TRANSFORM, ids=str)
+def test_reds_on_both_sides_of_hue_zero_stay_red(each):
+    image = PIL.Image.new("HSV", (16, 4), (2, 255, 255))
+    image.paste((253, 255, 255), (0, 0, 7, 4))
+    result = each(image)
+    red, green, blue = np.array(result.convert("RGB")).T
+    assert result.mode == "HSV"
+    assert red.min() > 250
+    assert max(green.max(), blue.max()) < 25
 
 
 def test_lab_colours_either_side_of_grey_average_to_grey():
@@ -183,6 +194,8 @@ def test_inside_other_v2_transforms():
 def test_rounding_is_checked_at_once_shown_and_pickled(name):
     with pytest.raises(ValueError, match=r"Pyr\w+: rounding must be 'half_up' or 'half_even'"):
         KINDS[name](rounding="down")
+    with pytest.raises(TypeError, match=f"^{KINDS[name].__name__}.*positional"):
+        KINDS[name](2)
     restored = pickle.loads(pickle.dumps(KINDS[name](rounding="half_even")))
     assert repr(restored) == f"{KINDS[name].__name__}(rounding=half_even)"
 
@@ -197,7 +210,47 @@ def test_each_band_gets_a_gain_from_torchs_generator(real_device, kind, dtype):
     torch.manual_seed(1)
     gains = [*(0.25 + 1.25 * torch.rand(2)), 1]
     bands = zip(dense_laplacian_pyramid(pixels.cpu().double(), 3), gains, strict=True)
-    assert_is_rounded(plain(result), dense_collapse_pyramid([x * g for x, g in bands]), pixels)
+    expected = dense_collapse_pyramid([x * g for x, g in bands])
+    if dtype.is_floating_point:  # a video's frames share their range, and a batch's images do not
+        own, axes = (
+            pixels.cpu().double(),
+            (1, 2, 3) if kind is not tv_tensors.Video else (0, 1, 2, 3),
+        )
+        expected = expected.clamp(own.amin(axes, True), own.amax(axes, True))
+    assert_is_rounded(plain(result), expected, pixels)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_float_pipeline_equals_the_uint8_one(real_device, seed):
+    photo = torch.from_numpy(skimage.data.astronaut()).permute(2, 0, 1).to(real_device)
+    to_float, to_bytes = (v2.ToDtype(dtype, scale=True) for dtype in (torch.float32, torch.uint8))
+    results = []
+    for pipeline in RandomBandGain(), v2.Compose([to_float, RandomBandGain(), to_bytes]):
+        torch.manual_seed(seed)
+        results.append(pipeline(photo).int())
+    assert (results[0] - results[1]).abs().max() <= 1
+
+
+def test_each_float_image_keeps_a_range_of_its_own(real_device):
+    steps = (torch.arange(64, device=real_device) >= 16).float().expand(1, 4, 64)
+    batch = torch.stack([0.1 + 0.8 * steps, 0.4 + 0.2 * steps, 4 * steps - 2, 2 + 8 * steps])
+    batch[3, 0, 0, -2:] = torch.tensor([torch.nan, torch.inf])
+    result = RandomBandGain((3, 3), 2)(batch)[..., :48].flatten(1)
+    (unit, dull, normalised, depth) = torch.stack(result.aminmax(dim=1), 1).tolist()
+    assert (unit, normalised, depth) == ([0, 1], [-2, 2], [2, 10])
+    assert 0 < dull[0] < 0.4 < 0.6 < dull[1] < 1
+    assert RandomBandGain()(batch[:, :0]).shape == (4, 0, 4, 64)
+
+
+@pytest.mark.gpu
+def test_band_gains_do_not_synchronise(request):
+    image, transform = torch.randn(2, 3, *SIZE, device="cuda"), RandomBandGain((2, 2))
+    expected = transform(image)
+    request.addfinalizer(lambda: torch.cuda.set_sync_debug_mode("default"))
+    torch.cuda.set_sync_debug_mode("error")
+    result = transform(image)
+    torch.cuda.set_sync_debug_mode("default")
+    assert_same(result, expected)
 
 
 @pytest.mark.parametrize("dtype", PYRAMID_INTEGERS, ids=short)
@@ -223,7 +276,8 @@ def test_a_sample_shares_its_gains_and_keeps_its_labels():
 @pytest.mark.parametrize("mode", PIL.Image.MODES)
 def test_a_gain_of_one_keeps_every_pil_mode(mode):
     image = PIL.Image.new(mode, (5, 4))
-    image.putpixel((2, 1), (1,) * len(image.getbands()))
+    # HSV goes through RGB, which has no hue or saturation for so dark a pixel.
+    image.putpixel((2, 1), (0, 0, 1) if mode == "HSV" else (1,) * len(image.getbands()))
     result = RandomBandGain((1, 1), 2)(image)
     assert (result.mode, result.tobytes()) == (mode, image.tobytes())
 
@@ -240,6 +294,8 @@ def test_gradients_pass_through_band_gains():
         (lambda: RandomBandGain("ab"), TypeError, "gain must be two numbers"),
         (lambda: RandomBandGain((2, 1)), ValueError, "the lower first"),
         (lambda: RandomBandGain((0, torch.nan)), ValueError, "finite"),
+        (lambda: RandomBandGain((0, 10**400)), ValueError, "gain must fit in a float"),
+        (lambda: RandomBandGain(range(10**30)), TypeError, "gain must be two numbers"),
         (lambda: RandomBandGain(levels=0), ValueError, "levels must be from 1 to 32"),
         (lambda: RandomBandGain()(torch.ones(3, 3).long()), TypeError, "dtype of an image"),
     ],

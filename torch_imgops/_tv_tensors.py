@@ -1,0 +1,54 @@
+"""Lets the public functions take torchvision's tensors, and give images back as such.
+
+torchvision refuses a call with two kinds of them, and gives plain tensors for one. Its transforms
+then skip such a result in silence. It is never imported here: a program that has none needs none.
+"""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from torch import Tensor
+from torch.compiler import is_dynamo_compiling
+
+_MODULE = "torchvision.tv_tensors"
+_VIDEO_AXES = 4
+
+
+def _is_any(value: Any, *kinds: str) -> bool:
+    module = sys.modules.get(_MODULE) if isinstance(value, Tensor) else None
+    return module is not None and isinstance(value, tuple([getattr(module, x, ()) for x in kinds]))
+
+
+def plain(value: Any) -> Any:
+    """Anything but a tv_tensor is returned as it is."""
+    if type(value) is Tensor or not _is_any(value, "TVTensor"):
+        return value
+    # Dynamo refuses the usual way, but any op on a tv_tensor gives a plain one too.
+    return value[...] if is_dynamo_compiling() else value.as_subclass(Tensor)
+
+
+def _image_among(arguments: Iterable[Any]) -> Tensor | None:
+    """The image or video with the most axes."""
+    image = None
+    for x in arguments:
+        if type(x) is not Tensor and _is_any(x, "Image", "Video"):
+            image = x if image is None or x.dim() > image.dim() else image
+    return image
+
+
+def like(result: Tensor, *arguments: Any) -> Tensor:
+    """``result`` as an image or a video, if one of the arguments is."""
+    if (image := _image_among(arguments)) is None:
+        return result
+    if result.dim() < _VIDEO_AXES and _is_any(image, "Video"):  # its frames were merged
+        return result.as_subclass(sys.modules[_MODULE].Image)
+    return result.as_subclass(type(image))
+
+
+def like_if_pixels_stay(result: Tensor, dim: Any, *arguments: Any) -> Tensor:
+    """A reduction gives an image if it leaves the last two axes, which are rows and columns."""
+    if _image_among(arguments) is None or not dim:
+        return result
+    rank = max([x.dim() for x in arguments if isinstance(x, Tensor)])
+    return like(result, *arguments) if max([axis % rank for axis in dim]) < rank - 2 else result
