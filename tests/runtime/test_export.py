@@ -129,6 +129,7 @@ def onnx_twin(model, x, dynamic_shapes=ANY_IMAGES):
         (ti, torch.inference_mode),
         (torch.ops.torch_imgops, contextlib.nullcontext),
         (torch.ops.torch_imgops, torch.no_grad),
+        (torch.ops.torch_imgops, torch.inference_mode),
     ],
 )
 def test_onnx_needs_no_set_up(ops, mode):
@@ -266,12 +267,43 @@ def test_onnx_takes_the_loss_and_the_blends(mode, kind):
 
 
 @pytest.mark.parametrize(("kind", "bound"), [(Bands, 0), (Restorer, 1e-5), (Change, 1e-5)])
+@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
 @pytest.mark.slow
-def test_onnx_takes_an_exported_program(kind, bound):
+def test_onnx_takes_an_exported_program(kind, bound, mode):
     model = kind().eval()
     x, other = torch.randn(2, 3, 9, 12), torch.randn(OTHER_SHAPES[0])
-    run = onnx_twin(torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES), x, None)
+    program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES)
+    with mode():
+        run = onnx_twin(program, x, None)
     torch.testing.assert_close(run(other)[0], model(other), rtol=bound, atol=0)
+
+
+@pytest.mark.slow
+def test_onnx_sums_a_4k_frame():
+    def means(x):
+        zeros, mask = torch.zeros_like(x), x[:, :1] - 0.4
+        return (
+            ti.absdiff_mean(x, 0),
+            ti.absdiff_sum(x, zeros, (2, 3)) / (2160 * 3840),
+            ti.laplacian_loss(x, zeros, 1),
+            ti.laplacian_loss(x, zeros, 1, mask=mask, reduction="none"),
+        )
+
+    run = onnx_twin(Call(means).eval(), torch.randn(2, 3, 9, 12))
+    for mean in run(torch.full((1, 3, 2160, 3840), 0.7)):
+        torch.testing.assert_close(mean, torch.full_like(mean, 0.7), rtol=1e-6, atol=0)
+
+
+def test_a_mask_that_could_be_misread_puts_no_constraint_on_named_sizes():
+    model = Call(
+        lambda x: ti.blend(x, -x, x[0, 0] > 0, 1) + ti.laplacian_loss(x, -x, 1, mask=x[0] > 0)
+    )
+    sizes = ({0: Dim("batch"), 2: Dim("height"), 3: Dim("width")},)
+    program = torch.export.export(model, (torch.randn(2, 3, 9, 12),), dynamic_shapes=sizes)
+    module, other = program.run_decompositions().module(), torch.randn(5, 3, 5, 4)
+    assert_same(module(other), model(other))
+    with pytest.raises(ValueError, match="add an axis"):
+        module(other[:3])
 
 
 @pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])

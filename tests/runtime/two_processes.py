@@ -11,7 +11,7 @@ import torch.distributed as dist
 
 import torch_imgops as ti
 from tests.models import Bands, value_and_gradients
-from tests.support import POINTWISE, REDUCTIONS, assert_same, leaf, operands_of, random
+from tests.support import INTEGERS, POINTWISE, REDUCTIONS, assert_same, leaf, operands_of, random
 
 
 def assert_equals_unsharded(result, shards, op, inputs, exact=True):
@@ -27,6 +27,17 @@ def assert_equals_unsharded(result, shards, op, inputs, exact=True):
 def rescaled_bands(x):
     band, *rest = ti.laplacian_pyramid(x, 3)
     return ti.collapse_pyramid([2 * band, *rest])
+
+
+IN_INFERENCE = {
+    "pyr_up": lambda op, x: op(x, dim=[-2, -1]),
+    "absdiff": lambda op, x: op(x, 0.5),
+    "amax": lambda op, x: op(x),
+    "laplacian_pyramid": lambda op, x: op(x, 2)[0],
+    "collapse_pyramid": lambda op, x: op([x, ti.pyr_down(x)]),
+    "blend": lambda op, x: op(x, -x, x > 0, 2),
+    "laplacian_loss": lambda op, x: op(x, -x, 2, mask=x > 0),
+}
 
 
 def sharding(rank):
@@ -55,9 +66,11 @@ def sharding(rank):
         assert_equals_unsharded(result, shards, op, inputs, exact)
 
     images = torch.randn(5, 4, 6, 8)  # an odd batch makes uneven shards
-    with torch.inference_mode():
-        first_use = ti.pyr_up(distribute_tensor(images, mesh, [Shard(0)]))
-        assert_same(first_use.full_tensor(), ti.pyr_up(images))
+    with torch.inference_mode():  # the very first use, so the sharding rules have yet to load
+        for name, call in IN_INFERENCE.items():
+            for ops, axis in itertools.product((torch.ops.torch_imgops, ti), (0, 3)):
+                result = call(getattr(ops, name), distribute_tensor(images, mesh, [Shard(axis)]))
+                torch.testing.assert_close(result.full_tensor(), call(getattr(ti, name), images))
 
     for axis in (0, 1):
         shard = Shard(axis)
@@ -142,9 +155,42 @@ def partial_results(rank):
         collective = {"mean": "avg", "_max": "max", "amax": "max", "amin": "min"}.get(name[-4:])
         check(name, images, 0, (1, 3), Shard(0))
         check(name, images, 3, 1, Shard(2))
-        check(name, images, 1, (1, 3), Partial(collective or "sum"))
-        check(name, images, 0, None, None if collective == "avg" else Partial(collective or "sum"))
+        is_completed = collective in ("max", "min") and images.is_floating_point()
+        placement = None if is_completed else Partial(collective or "sum")
+        check(name, images, 1, (1, 3), placement)
+        check(name, images, 0, None, None if collective == "avg" else placement)
         check(name, images, 2, 2)  # the second shard is empty
+
+
+def what_collectives_get_wrong(rank):
+    """Their maximum can drop a NaN, and they take few integer dtypes."""
+    from torch.distributed.tensor import DTensor, Replicate, Shard, init_device_mesh
+
+    def check(call, whole, *placements):
+        mesh, local = meshes[len(placements)], whole
+        for axis, placement in enumerate(placements):
+            local = local.chunk(mesh.size(axis), placement.dim)[mesh.get_local_rank(axis)]
+        layout = {"shape": whole.shape, "stride": whole.stride()}
+        result = call(DTensor.from_local(local.contiguous(), mesh, placements, **layout))
+        is_whole = all(x == Replicate() for x in result.placements)
+        assert_same(result.to_local() if is_whole else result.full_tensor(), call(whole))
+
+    meshes = {1: init_device_mesh("cpu", (2,)), 2: init_device_mesh("cpu", (1, 2))}
+    extremes = [ti.amax, ti.amin, partial(ti.absdiff_max, other=1)]
+    for call in extremes:
+        for dtype, hole in itertools.product((torch.float32, torch.bfloat16), range(4)):
+            values = torch.arange(8.0).to(dtype).view(4, 2)
+            values[hole, 0] = torch.nan
+            check(call, values, Shard(0))
+            check(partial(call, dim=0), values, Shard(0))
+            check(partial(call, dim=0), values, Shard(1), Shard(0))
+        for dtype, rows in itertools.product(INTEGERS, (3, 4, 5)):  # 3 are gathered first
+            check(call, random((rows, 6), dtype), Shard(0))
+            check(call, random((rows, 6), dtype), Shard(1), Shard(0))
+    check(ti.pyr_up, random((5, 6), torch.uint16), Shard(0))
+    check(partial(ti.absdiff_mean, other=1), random((5, 6), torch.int16), Shard(0))
+    compiled = torch.compile(lambda x: ti.amax(x), backend="aot_eager", fullgraph=True)
+    check(compiled, torch.tensor([0, 1, 2, torch.nan]), Shard(0))
 
 
 def data_parallel(rank):

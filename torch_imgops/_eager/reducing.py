@@ -82,30 +82,47 @@ def _split(values: Sequence[Any], cuts: Sequence[tuple[int, int]]) -> Iterator[S
 def _write(
     out: Tensor, terms: Iterator[Tensor], op: "Reduction", axes: Sequence[int], extent: Extent
 ) -> None:
-    total, is_sum = None, op.combine == "sum"
-    for piece in terms:
+    twin, is_sum = None, op.combine == "sum"
+
+    def combined(first: Tensor, second: Tensor) -> Tensor:
+        if is_sum and extent.largest_term is not None:
+            dtype = _sum_dtype(extent.largest_term, extent.terms)
+            first, second = first.to(dtype), second.to(dtype)
+        return _COMBINE[op.combine](first, second)
+
+    # Float sums are added in pairs, as the digits of a binary counter carry. A running total would
+    # need float64 to be as accurate, and some devices have none.
+    parts: list[Tensor] = []
+    for count, piece in enumerate(terms, 1):
         twin = SIGNED_TWINS.get(piece.dtype)
         part = piece.view(twin) ^ INTEGER_RANGES[twin][0] if twin else piece
         part = _fold(part, axes, op.combine, extent.largest_term)
-        if total is None:
-            total = part
-        elif is_sum:
-            dtype = _sum_dtype(extent.largest_term, extent.terms)
-            total = total.to(dtype).add_(part.to(dtype))
-        else:
-            total = _COMBINE[op.combine](total, part)
-    assert total is not None
+        while parts and (count % 2 == 0 or not (is_sum and part.is_floating_point())):
+            part, count = combined(parts.pop(), part), count // 2
+        parts.append(part)
+    total = functools.reduce(combined, reversed(parts))
     if twin:
         total = (total ^ INTEGER_RANGES[twin][0]).view(piece.dtype)
     if op.averages:
-        total = total.double() / extent.terms
+        total = _mean(total, extent)
     out.copy_(total if is_sum else saturate(total, out.dtype))
+
+
+def _mean(total: Tensor, extent: Extent) -> Tensor:
+    """That of integers is the exact quotient, rounded once to float32, again without float64."""
+    if extent.largest_term is None or extent.largest_term * extent.terms <= _LARGEST_PIECE:
+        total = total if total.is_floating_point() else total.float()
+        return total / total.new_full((), extent.terms)  # a GPU would multiply by 1 / a number
+    shift = (60 - total.float().log2()).clamp(0, 60).long()
+    scaled = total.long() << shift
+    # The quotient has bits to spare, so its last can tell a tie from what lies just above it.
+    quotient = (scaled // extent.terms) | (scaled % extent.terms != 0)
+    return quotient.float() / (torch.ones_like(shift) << shift).float()
 
 
 def _sum_dtype(largest_term: int | None, count: int) -> torch.dtype:
     """A narrow sum is a quick one, since torch first converts all the terms."""
-    if largest_term is None:
-        return torch.float64
+    assert largest_term is not None
     return next(x for x in _SUM_DTYPES if largest_term * count <= INTEGER_RANGES[x][1])
 
 

@@ -15,14 +15,25 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
     )
+_is_unfinished = False
 
 
 @functools.cache
 def find_loop(module: str, name: str, *variant: Any) -> Callable[..., None] | None:
     """None if Numba cannot be used. A variant holds dtypes and options, but never a size."""
+    global _is_unfinished
     with _loading:
-        if not selection.import_numba():
+        # Ctrl-C can leave Numba half imported, or its tables half filled, and can reach us as any
+        # exception. Only a finished load shows that Numba is still whole.
+        if _is_unfinished:
+            selection.give_up_on_numba()
             return None
-        from .compiling import compile_loop
+        _is_unfinished, loop = True, None
+        if selection.import_numba():
+            from .compiling import compile_loop
 
-        return compile_loop(getattr(importlib.import_module(module, __package__), name), variant)
+            loop = compile_loop(
+                getattr(importlib.import_module(module, __package__), name), variant
+            )
+        _is_unfinished = False
+        return loop

@@ -45,7 +45,7 @@ def loss_of_difference(
             mask = mask.unsqueeze(0)
         levels = _MASK_MODES[mask_mode](difference, mask, len(weights), dim)
         for weight, (band, own) in zip(weights, levels, strict=True):
-            count = total(own.expand_as(band))
+            count = total(own.expand(band.shape))  # in inference mode, DTensor fails at expand_as
             terms.append(weight * total(value(band, eps) * own) / count.where(count != 0, 1))
     loss = sum(terms[1:], terms[0])
     return loss if per_sample else loss.sum()

@@ -1,15 +1,64 @@
-"""Registers the ops' sharding rules. Importing this module loads torch.distributed.tensor."""
+"""Runs the ops on DTensors. Importing this module loads DTensor, and registers the ops' rules."""
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
 from .op import Shardings, sharding_rules
 from .torch_private import Operator, dtensor_dispatches_in_python, key_sharding_by_every_argument
+
+# No collective takes these dtypes, so their bits travel as others.
+_SENT_AS = {
+    torch.int16: torch.float16,
+    torch.uint16: torch.float16,
+    torch.uint32: torch.int32,
+    torch.uint64: torch.int64,
+}
+_EXTREMES = {Partial("max"): "amax", Partial("min"): "amin"}
+
+
+def dispatch(op: Operator, proceed: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """``proceed`` is DTensor's own way. This does first, or after, what that would get wrong."""
+    tensors = [x for x in args if isinstance(x, DTensor)]
+    if any(x.dtype in _SENT_AS for x in tensors):
+        taken = [inputs for _, inputs in _as_placements(sharding_rules[op], *args, **options)]
+        by_mesh_axis = enumerate(zip(*[x.placements for x in tensors], strict=True))
+        for axis in [axis for axis, given in by_mesh_axis if list(given) not in taken]:
+            args = tuple(_replicated(x, axis) if isinstance(x, DTensor) else x for x in args)
+    result = proceed(*args, **options)
+    if isinstance(result, DTensor) and (result.is_floating_point() or result.dtype in _SENT_AS):
+        for axis, placement in enumerate(result.placements):
+            if placement in _EXTREMES:
+                result = _completed(result, axis)
+    return result
+
+
+def _like(x: DTensor, local: Tensor, axis: int, placement: Placement) -> DTensor:
+    placements = [*x.placements[:axis], placement, *x.placements[axis + 1 :]]
+    return DTensor.from_local(local, x.device_mesh, placements, shape=x.shape, stride=x.stride())
+
+
+def _replicated(x: DTensor, axis: int) -> DTensor:
+    """Along that axis of the mesh."""
+    placement = x.placements[axis]
+    bits = x.to_local().view(x.dtype if placement.is_partial() else _SENT_AS.get(x.dtype, x.dtype))
+    placements = [*x.placements[:axis], Replicate(), *x.placements[axis + 1 :]]
+    gathered = _like(x, bits, axis, placement).redistribute(placements=placements)
+    return _like(x, gathered.to_local().view(x.dtype), axis, Replicate())
+
+
+def _completed(x: DTensor, axis: int) -> DTensor:
+    """A collective's own maximum can drop a NaN, so the parts are gathered and reduced here."""
+    local, extreme = x.to_local(), getattr(torch.ops.torch_imgops, _EXTREMES[x.placements[axis]])
+    # Along the mesh's other axes, this passes for replicated, so that nothing moves there.
+    placements = [Shard(0) if i == axis else Replicate() for i in range(x.device_mesh.ndim)]
+    parts = _replicated(DTensor.from_local(local[None], x.device_mesh, placements), axis)
+    return _like(x, torch.empty_like(local).copy_(extreme(parts.to_local(), 0)), axis, Replicate())
 
 
 def _placement(axis: int | str | None) -> Placement:

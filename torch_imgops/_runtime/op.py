@@ -25,6 +25,7 @@ from .torch_private import (
     Operator,
     call_below_autograd,
     decompose_when_compiled,
+    is_dtensor,
     keyword_tensors,
 )
 
@@ -41,8 +42,12 @@ sharding_rules: dict[Operator, Callable[..., Shardings]] = {}
 def register_sharding_if_needed() -> None:
     """DTensor takes a second to import, so its rules wait until the program has done that."""
     if DTENSOR in sys.modules:
-        # This also waits for a thread that has begun the import but not yet registered the rules.
-        importlib.import_module(".dtensor", __package__)
+        _dtensor()
+
+
+def _dtensor() -> Any:
+    # This also waits for a thread that has begun the import but not yet registered the rules.
+    return importlib.import_module(".dtensor", __package__)
 
 
 class _Registered:
@@ -61,6 +66,9 @@ class _Registered:
         )
         self.definition, self._keyword_tensors = definition, keyword_tensors(self.overload)
         self._with_graph, self._without_graph = with_graph, without_graph
+        # Subclasses and modes pass this key in inference mode too, which skips the Autograd one.
+        self._dispatch_in_python = torch.library.get_kernel(self.overload, "Python").call_boxed
+        _library.impl(self.overload, self._python_kernel, "Python", with_keyset=True)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         """The dispatcher takes much of a small call's time, so it is skipped if it has no work."""
@@ -74,20 +82,26 @@ class _Registered:
             kernel := fast_path.choose_kernel(operands, self._with_graph, self._without_graph)
         ):
             return kernel(*args, **options)
-        # The Autograd kernel intercepts too, but inference mode skips that kernel.
-        return self._intercept(self.overload, *args, **options)
+        return self._unless_for_onnx(self.overload, *args, **options)
 
     def implement(self, key: str, kernel: Kernel) -> None:
         """Register a kernel for one dispatch key."""
         _library.impl(self.overload, kernel, key)
 
-    def _intercept(self, proceed: Kernel, *args: Any, **options: Any) -> Any:
-        """Notice the ONNX exporter and DTensor, which both pass tensors of their own classes."""
-        if type(args[0]) is not Tensor and not is_dynamo_compiling():
-            if self.definition and is_exporting_to_onnx():
-                return self.definition(*args, **options)
-            register_sharding_if_needed()
+    def _unless_for_onnx(self, proceed: Kernel, *args: Any, **options: Any) -> Any:
+        """The exporter passes tensors of its own classes, and gets the definition."""
+        is_traced = type(args[0]) is not Tensor and not is_dynamo_compiling()
+        if is_traced and self.definition and is_exporting_to_onnx():
+            return self.definition(*args, **options)
         return proceed(*args, **options)
+
+    def _python_kernel(self, keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
+        proceed = partial(self._dispatch_in_python, keys)
+        if not any(map(is_dtensor, args[0] if isinstance(args[0], list) else args)):
+            return self._unless_for_onnx(proceed, *args, **options)
+        if self.overload in sharding_rules:
+            return _dtensor().dispatch(self.overload, proceed, *args, **options)
+        return (self.definition or proceed)(*args, **options)
 
 
 class Op(_Registered):
@@ -126,7 +140,7 @@ class Op(_Registered):
         def autograd_kernel(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
             if fast_path and fast_path.only_the_device_is_left(keys):
                 return derivative.differentiate(run, *args, **options)
-            return self._intercept(redispatch, *args, **options)
+            return self._unless_for_onnx(redispatch, *args, **options)
 
         _library.impl(self.overload, autograd_kernel, "Autograd", with_keyset=True)
         for key in ("CPU", "CUDA"):

@@ -61,6 +61,14 @@ def import_numba() -> bool:
     return not cause
 
 
+def give_up_on_numba() -> None:
+    """Switch CPUs to the reference, because the loading of a loop did not finish."""
+    global _for_cpus
+    if not _for_cpus or _for_cpus.backend is not _eager:
+        cause = "was interrupted, or failed, while it loaded a Numba loop"
+        _for_cpus = _fall_back("CPU", cause, "Restart Python to use Numba again")
+
+
 def give_up_on_triton(error: Exception) -> None:
     """Switch GPUs to the reference, because Triton cannot load even an empty kernel."""
     global _for_gpus

@@ -8,7 +8,6 @@ from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.autograd import forward_ad
@@ -26,7 +25,7 @@ def is_in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
-def is_dtensor(x: Tensor) -> bool:
+def is_dtensor(x: Any) -> bool:
     return DTENSOR in sys.modules and isinstance(x, importlib.import_module(DTENSOR).DTensor)
 
 

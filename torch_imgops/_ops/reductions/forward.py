@@ -114,7 +114,7 @@ def _sharding(op: Reduction, *args: Any) -> Shardings:
             found.append(([None], inputs))
         elif axis not in axes:
             found.append(([axis if keepdim else axis - sum(x < axis for x in axes)], inputs))
-        elif _has_partial(op, shape[axis], specs[0].mesh.size()):
+        elif _has_partial(op, shape[axis], specs[0].device_mesh.size()):
             found.append((["avg" if op.averages else op.combine], inputs))
     return found
 
