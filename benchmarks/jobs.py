@@ -86,18 +86,19 @@ def _loss(
     random: Random,
     *,
     compiled: bool = False,
-    masked: bool = False,
+    mask_mode: str = "",
     **options: Any,
 ) -> Workload:
     a, b = layout(random(shape)), layout(random(shape))
-    mask = random((shape[0], 1, *shape[2:])) < 0.5 if masked else None
+    mask = random((shape[0], 1, *shape[2:])) < 0.5 if mask_mode else None
     form = peers.LossForm(mask, **options)
+    options |= {"mask_mode": mask_mode} if mask_mode else {}
     ours = ti.nn.LaplacianLoss(_LEVELS, weights=(1, 1, 1, 1, 1, 0), **options)
-    losses: Contenders = {
-        OURS: partial(ours, mask=mask) if masked else ours,
-        "eager": peers.one_pyramid_loss(a, form),
-        "recipe": peers.conv_loss(a, form),
-    }
+    losses: Contenders = {OURS: ours if mask is None else partial(ours, mask=mask)}
+    if mask is not None and mask_mode == "valid":
+        losses["eager"] = peers.valid_pixels_loss(a, mask)
+    else:
+        losses |= {"eager": peers.one_pyramid_loss(a, form), "recipe": peers.conv_loss(a, form)}
     if compiled:  # these options were the quickest of each pass on an H100
         forward = peers.compiled(partial(gathers.loss_and_derivatives, form), search=True)
         backward = peers.compiled(gathers.loss_gradient, flat=True)
@@ -117,7 +118,7 @@ def _loss(
 _U8, _F16, _F32 = torch.uint8, torch.float16, torch.float32
 _LARGE_LOSS = (16, 3, 1024, 1024)
 _FORMS: dict[str, dict[str, Any]] = {
-    "bool mask": {"masked": True},
+    "sampled mask": {"mask_mode": "sampled"},
     "per sample": {"reduction": "none"},
     "squared": {"penalty": "l2"},
     "Charbonnier": {"penalty": "charbonnier"},
@@ -136,6 +137,10 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] 
         )
         for title, form in _FORMS.items()
     },
+    "loss, 1024x1024, default mask": (
+        partial(_loss, _LARGE_LOSS, _PLANAR, (), mask_mode="valid"),
+        (_F32,),
+    ),
     "loss, 375x1242": (partial(_loss, (16, 3, 375, 1242), _PLANAR, ()), (_F32,)),
     "loss, 224x224": (partial(_loss, (16, 3, 224, 224), _PLANAR, (GRAPH,)), (_F32,)),
     "loss, 4 of 512x512": (partial(_loss, (4, 3, 512, 512), _PLANAR, (CROPS,)), (_F32,)),

@@ -193,6 +193,24 @@ def one_pyramid_loss(like: Tensor, form: LossForm) -> Callable[[Tensor, Tensor],
     return loss
 
 
+def valid_pixels_loss(like: Tensor, mask: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    """The five-band loss over the means of the valid pixels. Each step may bring a new mask."""
+    down, up, mask_down = conv_pyr_down(like), shuffle_pyr_up(like), conv_pyr_down(like[:, :1])
+
+    def loss(a: Tensor, b: Tensor) -> Tensor:
+        sums = fine = (a - b).where(mask, 0)
+        weight, terms = mask.to(a.dtype), []
+        for _ in range(5):
+            sums, coarse_weight = down(sums), mask_down(weight)
+            coarse = sums / coarse_weight.where(coarse_weight != 0, 1)
+            band = fine - up(coarse)[..., : fine.shape[-2], : fine.shape[-1]]
+            terms.append((band.abs() * weight).sum() / weight.sum().clamp(min=1e-30))
+            fine, weight = coarse, coarse_weight
+        return torch.stack(terms).sum() / a.shape[1]
+
+    return loss
+
+
 def eager_filters(name: str, like: Tensor) -> dict[str, Callable[[Tensor], Tensor]]:
     """Every eager form of pyr_up or pyr_down. Which is quickest depends on the dtype and device."""
     if name == "pyr_down":

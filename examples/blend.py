@@ -10,7 +10,8 @@ import torch
 
 import torch_imgops as ti
 
-from .options import add_output
+from .holes import without_hidden_colour
+from .options import parse_with_output
 from .pictures import check_format, opaque, read_alike, read_image, write_image
 
 HWC = (0, 1)
@@ -61,20 +62,20 @@ def main() -> None:
         help="more widen the seam",
     )
     parser.add_argument("--compare", action="store_true", help="put a plain cut on the left")
-    add_output(parser, "blend.png")
-    options = parser.parse_args()
+    options = parse_with_output(parser, "blend.png")
     try:
         images = read_pair(options.images)
         if options.images or options.mask:
-            arrays = [*images, read_mask(options.mask, *images[0].shape[:2])]
+            selection = read_mask(options.mask, *images[0].shape[:2])
         else:
-            arrays = [*images, oval_around_the_sample_eye()]
+            selection = oval_around_the_sample_eye()
         check_format(options.output, images[0])
     except ValueError as error:
         parser.error(str(error))
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    first, second, mask = (torch.from_numpy(x).to(device) for x in arrays)
+    pair, mask = (torch.from_numpy(x).to(device) for x in (np.stack(images), selection))
+    first, second = without_hidden_colour(pair)
     counts = [1, options.levels] if options.compare else [options.levels]
     results = [ti.blend(first, second, mask, levels, dim=HWC) for levels in counts]
     write_image(options.output, np.hstack([x.cpu().numpy() for x in results]))

@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 import torch_imgops as ti
 from torch_imgops._runtime import selection
 
-from .options import add_output
+from .options import parse_with_output
 from .pictures import opaque, read_alike
 
 DETAIL = 64  # the side of the patch that is shown enlarged, in input pixels
-DTYPES = ("uint8", "uint16", "int16", "float32", "float64")  # those that cv2.pyrUp takes
+DTYPES = ("uint8", "uint16", "int16", "float32")  # those that are read, and that cv2.pyrUp takes
 
 
 def read_pair(paths: list[Path]) -> list[Any]:
@@ -73,8 +73,7 @@ def main() -> None:
     parser.add_argument(
         "images", nargs="*", type=Path, help="their first pages; default: a stereo pair"
     )
-    add_output(parser, "demo.png")
-    options = parser.parse_args()
+    options = parse_with_output(parser, "demo.png")
     try:
         first, second = read_pair(options.images)
     except ValueError as error:

@@ -12,7 +12,8 @@ from torch import Tensor
 
 import torch_imgops as ti
 
-from .options import add_output
+from .holes import without_hidden_colour
+from .options import parse_with_output
 from .pictures import check_format, read_alike, write_image
 
 GAMMA = 2.2
@@ -35,11 +36,18 @@ def quality(image: Tensor) -> Tensor:
 
 
 def fuse(images: Tensor) -> Tensor:
-    """From (N, H, W, C) uint8 or uint16 photographs, which must be aligned."""
+    """From aligned (N, H, W, C) uint8 or uint16 photographs. What any of them shows is shown."""
+    images, has_alpha = without_hidden_colour(images), images.shape[3] > 3
     weights = torch.stack([quality(image) for image in images]).add_(1e-12)
+    if has_alpha:
+        alpha = images[..., 3].float()
+        weights *= alpha.where(alpha.any(0), 1)
     weights /= weights.sum(0)
     levels = min(images.shape[1:3]).bit_length()
-    return ti.blend_stack(images, weights[..., None], levels, dim=(1, 2))
+    fused = ti.blend_stack(images, weights[..., None], levels, dim=(1, 2))
+    if has_alpha:
+        fused[..., 3] = ti.amax(images[..., 3], 0)
+    return fused
 
 
 def read_brackets(paths: list[Path]) -> list[Any]:
@@ -59,8 +67,7 @@ def main() -> None:
         "images", nargs="*", type=Path, help="aligned, and of one size; default: simulated ones"
     )
     parser.add_argument("--compare", action="store_true", help="put the exposures on the left")
-    add_output(parser, "fused.png")
-    options = parser.parse_args()
+    options = parse_with_output(parser, "fused.png")
     try:
         images = read_brackets(options.images)
         check_format(options.output, images[0])

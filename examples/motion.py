@@ -2,14 +2,11 @@
 
 import argparse
 import itertools
-import statistics
+import sys
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import cv2
-import skimage.data
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -17,41 +14,14 @@ from tqdm import tqdm
 
 import torch_imgops as ti
 
-from .options import add_output
+from .cuts import find_cuts
+from .options import parse_with_output
+from .videos import missing_end, open_video, sample_video
 
 BATCH_BYTES = 2**26
 LONGEST_SIDE = 640  # frames are halved until they fit, which quiets noise and grain
-# A cut changes a frame by this many grey levels, and this many times as much as those around it.
-CUT_CHANGE, CUT_RATIO, NEIGHBOURS = 12, 3, 5
+THUMBNAIL_LEVELS = 8  # which leave at most 5 pixels a side
 PLOTTED_POINTS = 2000
-
-
-class Video(NamedTuple):
-    frames: Iterator[Tensor]  # uint8 (height, width, 3)
-    length: int | None  # as the file states it
-    per_second: float
-
-
-def open_video(path: Path) -> Video:
-    capture = cv2.VideoCapture(str(path))
-    if not capture.isOpened():
-        reason = "not a video" if path.exists() else "no such file"
-        raise ValueError(f"cannot read {path}: {reason}")
-
-    def frames() -> Iterator[Tensor]:
-        while (read := capture.read())[0]:
-            yield torch.from_numpy(read[1])
-
-    length = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-    return Video(frames(), length if length > 0 else None, capture.get(cv2.CAP_PROP_FPS))
-
-
-def sample_video() -> Video:
-    """Three shots of 60 frames. Each rests on a photograph, and then pans across it."""
-    photos = skimage.data.astronaut(), skimage.data.chelsea(), skimage.data.coffee()
-    lefts = [0] * 20 + [round(i**2 / 20) for i in range(40)]
-    frames = (torch.from_numpy(x[:240, left : left + 320]) for x in photos for left in lefts)
-    return Video(frames, len(photos) * len(lefts), 30)
 
 
 def batches(frames: Iterable[Tensor], device: torch.device) -> Iterator[Tensor]:
@@ -73,16 +43,6 @@ def compare(batch: Tensor, threshold: float) -> tuple[Tensor, Tensor]:
     in_any_channel = ti.absdiff_max(after, before, dim=3)
     moved = ti.absdiff_count(in_any_channel, 0, threshold, dim=(1, 2))
     return change, moved / batch.shape[1:3].numel()
-
-
-def find_cuts(changes: Sequence[float]) -> list[int]:
-    """The first frame of each new shot. ``changes[i]`` leads to frame ``i + 1``."""
-
-    def usual(i: int) -> float:
-        around = [*changes[max(i - NEIGHBOURS, 0) : i], *changes[i + 1 : i + 1 + NEIGHBOURS]]
-        return statistics.median(around or [0])
-
-    return [i + 1 for i, x in enumerate(changes) if x > CUT_CHANGE and x > CUT_RATIO * usual(i)]
 
 
 def plot(changes: Sequence[float], shares: Sequence[float], cuts: list[int], path: Path) -> None:
@@ -112,29 +72,32 @@ def main() -> None:
     parser.add_argument(
         "--threshold", type=int, choices=range(255), default=25, metavar="0-254", help=help
     )
-    add_output(parser, "motion.png")
-    options = parser.parse_args()
+    options = parse_with_output(parser, "motion.png")
     try:
         video = open_video(options.video) if options.video else sample_video()
     except ValueError as error:
         parser.error(str(error))
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    changes, shares = array("f"), array("f")
+    changes, shares, thumbnails = array("f"), array("f"), list[bytes]()
     try:
         for batch in batches(tqdm(video.frames, "Comparing", video.length, unit="frame"), device):
             change, share = compare(batch, options.threshold)
+            tiny = ti.gaussian_pyramid(batch[bool(thumbnails) :], THUMBNAIL_LEVELS, dim=(1, 2))[-1]
+            thumbnails.extend(map(bytes, tiny.flatten(1).tolist()))
             shares.extend(share.tolist())
             changes.extend(change.tolist())
     except KeyboardInterrupt:
         print("Interrupted; the rest of the video is left out")
+    else:
+        if warning := missing_end(video):
+            print(f"Warning: {warning}", file=sys.stderr)
     if not changes:
         parser.error("motion needs two frames, and fewer were read")
 
-    cuts = find_cuts(changes)
+    cuts = find_cuts(changes, thumbnails)
     for frame in cuts:
-        time = f", at {frame / video.per_second:.2f} s" if video.per_second > 0 else ""
-        print(f"Cut to frame {frame}{time}")
+        print(f"Cut to frame {frame}, at {video.times[frame]:.2f} s")
     plot(changes, shares, cuts, options.output)
     print(f"Frames: {len(changes) + 1}. Cuts: {len(cuts)}. Wrote {options.output}")
 

@@ -14,6 +14,13 @@ def _picture_to_write(text: str) -> Path:
     return path
 
 
-def add_output(parser: argparse.ArgumentParser, default: str) -> None:
-    """It is checked before the work is done."""
+def parse_with_output(parser: argparse.ArgumentParser, default: str) -> argparse.Namespace:
+    """Add ``--output``, and check it before the work is done. It must be none of the inputs."""
     parser.add_argument("--output", type=_picture_to_write, default=default, help="a picture")
+    options = parser.parse_args()
+    given = [value for name, value in vars(options).items() if name != "output"]
+    for path in [x for value in given for x in (value if isinstance(value, list) else [value])]:
+        both_exist = isinstance(path, Path) and path.exists() and options.output.exists()
+        if both_exist and path.samefile(options.output):
+            parser.error(f"the result would overwrite the input {path}; give another --output")
+    return options

@@ -6,24 +6,30 @@ from typing import Any
 
 import cv2
 import numpy as np
+import pyvips
 
-# Together these keep a file's depth and alpha and, unlike IMREAD_UNCHANGED, turn it upright.
-AS_SAVED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH
 PHOTO_DTYPES = ("uint8", "uint16")  # those that a PNG holds
-TO_RGB = {1: [0, 0, 0], 2: [0, 0, 0, 1], 3: [2, 1, 0], 4: [2, 1, 0, 3]}  # by channel count
+TO_RGB = {1: [0, 0, 0], 2: [0, 0, 0, 1], 3: [0, 1, 2], 4: [0, 1, 2, 3]}  # by channel count
 
 
 def read_image(path: Path, dtypes: Sequence[str] = PHOTO_DTYPES) -> Any:
-    """RGB or RGBA, with the values that the file holds."""
-    image = cv2.imread(str(path), AS_SAVED)
-    if image is None:
-        raise ValueError(
-            f"cannot read {path}: {'not an image' if path.exists() else 'no such file'}"
-        )
+    """Upright RGB or RGBA, in the file's own depth."""
+    try:
+        picture = pyvips.Image.new_from_buffer(path.read_bytes(), "", fail_on="error").autorot()
+        # Other values stay as they are, since a depth map must not lose its last bit.
+        if "icc-profile-data" in picture.get_fields() or picture.interpretation == "cmyk":
+            picture = picture.icc_transform("srgb", embedded=True)
+        image = picture.numpy().reshape(picture.height, picture.width, picture.bands)
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    except pyvips.Error as error:
+        reason = " ".join(error.detail.split()) or error.message
+        raise ValueError(f"cannot read {path} as a JPEG, PNG, TIFF or WebP: {reason}") from None
     if image.dtype.name not in dtypes:
         raise ValueError(f"{path} is {image.dtype}; this needs one of {', '.join(dtypes)}")
-    image = np.atleast_3d(image)
-    return image.take(TO_RGB[image.shape[2]], axis=2)
+    if picture.bands not in TO_RGB:
+        raise ValueError(f"{path} has {picture.bands} channels; this needs at most 4")
+    return image.take(TO_RGB[picture.bands], axis=2)
 
 
 def opaque(image: Any) -> float:
@@ -49,5 +55,5 @@ def check_format(path: Path, image: Any) -> None:
 
 
 def write_image(path: Path, image: Any) -> None:
-    _, data = cv2.imencode(path.suffix, image.take(TO_RGB[image.shape[2]], axis=2))
+    _, data = cv2.imencode(path.suffix, image.take([2, 1, 0, 3][: image.shape[2]], axis=2))
     path.write_bytes(data.tobytes())

@@ -18,7 +18,7 @@ _Format = tv_tensors.BoundingBoxFormat
 class Scaling(NamedTuple):
     factor: float
     mask: Callable[[Tensor], Tensor]
-    index: Callable[[Any], Any]  # of a pixel
+    pixel: Callable[[Any], Any]  # moves an index
     edge: Callable[[Any], Any]  # where the pixels from a whole edge on start; also an image's side
 
 
@@ -32,9 +32,9 @@ def _doubled_mask(mask: Tensor) -> Tensor:
     return doubled
 
 
-DOUBLING = Scaling(2, _doubled_mask, index=lambda i: 2 * i, edge=lambda e: 2 * e)
+DOUBLING = Scaling(2, _doubled_mask, pixel=lambda i: 2 * i, edge=lambda e: 2 * e)
 HALVING = Scaling(
-    0.5, lambda mask: mask[..., ::2, ::2].clone(), index=lambda i: i // 2, edge=lambda e: e - e // 2
+    0.5, lambda mask: mask[..., ::2, ::2].clone(), pixel=lambda i: i // 2, edge=lambda e: e - e // 2
 )
 
 
@@ -48,7 +48,7 @@ def moved(op: str, scaling: Scaling, labels: Any) -> Any:
             "convert them with .to(torch.int64)"
         )
     if isinstance(labels, tv_tensors.KeyPoints):
-        values = values * scaling.factor if is_float else scaling.index(values)
+        values = values * scaling.factor if is_float else scaling.pixel(values)
     elif is_float:
         values = _float_boxes(scaling.factor, labels, canvas_size)
     else:
@@ -67,7 +67,8 @@ def _integer_boxes(edge: Callable[[Tensor], Tensor], boxes: Tensor, format: Any)
 
 
 def _float_boxes(factor: float, boxes: Any, canvas_size: tuple[int, ...]) -> Tensor:
-    before, format = boxes.as_subclass(Tensor), boxes.format
+    before: Tensor = boxes.as_subclass(Tensor)
+    format = boxes.format
     after, scaled = before * factor, before * factor
     # Other formats have one point, and then sizes and any angle.
     after[..., : None if format in (_Format.XYXY, _Format.XYXYXYXY) else 2] += (1 - factor) / 2

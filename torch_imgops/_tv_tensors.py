@@ -41,9 +41,9 @@ def like(result: Tensor, *arguments: Any) -> Tensor:
     """``result`` as an image or a video, if one of the arguments is."""
     if (image := _image_among(arguments)) is None:
         return result
-    if result.dim() < _VIDEO_AXES and _is_any(image, "Video"):  # its frames were merged
-        return result.as_subclass(sys.modules[_MODULE].Image)
-    return result.as_subclass(type(image))
+    is_merged = result.dim() < _VIDEO_AXES and _is_any(image, "Video")
+    kind: type[Tensor] = sys.modules[_MODULE].Image if is_merged else type(image)
+    return result.as_subclass(kind)
 
 
 def like_if_pixels_stay(result: Tensor, dim: Any, *arguments: Any) -> Tensor:

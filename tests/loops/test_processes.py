@@ -92,6 +92,39 @@ def test_a_damaged_cache_is_written_anew(tmp_path):
     assert printed_by(program, **environment) == ["False"]
 
 
+INTERRUPTING = """
+import warnings
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+class Finder:
+    def find_spec(self, name, *_):
+        if name == sys.argv[1]:
+            sys.meta_path.remove(self)
+            interrupt()
+
+if sys.argv[1] == "compiling":
+    from numba.core import event
+    listener = type("Listener", (event.Listener,), {"on_start": interrupt, "on_end": interrupt})
+    event.register("numba:run_pass", listener())
+sys.meta_path.insert(0, Finder())
+with warnings.catch_warnings(record=True) as caught:
+    warnings.simplefilter("always")
+    try:
+        is_right()
+    except KeyboardInterrupt:
+        print(is_right(), is_right(9, 9), *(x.message for x in caught))
+"""
+
+
+@pytest.mark.parametrize("moment", ["numba.np.ufunc", "numba.np.arraymath", "compiling"])
+def test_after_ctrl_c_the_reference_takes_over_with_one_warning(tmp_path, moment):
+    printed = run_python("-c", SET_UP + INTERRUPTING, moment, NUMBA_CACHE_DIR=str(tmp_path))
+    assert printed.startswith("True True torch_imgops was interrupted")
+    assert printed.count("Restart Python") == 1
+
+
 @posix
 def test_threads_serve_before_a_fork_after_it_and_at_exit():
     program = """

@@ -6,11 +6,15 @@ import cv2
 import numpy as np
 import PIL.Image
 import pytest
+import skimage.data
 import torch
 
-from examples import blend, fuse
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend
 from tests.support import random, run_python
+
+pytest.importorskip("pyvips")
+
+from examples import blend, fuse
 
 
 @pytest.fixture
@@ -68,6 +72,32 @@ def test_fusion_equals_opencvs(real_device, grey):
     assert np.abs(result - (255 * np.atleast_3d(expected)).clip(0, 255)).max() < 0.55
 
 
+def with_a_clear_border(photo, hidden):
+    framed = np.full((*photo.shape[:2], 4), (*hidden, 0), np.uint8)
+    framed[20:-20, 20:-20] = np.dstack([photo, np.full_like(photo[..., 0], 255)])[20:-20, 20:-20]
+    return PIL.Image.fromarray(framed)
+
+
+def test_a_photograph_fused_with_its_cut_out_comes_back(run):
+    photo = skimage.data.chelsea()[:120, :150]
+    PIL.Image.fromarray(photo).save("whole.png")
+    with_a_clear_border(photo, (0, 255, 0)).save("cut.png")
+    fused = run("fuse", "whole.png", "cut.png")
+    assert np.array_equal(fused[..., 2::-1], photo)
+    assert (fused[..., 3] == 255).all()
+
+
+@pytest.mark.parametrize("example", ["blend", "fuse"])
+def test_the_colour_under_clear_pixels_has_no_effect(run, example):
+    results, photo = [], skimage.data.chelsea()[:120, :150]
+    for hidden in ((0, 255, 0), (255, 0, 255)):
+        with_a_clear_border(photo, hidden).save("a.png")
+        with_a_clear_border(photo // 2, (0, 0, 0)).save("b.png")
+        results.append(run(example, "a.png", "b.png"))
+    assert np.array_equal(*results)
+    assert np.array_equal(results[0][..., 3], np.array(PIL.Image.open("a.png"))[..., 3])
+
+
 def test_fusion_of_files_and_of_the_samples(run):
     *exposures, fused = np.split(run("fuse", "--compare"), 4, axis=1)
     assert fused.mean() > exposures[1].mean()
@@ -84,7 +114,7 @@ def test_fusion_of_files_and_of_the_samples(run):
     [
         ("blend a.png", "give two images"),
         ("blend a.png wide.png", "of one size and dtype; got 6x4 uint8, 9x4 uint8"),
-        ("blend a.png missing.png", "no such file"),
+        ("blend a.png missing.png", "No such file"),
         ("blend a.png a.png --mask wide.png", "must be 6x4 like the images"),
         ("blend a.png a.png --mask a.png", "selects nothing"),
         ("blend deep.png deep.png --output out.jpg", "cannot hold 16 bits"),

@@ -7,8 +7,11 @@ import pytest
 import skimage.data
 import torch
 
-from examples import demo
 from tests.support import ON_A_CPU, run_python
+
+pytest.importorskip("pyvips")
+
+from examples import demo
 
 
 def test_default_photographs(tmp_path):
@@ -85,8 +88,8 @@ def test_a_photograph_is_turned_upright_and_pairs_with_one_that_has_alpha(run_de
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["missing.png"], "cannot read missing.png: no such file"),
-        ([__file__], "not an image"),
+        (["missing.png"], "cannot read missing.png: No such file"),
+        ([__file__], "as a JPEG, PNG, TIFF or WebP"),
         (["grey.png", "cat.jpg"], "33x51 uint8, 451x300 uint8"),
         (["grey.png", "deep.png"], "33x51 uint8, 33x51 uint16"),
         (["--output", "missing/demo.png"], "missing is not a folder"),

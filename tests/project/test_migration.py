@@ -9,6 +9,7 @@ import torch.nn.functional as F
 
 import torch_imgops as ti
 from tests.losses import assert_equals_oracle, value_and_gradients
+from tests.oracles import bands_by
 from tests.support import ROOT
 
 PAGE = (ROOT / "docs" / "migration.md").read_text("utf-8")
@@ -71,6 +72,18 @@ def test_the_cropping_loop_is_exact(size):
     weights, _ = FORMULAS["ViTMatte, RobustVideoMatting"]
     a, b = torch.rand(2, 2, 1, *size, dtype=torch.float64)
     assert_equals_oracle(names["cropping_loss"], lambda a, b: formula(a, b, weights), a, b)
+
+
+@pytest.mark.parametrize("size", [(64, 96), (101, 75)], ids=str)
+def test_lptns_pyramid_is_ours(size):
+    """It doubles a level whole, and then resizes that to an odd side by nearest pixels."""
+
+    def up(x, size):
+        return F.interpolate(blur(torch.kron(x.contiguous(), x.new_tensor([[4, 0], [0, 0]]))), size)
+
+    x = torch.rand(2, 3, *size, dtype=torch.float64)
+    expected = bands_by(lambda x: blur(x)[..., ::2, ::2], up, x, 4)
+    torch.testing.assert_close(ti.laplacian_pyramid(x, 4), expected)
 
 
 def test_the_swaps_that_the_docs_warn_of_give_other_gradients():
