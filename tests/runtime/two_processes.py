@@ -188,6 +188,7 @@ def what_collectives_get_wrong(rank):
             check(call, random((rows, 6), dtype), Shard(0))
             check(call, random((rows, 6), dtype), Shard(1), Shard(0))
     check(ti.pyr_up, random((5, 6), torch.uint16), Shard(0))
+    check(lambda x: ti.maximum(x, 0.5, out=x.clone()), torch.randn(5, 6), Shard(0))
     check(partial(ti.absdiff_mean, other=1), random((5, 6), torch.int16), Shard(0))
     compiled = torch.compile(lambda x: ti.amax(x), backend="aot_eager", fullgraph=True)
     check(compiled, torch.tensor([0, 1, 2, torch.nan]), Shard(0))

@@ -19,7 +19,7 @@ _SENT_AS = {
     torch.uint32: torch.int32,
     torch.uint64: torch.int64,
 }
-_EXTREMES = {Partial("max"): "amax", Partial("min"): "amin"}
+_EXTREMES: dict[Placement, str] = {Partial("max"): "amax", Partial("min"): "amin"}
 
 
 def dispatch(op: Operator, proceed: Callable[..., Any], *args: Any, **options: Any) -> Any:
