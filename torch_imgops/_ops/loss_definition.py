@@ -46,7 +46,9 @@ def loss_of_difference(
         levels = _MASK_MODES[mask_mode](difference, mask, len(weights), dim)
         for weight, (band, own) in zip(weights, levels, strict=True):
             count = total(own.expand(band.shape))  # in inference mode, DTensor fails at expand_as
-            terms.append(weight * total(value(band, eps) * own) / count.where(count != 0, 1))
+            mean = total(value(band, eps) * own) / count.where(count != 0, 1)
+            # A Python float here would make compiled autograd trace twice, or in torch 2.11 fail.
+            terms.append(torch.full_like(mean, weight) * mean)
     loss = sum(terms[1:], terms[0])
     return loss if per_sample else loss.sum()
 
