@@ -23,7 +23,7 @@ _COMBINE: _ByName = {"sum": torch.add, "max": torch.maximum, "min": torch.minimu
 _SUM_DTYPES = (torch.uint8, torch.int16, torch.int32, torch.int64)
 # torch's reductions are slow where the fastest axis is as short as an image's channels.
 _FEW = 4
-_LARGEST_PIECE = 2**24  # float32 counts this far exactly
+_EXACT_IN_FLOAT32 = 2**24
 _ROWS = 128  # int16 holds a sum of this many bytes
 
 
@@ -52,7 +52,7 @@ def plan(
     # Larger than a filter's pieces, since there is less work to set against the Python of each.
     room, order = 2 * pieces.piece_bytes(first.device), range(len(shape))
     term_bytes = 1 if (first.dtype, compute) == (torch.uint8, torch.int16) else compute.itemsize
-    steps = pieces.box(shape, order, min(room // term_bytes, _LARGEST_PIECE), {})
+    steps = pieces.box(shape, order, min(room // term_bytes, _EXACT_IN_FLOAT32), {})
     totals = [1 if axis in reduced else step for axis, step in enumerate(steps)]
     if op.combine == "sum":  # a total can take eight bytes
         totals = pieces.box(totals, order, room // 8, {})
@@ -110,7 +110,7 @@ def _write(
 
 def _mean(total: Tensor, extent: Extent) -> Tensor:
     """That of integers is the exact quotient, rounded once to float32, again without float64."""
-    if extent.largest_term is None or extent.largest_term * extent.terms <= _LARGEST_PIECE:
+    if extent.largest_term is None or extent.largest_term * extent.terms <= _EXACT_IN_FLOAT32:
         total = total if total.is_floating_point() else total.float()
         return total / total.new_full((), extent.terms)  # a GPU would multiply by 1 / a number
     shift = (60 - total.float().log2()).clamp(0, 60).long()

@@ -32,8 +32,7 @@ def find_loop(module: str, name: str, *variant: Any) -> Callable[..., None] | No
         if selection.import_numba():
             from .compiling import compile_loop
 
-            loop = compile_loop(
-                getattr(importlib.import_module(module, __package__), name), variant
-            )
+            make = getattr(importlib.import_module(module, __package__), name)
+            loop = compile_loop(make, variant)
         _is_unfinished = False
         return loop

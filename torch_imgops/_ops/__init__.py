@@ -4,9 +4,6 @@ A family reads from top to bottom: its definition in plain torch, its rules, its
 derivatives, its vmap and sharding rules, and then the schemas that tie these together.
 """
 
-from .._runtime.op import register_sharding_if_needed
 from . import blends, filters, loss, pyramids, retired
 from .pointwise import forward, out
 from .reductions import forward as reductions
-
-register_sharding_if_needed()

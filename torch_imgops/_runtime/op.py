@@ -4,8 +4,6 @@ Users' saved programs depend on the schemas. No argument has a default, so that 
 what it lacks.
 """
 
-import importlib
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -21,7 +19,6 @@ from .compile_cache import keyed_by_source
 from .derivative import Derivative, needs_definition
 from .plan_cache import Runner
 from .torch_private import (
-    DTENSOR,
     Operator,
     call_below_autograd,
     decompose_when_compiled,
@@ -37,17 +34,6 @@ Shardings = list[tuple[Sequence[int | str | None], Sequence[int | None]]]
 
 _library = torch.library.Library("torch_imgops", "DEF")
 sharding_rules: dict[Operator, Callable[..., Shardings]] = {}
-
-
-def register_sharding_if_needed() -> None:
-    """DTensor takes a second to import, so its rules wait until the program has done that."""
-    if DTENSOR in sys.modules:
-        _dtensor()
-
-
-def _dtensor() -> Any:
-    # This also waits for a thread that has begun the import but not yet registered the rules.
-    return importlib.import_module(".dtensor", __package__)
 
 
 class _Registered:
@@ -100,7 +86,10 @@ class _Registered:
         if not any(map(is_dtensor, args[0] if isinstance(args[0], list) else args)):
             return self._unless_for_onnx(proceed, *args, **options)
         if self.overload in sharding_rules:
-            return _dtensor().dispatch(self.overload, proceed, *args, **options)
+            # DTensor takes a second to import, so the rules wait until an op meets one.
+            from . import dtensor
+
+            return dtensor.dispatch(self.overload, proceed, *args, **options)
         return (self.definition or proceed)(*args, **options)
 
 
