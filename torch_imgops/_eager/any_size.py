@@ -64,14 +64,15 @@ def _taps(
         taps = {i: x.index_select(axis, border(centres + i)) for i in filter.weights}
     else:
         # ONNX Runtime is slow to gather single elements, and quickest to slice without a step.
-        outside = torch.arange(reach, device=x.device)
-        before, after = (x.index_select(axis, border(outside + i)) for i in (-reach, n))
+        # All phases get one length, so that no slice ends at a symbolic size, which torch 2.11
+        # cannot export.
+        end = (n + step - 1) // step * step + reach
+        sides = torch.arange(-reach, 0, device=x.device), torch.arange(n, end, device=x.device)
+        before, after = (x.index_select(axis, border(side)) for side in sides)
         padded = torch.cat([before, x, after], axis)
-        phases = [padded[..., i::step] for i in range(step)]
-        count = (n + step - 1) // step
-        taps = {
-            i: phases[i % step].narrow(axis, (reach + i) // step, count) for i in filter.weights
-        }
+        phases, spare = [padded[..., i::step] for i in range(step)], 2 * reach // step
+        starts = {i: (reach + i) // step for i in filter.weights}
+        taps = {i: phases[i % step][..., at : at - spare or None] for i, at in starts.items()}
     return taps | {0: x} if step == 1 else taps
 
 
