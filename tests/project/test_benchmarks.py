@@ -108,7 +108,7 @@ def test_command_saves_data_and_chart(tmp_path):
 
 @pytest.mark.slow
 def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatch, capsys):
-    for name in ("numba", "onnxruntime"):
+    for name in ("numba", "onnxruntime", "pyvips"):
         pytest.importorskip(name)
     from benchmarks.cpu import __main__ as cpu
     from benchmarks.cpu import costs, exported, jobs, loader, timing

@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+pytest.importorskip("pyvips")  # the CPU's benchmarks run an example
+
 from benchmarks import first_call, report, sweep
 from benchmarks.cpu import tables as cpu
 from tests.support import ROOT
