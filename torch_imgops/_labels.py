@@ -62,8 +62,9 @@ def _integer_boxes(edge: Callable[[Tensor], Tensor], boxes: Tensor, format: Any)
         return edge(boxes)
     (point, size), is_centre = boxes.chunk(2, -1), int(format is _Format.CXCYWH)
     corner = point - is_centre * (size // 2)
-    corner, size = edge(corner), edge(corner + size) - edge(corner)
-    return torch.cat([corner + is_centre * (size // 2), size], -1)
+    first, last = edge(corner), edge(corner + size)
+    size = last - first
+    return torch.cat([first + is_centre * (size // 2), size], -1)
 
 
 def _float_boxes(factor: float, boxes: Any, canvas_size: tuple[int, ...]) -> Tensor:

@@ -107,9 +107,10 @@ def integers(op: str, name: str, value: Any) -> Any:
         return value  # the usual case skips the slower tests
     if isinstance(value, Proxy):
         return value
-    if _is_sequence(value) and _length(value) > _MAX_AXES:
+    is_sequence = _is_sequence(value)
+    if is_sequence and _length(value) > _MAX_AXES:
         raise ValueError(f"{op}: {name} must be a tuple of two ints, got {_length(value)} items")
-    if not _is_sequence(value) or not all(_is_integer(item) for item in value):
+    if not is_sequence or not all(_is_integer(item) for item in value):
         hint = "; there is no border mode to choose" if isinstance(value, str) else ""
         raise TypeError(
             f"{op}: {name} must be a tuple of two ints, got {value!r}{hint or _tolist_hint(value)}"
@@ -201,12 +202,13 @@ def list_of_levels(op: str, value: Any) -> list[Tensor]:
 def weights(op: str, value: Any, count: int) -> list[float]:
     if value is None:
         return [1.0] * count
-    if _is_sequence(value) and _length(value) != count:
+    is_sequence = _is_sequence(value)
+    if is_sequence and _length(value) != count:
         raise ValueError(
             f"{op}: weights must have one number for each of the {count} levels, the low-pass "
             f"included; got {_length(value)}"
         )
-    if not _is_sequence(value) or not (
+    if not is_sequence or not (
         set(map(type, value)) <= {int, float} or all(isinstance(x, numbers.Real) for x in value)
     ):
         hint = _tolist_hint(value)

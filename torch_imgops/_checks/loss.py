@@ -47,7 +47,7 @@ def check_images(input: Tensor, target: Tensor) -> torch.dtype:
     dtypes.check_tensor(NAME, "input", input, dtypes.FLOATS)
     dtypes.check_tensor(NAME, "target", target, dtypes.FLOATS)
     check_same_shape(NAME, "target", target, input)
-    return torch.float64 if torch.float64 in (input.dtype, target.dtype) else torch.float32
+    return dtypes.of_bands(input.dtype, target.dtype)
 
 
 def check_mask(mask: Tensor, input: Tensor, axes: tuple[int, int]) -> None:
