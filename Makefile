@@ -5,7 +5,7 @@ PYTEST := $(BIN)/python -m pytest -n auto --maxprocesses 16
 
 OLDEST := torch==2.9.0 numba==0.62.0
 
-.PHONY: demo test test-all test-gpu test-versions lint bench bench-blends bench-ops bench-reductions bench-cpu sweep sanitize
+.PHONY: demo test test-all test-gpu test-kernels test-versions lint bench sanitize
 
 demo: $(VENV)/installed
 	$(BIN)/python -m examples.demo $(IMAGES)
@@ -31,25 +31,11 @@ lint: $(VENV)/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
+# Without a NAME, this lists them.
 bench: $(VENV)/installed
-	$(BIN)/python -m benchmarks jobs $(ARGS)
-
-bench-blends: $(VENV)/installed
-	$(BIN)/python -m benchmarks blends $(ARGS)
-
-bench-ops: $(VENV)/installed
-	$(BIN)/python -m benchmarks ops $(ARGS)
-
-bench-reductions: $(VENV)/installed
-	$(BIN)/python -m benchmarks reductions $(ARGS)
-
-bench-cpu: $(VENV)/installed
-	$(BIN)/python -m benchmarks.cpu $(ARGS)
-
-sweep: $(VENV)/installed
-	$(BIN)/python -m benchmarks.sweep $(ARGS)
-	$(BIN)/python -m benchmarks.first_call
+	$(BIN)/python -m benchmarks $(or $(NAME),--help) $(ARGS)
 
 # With the caching allocator on, a stray access would land in its pool and go unseen.
 sanitize: $(VENV)/installed

@@ -1,77 +1,40 @@
-"""Check each result, time it, print a table, and save the data and a chart."""
+"""Runs one benchmark by its name. It checks each result, prints tables, and saves a record."""
 
 import argparse
-import json
-import sys
-import traceback
-from functools import partial
+import importlib
 from pathlib import Path
 
-import torch
-from tqdm import tqdm
+# Each module has `add_options(parser)` and `run(parser, options)`.
+COMMANDS = {
+    "jobs": ("compare", "pyramids and the loss, beside their peers"),
+    "blends": ("compare", "blends of two images, and merges of five"),
+    "ops": ("compare", "the filters and the pointwise ops"),
+    "reductions": ("compare", "sums, counts and maxima of batches of frames"),
+    "sweep": ("sweep", "our ops alone, over layouts and sizes"),
+    "first-call": ("first_call", "compile times, and the host's time for a new shape"),
+    "cpu": ("cpu.command", "both CPU back ends, beside cv2 and eager torch"),
+    "tables": ("tables", "writes the page of all tables from a folder's records"),
+}
 
-from . import blends, charts, jobs, ops, reductions, report, workers
-from .measure import Row, compile_case, copy_bytes_per_us, measure
 
-_KINDS = {"jobs": jobs, "blends": blends, "ops": ops, "reductions": reductions}
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument(
-        "kind", choices=_KINDS, help="pyramids and the loss, blends, the single ops, or reductions"
+def main(arguments: list[str] | None = None) -> None:
+    names = "\n".join(f"  {name:12}{about}" for name, (_, about) in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=f"{__doc__}\n\n{names}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    default_device = "cuda" if torch.cuda.is_available() else "cpu"
-    parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
-    parser.add_argument("--only", default="", help="run what has this text in 'case, dtype'")
+    parser.add_argument("name", choices=COMMANDS, metavar="NAME")
+    parser.add_argument("options", nargs=argparse.REMAINDER, help="see NAME --help")
+    chosen = parser.parse_args(arguments)
+    module, about = COMMANDS[chosen.name]
+    command = importlib.import_module(f".{module}", __package__)  # each needs its own extras
+    parser = argparse.ArgumentParser(prog=f"{parser.prog} {chosen.name}", description=about)
     parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
-    workers.add_option(parser)
-    options = parser.parse_args()
-
-    cases = _KINDS[options.kind]
-    chosen = [
-        (case, dtype)
-        for case in cases.CASES
-        for dtype in cases.dtypes_of(case)
-        if options.only in f"{case}, {dtype}".replace("torch.", "")
-    ]
-    if not chosen:
-        parser.error(f"no case has {options.only!r}; the cases are: {'; '.join(cases.CASES)}")
+    command.add_options(parser)
+    options = parser.parse_args(chosen.options, argparse.Namespace(name=chosen.name))
     options.output.mkdir(parents=True, exist_ok=True)
-    device = torch.device(options.device)
-    machine = torch.cuda.get_device_name() if device.type == "cuda" else "CPU, one thread"
-    stem = options.output / report.file_stem(f"{machine} {options.kind}")
-    rows: list[Row] = []
-    versions, failed = report.versions(), []
-
-    compile_here = partial(compile_case, device=device)
-    with workers.prepared(compile_here, chosen, options.processes) as call:
-        torch.set_num_threads(1)
-        copy_speed = copy_bytes_per_us(device)
-        for job in tqdm(chosen, "Timing"):
-            try:
-                rows += call(job, measure, *job, device, copy_speed)
-            except Exception:  # the other cases took long to compile
-                failed.append(job)
-                traceback.print_exc()
-            versions |= call(job, report.versions)
-            # It is saved as it goes, so that an interrupted run loses nothing.
-            data = {"machine": machine, "versions": versions, "copy_gb_per_s": copy_speed / 1e3}
-            stem.with_suffix(".json").write_text(
-                json.dumps({**data, "rows": rows}, indent=1) + "\n"
-            )
-    if not rows:
-        sys.exit("Every case failed")
-
-    title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
-    chart = charts.jobs if options.kind in ("jobs", "blends") else charts.ops
-    chart(rows, title, stem.with_suffix(".png"))
-    print(f"{title}. Peers' times are multiples of ours.\n\n{report.table(rows)}\n")
-    if device.type == "cuda":
-        print(report.memory_table(rows))
-    print(f"Saved {stem}.json and {stem}.png")
-    if failed:
-        sys.exit(f"These cases failed: {failed}")
+    command.run(parser, options)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -103,13 +102,13 @@ def table(title: str, rows: Table) -> str:
     return markdown([header, *cells])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.first_call", description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
-    options = parser.parse_args()
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if not torch.cuda.is_available():
         parser.error("this needs a GPU")
-    options.output.mkdir(parents=True, exist_ok=True)
 
     # Each process gets about three cores, and the longest start first.
     with ThreadPoolExecutor(max((os.cpu_count() or 1) // 3, 1)) as pool:
@@ -127,7 +126,3 @@ def main() -> None:
     data = {"machine": machine, "versions": versions(), "tables": tables}
     path.write_text(json.dumps(data, indent=1) + "\n")
     print(*itertools.starmap(table, tables.items()), f"Saved {path}", sep="\n\n")
-
-
-if __name__ == "__main__":
-    main()

@@ -120,14 +120,12 @@ def chart(sizes: dict[str, dict[str, list[float]]], title: str, path: Path) -> N
     figure.savefig(path, dpi=100)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.sweep", description=__doc__)
-    parser.add_argument("--output", type=Path, default=Path("build/benchmarks"), help="a folder")
-    workers.add_option(parser)
-    options = parser.parse_args()
+add_options = workers.add_option
+
+
+def run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     if not torch.cuda.is_available():
         parser.error("this needs a GPU")
-    options.output.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
     panels = [(op, layout) for op in ("pyr_up", "pyr_down") for layout in _FORMATS]
     curves = [(op, _squares(op, layout, side)) for op, layout in panels for side in _SIDES]
@@ -160,7 +158,3 @@ def main() -> None:
     chart(sizes, f"{machine}: batches of square three-channel images", stem.with_suffix(".png"))
     print(table(layouts))
     print(f"\nSaved {stem}.json and {stem}.png")
-
-
-if __name__ == "__main__":
-    main()

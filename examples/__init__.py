@@ -1,1 +1,1 @@
-"""Runnable examples: ``python -m examples.NAME``."""
+"""Runnable examples: ``python -m examples.name``."""

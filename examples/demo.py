@@ -93,7 +93,7 @@ def main() -> None:
     rounding = 8 * np.finfo(first.dtype).eps * largest if first.dtype.kind == "f" else 0
 
     where = torch.cuda.get_device_name() if a.is_cuda else "the CPU"
-    print(f"Back end: {selection.for_device(device).NAME}, on {where}")
+    print(f"Back end: {selection.for_device(device).name}, on {where}")
     for (name, result), wanted in zip(results.items(), expected, strict=True):
         same = np.isclose(result, wanted, 0, rounding * (name == "pyr_up"), equal_nan=True)
         low, high = value_range(result[..., None])  # alpha too

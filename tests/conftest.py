@@ -52,7 +52,7 @@ def _forget_plans():
 
 @pytest.fixture
 def _on_the_reference(monkeypatch):
-    monkeypatch.setattr(selection, "_for_cpus", selection.Choice(_eager, "a test asks for it"))
+    monkeypatch.setitem(selection._choices, "cpu", selection.Choice(_eager.REFERENCE, "a test"))
 
 
 @pytest.fixture(params=["reference", "numba", CUDA if HAS_GPU else "interpreter"])

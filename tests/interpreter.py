@@ -10,7 +10,7 @@ from triton.runtime import interpreter
 from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
 from torch_imgops.triton_kernels.launch import Launch
-from torch_imgops.triton_kernels.levels import schedule
+from torch_imgops.triton_kernels.levels.schedule import Limits
 
 
 def _convert_float(data, source, target, rounding):
@@ -73,8 +73,8 @@ def use_interpreter(monkeypatch):
     monkeypatch.setattr(interpreter, "_patch_lang_tensor", _patch_tensor)
     _check_addresses(monkeypatch)
     # The interpreter runs programs one by one, and a wide one as quickly as a narrow one.
-    monkeypatch.setattr(schedule, "SHARING_PROGRAMS", 1)
-    monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
+    backend = triton_kernels.TritonBackend(Limits(programs=1))
+    monkeypatch.setattr(selection, "for_device", lambda device: backend)
     # This only feeds an assertion that is off outside debug mode, and takes two fifths of the time.
     monkeypatch.setattr(TritonSemantic, "binary_op_sanitize_overflow_impl", lambda *_: None)
     monkeypatch.setattr(interpreter, "_convert_float", _convert_float)

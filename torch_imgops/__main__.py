@@ -43,7 +43,7 @@ def _count_failures(device: torch.device, name: str) -> int:
             print(f"  ok      {title}", flush=True)
     # Asked last, since only a call shows whether Triton or Numba can start.
     backend, reason = selection.choose(device)
-    print(f"  Back end: {backend.NAME}, because {reason}")
+    print(f"  Back end: {backend.name}, because {reason}")
     return failures
 
 

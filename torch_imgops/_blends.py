@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ._checks import arguments
+from ._core.calls import BlendCall, StackCall
 from ._ops import blends
 from ._tv_tensors import like, plain
 
@@ -46,8 +47,8 @@ def blend(
     arguments.tensor(op, "mask", mask)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    tensors = plain(input), plain(other), plain(mask)
-    return like(blends.BLEND(*tensors, levels, dim=dim, out_dtype=out_dtype), input, other)
+    call = BlendCall(plain(input), plain(other), plain(mask), levels, dim, out_dtype)
+    return like(blends.BLEND(call), input, other)
 
 
 def blend_stack(
@@ -84,5 +85,5 @@ def blend_stack(
     arguments.tensor(op, "weights", weights)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    tensors = plain(images), plain(weights)
-    return like(blends.BLEND_STACK(*tensors, levels, dim=dim, out_dtype=out_dtype), images)
+    call = StackCall(plain(images), plain(weights), levels, dim, out_dtype)
+    return like(blends.BLEND_STACK(call), images)

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor
 
 from ._checks import arguments
-from ._ops.pointwise import forward, table
+from ._core import pointwise_table as table
+from ._core.calls import OutCall
+from ._ops.pointwise import forward
 from ._ops.pointwise import out as into
 from ._tv_tensors import like, plain
 
@@ -19,14 +21,12 @@ def _call(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     if out is None and out_dtype is None and type(input) is Tensor and type(other) is Tensor:
-        return forward.OPS[op.name].tensor(input, other)  # type: ignore[no-any-return]
+        return forward.OPS[op.name].tensor(op.call(input, other, None))  # type: ignore[no-any-return]
     other = arguments.pointwise(op.name, input, other, out_dtype, out)
     if out is not None:
-        into.OPS[op.name].taking(other)(plain(input), plain(other), plain(out))
+        into.OPS[op.name](OutCall(plain(input), plain(other), plain(out)))
         return out
-    options = {} if out_dtype is None else {"out_dtype": out_dtype}
-    result = forward.OPS[op.name].taking(other)(plain(input), plain(other), **options)
-    return like(result, input, other)
+    return like(forward.OPS[op.name](op.call(plain(input), plain(other), out_dtype)), input, other)
 
 
 def absdiff(

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from ._checks import arguments
 from ._checks.loss import check_form
-from ._checks.symbolic import is_jit_tracing
+from ._core.calls import CollapseCall, LossCall, PyramidCall, PyrDownCall, PyrUpCall
+from ._core.symbolic import is_jit_tracing
 from ._ops import filters, loss, pyramids
 from ._tv_tensors import like, plain
 
@@ -40,9 +41,10 @@ def pyr_up(
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
     size, dim = arguments.filter_options("pyr_up", input, size, dim, rounding)
+    call = PyrUpCall(plain(input), size, dim, rounding)
     if size is not None and is_jit_tracing() and any(isinstance(n, Tensor) for n in size):
-        return like(filters.pyr_up_to_traced_size(plain(input), size, dim, rounding), input)
-    return like(filters.PYR_UP(plain(input), size, dim=dim, rounding=rounding), input)
+        return like(filters.pyr_up_to_traced_size(call), input)
+    return like(filters.PYR_UP(call), input)
 
 
 def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
@@ -62,22 +64,25 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
         tensor([[12, 32, 52]], dtype=torch.uint8)
     """
     _, dim = arguments.filter_options("pyr_down", input, None, dim, rounding)
-    return like(filters.PYR_DOWN(plain(input), dim=dim, rounding=rounding), input)
+    return like(filters.PYR_DOWN(PyrDownCall(plain(input), dim, rounding)), input)
 
 
-# Pickled torch.fx traces of release 769ec5d call these by name. The ops now make the checks.
+# Pickled torch.fx traces of format 1 call these two by name.
 def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_image(op, input, 1, dim)[1]
+    return pyramids.check_image(op, PyramidCall(input, 1, dim))[1]
 
 
 def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_levels(pyramid, dim, None)[1]
+    return pyramids.check_levels(CollapseCall(pyramid, dim, None))[1]
 
 
-def _as_list(levels: Any, count: int, input: Tensor) -> list[Tensor]:
-    """Under torch.fx an op returns one proxy, whose length the caller could not ask."""
+def _levels(name: str, op: Any, input: Tensor, count: int, dim: Sequence[int]) -> list[Tensor]:
+    arguments.tensor(name, "input", input)
+    count, dim = arguments.levels(name, count), arguments.integers(name, "dim", dim)
+    levels = op(PyramidCall(plain(input), count, dim))
     if type(input) is Tensor and type(levels) is list:
         return levels
+    # Under torch.fx an op returns one proxy, whose length the caller could not ask.
     return [like(levels[i], input) for i in range(count)]
 
 
@@ -93,11 +98,7 @@ def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1
         >>> [tuple(level.shape) for level in gaussian_pyramid(torch.zeros(2, 11), 4)]
         [(2, 11), (1, 6), (1, 3), (1, 2)]
     """
-    op = "gaussian_pyramid"
-    arguments.tensor(op, "input", input)
-    levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    found = _as_list(pyramids.GAUSSIAN_PYRAMID(plain(input), levels, dim=dim), levels, input)
-    return [input, *found[1:]]
+    return [input, *_levels("gaussian_pyramid", pyramids.GAUSSIAN_PYRAMID, input, levels, dim)[1:]]
 
 
 def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
@@ -115,10 +116,7 @@ def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -
         >>> laplacian_pyramid(torch.tensor([[0, 255, 0]], dtype=torch.uint8), 2)
         [tensor([[-128,  127, -128]], dtype=torch.int16), tensor([[128, 128]], dtype=torch.int16)]
     """
-    op = "laplacian_pyramid"
-    arguments.tensor(op, "input", input)
-    levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    return _as_list(pyramids.LAPLACIAN_PYRAMID(plain(input), levels, dim=dim), levels, input)
+    return _levels("laplacian_pyramid", pyramids.LAPLACIAN_PYRAMID, input, levels, dim)
 
 
 def collapse_pyramid(
@@ -150,7 +148,7 @@ def collapse_pyramid(
     op = "collapse_pyramid"
     pyramid, dim = arguments.list_of_levels(op, pyramid), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    result = pyramids.COLLAPSE_PYRAMID([*map(plain, pyramid)], dim=dim, out_dtype=out_dtype)
+    result = pyramids.COLLAPSE_PYRAMID(CollapseCall([*map(plain, pyramid)], dim, out_dtype))
     return like(result, *pyramid)
 
 
@@ -206,16 +204,7 @@ def laplacian_loss(
     if mask is not None:
         arguments.tensor(op, "mask", mask)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    result: Tensor = loss.LAPLACIAN_LOSS(
-        plain(input),
-        plain(target),
-        levels,
-        weights=arguments.weights(op, weights, levels),
-        dim=dim,
-        mask=plain(mask),
-        penalty=penalty,
-        eps=check_form(op, penalty, eps, reduction, mask_mode),
-        reduction=reduction,
-        mask_mode=mask_mode,
-    )
-    return result
+    weights = arguments.weights(op, weights, levels)
+    form = penalty, check_form(op, penalty, eps, reduction, mask_mode), reduction, mask_mode
+    call = LossCall(plain(input), plain(target), levels, weights, dim, plain(mask), *form)
+    return loss.LAPLACIAN_LOSS(call)  # type: ignore[no-any-return]

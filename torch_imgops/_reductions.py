@@ -7,6 +7,7 @@ import torch  # noqa: F401  (for the examples)
 from torch import Tensor
 
 from ._checks import arguments
+from ._core.calls import ComparisonCall, CountCall, ExtremeCall
 from ._ops.reductions import forward
 from ._tv_tensors import like_if_pixels_stay, plain
 
@@ -15,17 +16,25 @@ __all__ = ["absdiff_count", "absdiff_max", "absdiff_mean", "absdiff_sum", "amax"
 _Axes = int | Sequence[int] | None
 
 
-def _compare(name: str, input: Tensor, other: Any, dim: _Axes, keepdim: bool, *rest: Any) -> Tensor:
-    dim = arguments.reduction_options(name, input, dim, keepdim)
+def _compare(
+    name: str, input: Tensor, other: Any, axes: _Axes, keepdim: bool, threshold: float | None = None
+) -> Tensor:
+    dim = arguments.reduction_options(name, input, axes, keepdim)
     if type(other) is not Tensor:
         other = arguments.tensor_or_number(name, "other", other)
-    result = forward.OF_TWO[name].taking(other)(plain(input), plain(other), *rest, dim, keepdim)
+    if threshold is None:
+        result = forward.OF_TWO[name](ComparisonCall(plain(input), plain(other), dim, keepdim))
+    else:
+        result = forward.OF_TWO[name](
+            CountCall(plain(input), plain(other), threshold, dim, keepdim)
+        )
     return like_if_pixels_stay(result, dim, input, other)
 
 
-def _extreme(name: str, input: Tensor, dim: _Axes, keepdim: bool) -> Tensor:
-    dim = arguments.reduction_options(name, input, dim, keepdim)
-    return like_if_pixels_stay(forward.OF_ONE[name](plain(input), dim, keepdim), dim, input)
+def _extreme(name: str, input: Tensor, axes: _Axes, keepdim: bool) -> Tensor:
+    dim = arguments.reduction_options(name, input, axes, keepdim)
+    result = forward.OF_ONE[name](ExtremeCall(plain(input), dim, keepdim))
+    return like_if_pixels_stay(result, dim, input)
 
 
 def absdiff_sum(

@@ -13,6 +13,7 @@ from torch import Tensor
 import torch_imgops as ti
 
 from . import _eager
+from ._core.pointwise_table import ROWS
 from ._ops.pointwise.forward import OPS as POINTWISE_OPS
 
 Check = Callable[[torch.device], None]
@@ -52,7 +53,8 @@ def _known_values(device: torch.device) -> None:
 def _pointwise(name: str, dtype: torch.dtype, columns: slice, device: torch.device) -> None:
     a, b = _images((2, 9, 131, 1), dtype)
     actual = getattr(ti, name)(a.to(device)[..., columns], b.to(device)[..., columns])
-    expected = POINTWISE_OPS[name].tensor.runner.run(_eager, a[..., columns], b[..., columns])
+    call = ROWS[name].call(a[..., columns], b[..., columns], None)
+    expected = POINTWISE_OPS[name].tensor.runner.run(call, _eager.REFERENCE)
     _assert_equal([actual], [expected])
 
 

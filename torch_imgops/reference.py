@@ -16,7 +16,9 @@ from torch import Tensor
 
 from . import _eager, _tv_tensors
 from ._checks import arguments as _arguments
-from ._checks.symbolic import is_jit_tracing as _is_jit_tracing
+from ._core import calls as _calls
+from ._core.pointwise_table import ROWS as _ROWS
+from ._core.symbolic import is_jit_tracing as _is_jit_tracing
 from ._ops import filters as _filters
 from ._ops.pointwise import forward as _forward
 from ._ops.pointwise import out as _out
@@ -25,14 +27,13 @@ from ._runtime.op import Op as _Op
 __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_down", "pyr_up"]
 
 
-def _run(op: _Op, *args: Any, **options: Any) -> Tensor:
-    run: Callable[..., Tensor] = partial(op.runner.run, _eager)
-    plain = [*map(_tv_tensors.plain, args)]
-    if _is_jit_tracing() and op.definition:
-        plain = [x.detach() if isinstance(x, Tensor) and x.requires_grad else x for x in plain]
-        run = op.definition
-    result = run(*plain, **options)
-    return result if result is None else _tv_tensors.like(result, *args)
+def _run(op: _Op[Any], call: _calls.Call) -> Tensor:
+    definition = _is_jit_tracing() and op.definition
+    plain = {name: _tv_tensors.plain(x) for name, x in vars(call).items() if isinstance(x, Tensor)}
+    plain |= {name: x.detach() for name, x in plain.items() if definition and x.requires_grad}
+    run: Callable[[Any], Tensor] = definition or partial(op.runner.run, backend=_eager.REFERENCE)
+    result = run(call.replace(**plain))
+    return result if result is None else _tv_tensors.like(result, *call.inputs())
 
 
 def _pointwise(
@@ -44,8 +45,10 @@ def _pointwise(
 ) -> Tensor:
     other = _arguments.pointwise(name, input, other, out_dtype, out)
     if out is None:
-        return _run(_forward.OPS[name].taking(other), input, other, out_dtype=out_dtype)
-    _out.refuse_derivatives(name, partial(_run, _out.OPS[name].taking(other)), input, other, out)
+        call = _ROWS[name].call(input, other, out_dtype)
+        return _run(_forward.OPS[name].taking(call), call)
+    call = _calls.OutCall(input, other, out)
+    _out.refuse_derivatives(name, partial(_run, _out.OPS[name].taking(call)), call)
     return out
 
 
@@ -89,10 +92,10 @@ def pyr_up(
 ) -> Tensor:
     """`torch_imgops.pyr_up` in plain torch."""
     size, dim = _arguments.filter_options("pyr_up", input, size, dim, rounding)
-    return _run(_filters.PYR_UP, input, size, dim=dim, rounding=rounding)
+    return _run(_filters.PYR_UP, _calls.PyrUpCall(input, size, dim, rounding))
 
 
 def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
     """`torch_imgops.pyr_down` in plain torch."""
     _, dim = _arguments.filter_options("pyr_down", input, None, dim, rounding)
-    return _run(_filters.PYR_DOWN, input, dim=dim, rounding=rounding)
+    return _run(_filters.PYR_DOWN, _calls.PyrDownCall(input, dim, rounding))

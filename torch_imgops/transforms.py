@@ -15,8 +15,9 @@ from torchvision.transforms import v2
 
 from . import _labels, _pil, _pyramid, _tv_tensors
 from ._checks import arguments as _arguments
-from ._checks import dtypes as _dtypes
-from ._checks import images as _images
+from ._checks.dtypes import check_tensor as _check_tensor
+from ._checks.images import check_rounding as _check_rounding
+from ._core import dtypes as _dtypes
 
 __all__ = ["PyrDown", "PyrUp", "RandomBandGain"]
 
@@ -29,7 +30,7 @@ class _Resampling(v2.Transform, ABC):  # type: ignore[misc]
 
     def __init__(self, rounding: str) -> None:
         super().__init__()
-        _images.is_half_even(type(self).__name__, rounding)
+        _check_rounding(type(self).__name__, rounding)
         self.rounding = rounding
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
@@ -120,7 +121,7 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         def pixels(image: Tensor) -> Tensor:
-            _dtypes.check_tensor(type(self).__name__, "an image", image, _dtypes.PYRAMID)
+            _check_tensor(type(self).__name__, "an image", image, _dtypes.PYRAMID)
             # An integer pyramid would not collapse exactly once its bands were floats.
             levels = _pyramid.laplacian_pyramid(
                 image.to(_dtypes.of_bands(image.dtype)), self.levels

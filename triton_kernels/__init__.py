@@ -1,22 +1,30 @@
-"""The GPU back end, whose planners are those of the `Backend` protocol.
+"""The GPU back end. It is private, and is imported as ``torch_imgops.triton_kernels``."""
 
-It is private, and is imported as ``torch_imgops.triton_kernels``.
-"""
+from functools import partial
 
-from .levels.blend_planners import plan_blend as plan_blend
-from .levels.blend_planners import plan_blend_stack as plan_blend_stack
-from .levels.loss_planners import plan_laplacian_loss as plan_laplacian_loss
-from .levels.loss_planners import plan_laplacian_loss_gradient as plan_laplacian_loss_gradient
-from .levels.pyramid_planners import plan_collapse_pyramid as plan_collapse_pyramid
-from .levels.pyramid_planners import plan_gaussian_pyramid as plan_gaussian_pyramid
-from .levels.pyramid_planners import plan_laplacian_pyramid as plan_laplacian_pyramid
-from .levels.pyramid_planners import plan_pyr_up_subtract as plan_pyr_up_subtract
-from .pointwise.pointwise_planners import plan_pointwise as plan_pointwise
-from .pointwise.pointwise_planners import plan_pointwise_gradients as plan_pointwise_gradients
-from .pyramid.filter_planners import plan_pyr_down as plan_pyr_down
-from .pyramid.filter_planners import plan_pyr_down_adjoint as plan_pyr_down_adjoint
-from .pyramid.filter_planners import plan_pyr_up as plan_pyr_up
-from .pyramid.filter_planners import plan_pyr_up_adjoint as plan_pyr_up_adjoint
-from .reductions.reduction_planners import plan_reduction as plan_reduction
+from .filters import filter_planners
+from .levels import blends, loss, pyramids
+from .levels.schedule import LIMITS, Limits
+from .pointwise import pointwise_planners
+from .reductions import reduction_planners
 
-NAME = "Triton kernels"
+
+class TritonBackend:
+    name = "Triton kernels"
+
+    def __init__(self, limits: Limits = LIMITS) -> None:
+        self.plan_pointwise = pointwise_planners.plan_pointwise
+        self.plan_pointwise_gradients = pointwise_planners.plan_pointwise_gradients
+        self.plan_reduction = reduction_planners.plan_reduction
+        self.plan_pyr_up = filter_planners.plan_pyr_up
+        self.plan_pyr_down = filter_planners.plan_pyr_down
+        self.plan_pyr_up_adjoint = filter_planners.plan_pyr_up_adjoint
+        self.plan_pyr_down_adjoint = filter_planners.plan_pyr_down_adjoint
+        self.plan_pyr_up_subtract = partial(pyramids.plan_subtract, limits)
+        self.plan_gaussian_pyramid = partial(pyramids.plan_gaussian, limits)
+        self.plan_laplacian_pyramid = partial(pyramids.plan_laplacian, limits)
+        self.plan_collapse_pyramid = partial(pyramids.plan_collapse, limits)
+        self.plan_laplacian_loss = partial(loss.plan_loss, limits)
+        self.plan_laplacian_loss_gradient = partial(loss.plan_gradient, limits)
+        self.plan_blend = partial(blends.plan_blend, limits)
+        self.plan_blend_stack = partial(blends.plan_blend_stack, limits)

@@ -6,21 +6,23 @@ may use, and planners cache it by those facts. A `Launch` adds one shape's sizes
 """
 
 import struct
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import triton
 import triton.language as tl
 from triton import knobs
 
+from .._core.allocation import allocator
 from . import loading
 from .casts import triton_dtype
 
 VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
 _INTERPRETED = knobs.runtime.interpret
+_Record = TypeVar("_Record")
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Kernel:
     def __init__(
         self, function: triton.JITFunction, warps: int, index: tl.dtype, **arguments: Any
     ) -> None:
-        self._index_type = index
+        self.index = index
         self._constants: list[tuple[tuple[int, ...], Any]] = []
         self._divisors: list[tuple[tuple[int, ...], int]] = []
         self.arguments: tuple[Any, ...] = tuple(arguments.get(name) for name in function.arg_names)
@@ -65,7 +67,7 @@ class Kernel:
         # The constants that end the parameters, by the convention of their capitals.
         self.last_arguments = self.arguments[sum(map(str.islower, function.arg_names)) :]
         self.loaded = loading.by_device(self.variant)
-        self.capacities: dict[int, int] = {}  # by device, once a planner has asked for them
+        self.capacities: dict[int | None, int] = {}  # by device, once a planner has asked for them
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
         """Return the argument's type in Triton's notation, and note what is known about it."""
@@ -79,7 +81,7 @@ class Kernel:
                 return "*" + _type_name(triton_dtype(dtype))
             case Index(multiple_of):
                 self._divisors.append((path, multiple_of))
-                return _type_name(self._index_type)
+                return _type_name(self.index)
             case Scalar(dtype):
                 return _type_name(triton_dtype(dtype))
             case _:
@@ -142,9 +144,36 @@ def addresses(tensors: Iterable[torch.Tensor]) -> tuple[Any, ...]:
     return tuple(tensors if _INTERPRETED else map(torch.Tensor.data_ptr, tensors))
 
 
-def parts(buffer: torch.Tensor, starts: Iterable[int], dtype: torch.dtype) -> list[Any]:
-    """The addresses of arrays of ``dtype``, at these distances into a buffer of bytes."""
-    if _INTERPRETED:
-        return [buffer[start:].view(dtype) for start in starts]
-    address = buffer.data_ptr()
-    return [address + start for start in starts]
+def compile_time(kind: Callable[..., _Record], **fields: Any) -> _Record:
+    """A record of constants for a kernel. One within it must be named by a constexpr to be passed."""
+
+    def wrapped(x: Any) -> Any:
+        if type(x) is tuple:
+            return tuple(map(wrapped, x))
+        return tl.constexpr(x) if isinstance(x, (int, float, str)) else x
+
+    return kind(**{name: wrapped(x) for name, x in fields.items()})
+
+
+class Scratch:
+    """A plan's temporary arrays. Each call allocates one buffer for them all."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._allocate, self._length = allocator(device), 0
+
+    def reserve(
+        self, dtype: torch.dtype, counts: Iterable[int], alignment: int = VECTOR_BYTES
+    ) -> Callable[[torch.Tensor], list[Any]]:
+        """Return what gives these arrays' addresses in a buffer."""
+        starts, start = [], self._length
+        for count in counts:
+            starts.append(start)
+            start += count * dtype.itemsize + alignment - 1 & -alignment
+        self._length = start + VECTOR_BYTES - 1 & -VECTOR_BYTES
+        if _INTERPRETED:
+            return lambda buffer: [buffer[start:].view(dtype) for start in starts]
+        return lambda buffer: [*map(buffer.data_ptr().__add__, starts)]
+
+    def allocate(self) -> torch.Tensor:
+        """Hold the buffer until the last launch."""
+        return self._allocate([((self._length,), (1,), torch.uint8)])[0]

@@ -11,10 +11,13 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
 
-from .._runtime import fast_path
-from .._runtime.backend import BackendChangedError
-from .._runtime.selection import give_up_on_triton
+from .._core import fast_calls
+from .._core.backend import UnusableError
 
+_HOW_TO_START = (
+    "Triton needs the GPU driver's library, a C compiler (gcc or clang on the PATH, or CC), "
+    "Python.h (as from python3-dev) and a writable TRITON_CACHE_DIR"
+)
 _REGISTERS = 2**16  # in a multiprocessor
 _REGISTER_GRAIN = 8  # a thread's registers are granted in multiples of this
 
@@ -56,8 +59,7 @@ class Variant(NamedTuple):
             with torch.cuda.device(device):
                 kernel[(programs, 1, 1)](*arguments)
 
-        quickest = fast_path.launcher(kernel, device, launch) if fast_path else launch
-        return Loaded(quickest, getattr(kernel, "n_regs", 0))
+        return Loaded(fast_calls.launcher(kernel, device, launch), getattr(kernel, "n_regs", 0))
 
 
 _loaded: dict[Variant, dict[int, Loaded]] = {}
@@ -89,8 +91,8 @@ def load(variant: Variant, device: int) -> Loaded:
             try:
                 Variant(_nothing, (), (), (), warps=1).load(device)
             except Exception as error:
-                give_up_on_triton(error)
-                raise BackendChangedError from error
+                cause = f"cannot start Triton ({error!r})"
+                raise UnusableError("cuda", cause, _HOW_TO_START) from error
             raise
     return _loaded[variant][device]
 

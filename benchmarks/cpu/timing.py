@@ -31,12 +31,12 @@ def images(dtype: torch.dtype, layout: str, size: tuple[int, int], count: int = 
 def back_end_of(contender: str) -> Iterator[None]:
     usual = selection.choose(CPU)
     if contender.endswith(NO_EXTRA):
-        selection._for_cpus = selection.Choice(_eager, "a benchmark asks for it")
+        selection._choices["cpu"] = selection.Choice(_eager.REFERENCE, "a benchmark asks for it")
     plan_cache.clear()
     try:
         yield
     finally:
-        selection._for_cpus = usual
+        selection._choices["cpu"] = usual
         plan_cache.clear()
 
 

@@ -28,15 +28,15 @@ from tests.support import (
     random,
     short,
 )
-from torch_imgops._eager import pieces, steps
+from torch_imgops._eager import chunks, steps
 
 pytestmark = pytest.mark.usefixtures("_on_the_reference")
 
 
 @pytest.fixture(params=[8, 200])
 def _tiny_pieces(request, monkeypatch):
-    monkeypatch.setattr(pieces, "_CPU_BYTES", request.param)
-    monkeypatch.setattr(pieces, "_SHORTEST_SIDE", 1 if request.param == 8 else 2)
+    monkeypatch.setattr(chunks, "_CPU_BYTES", request.param)
+    monkeypatch.setattr(chunks, "_SHORTEST_SIDE", 1 if request.param == 8 else 2)
 
 
 tiny_pieces = pytest.mark.usefixtures("_tiny_pieces")
@@ -78,7 +78,7 @@ def test_float_bits_depend_on_neither_the_seams_nor_the_layout(monkeypatch, name
         return result, *torch.autograd.grad(result, x, result)
 
     whole = with_gradient(images)
-    monkeypatch.setattr(pieces, "_CPU_BYTES", 1000)
+    monkeypatch.setattr(chunks, "_CPU_BYTES", 1000)
     for view in (images, channels_last(images), images.mT.contiguous().mT):
         assert_all_same(with_gradient(view), whole)
 
@@ -182,8 +182,8 @@ CALLS = {
 )
 def test_temporaries_grow_with_neither_the_batch_nor_the_image(monkeypatch, name, shape):
     """The loss and the blends hold whole planes, and take several pieces at once."""
-    at_once = steps.IN_TORCH.pieces if re.search("loss|blend", name) else 1
-    monkeypatch.setattr(pieces, "_CPU_BYTES", 2**14 // at_once)
+    at_once = steps.Steps.chunks_at_once if re.search("loss|blend", name) else 1
+    monkeypatch.setattr(chunks, "_CPU_BYTES", 2**14 // at_once)
     (call, results), images = CALLS[name], torch.rand(shape)
     temporaries = peak_bytes(lambda: call(images), images.device) - results * images.nbytes
     assert -1000 < temporaries < 8 * 2**14

@@ -11,8 +11,8 @@ import torch_imgops as ti
 from tests.models import Bands, Change, Collage, Restorer, value_and_gradients
 from tests.support import random, short
 from torch_imgops import _eager
-from torch_imgops._eager import pieces, reducing
-from torch_imgops._runtime.backend import Extent
+from torch_imgops._eager import chunks, reducing
+from torch_imgops._core.backend import Extent
 
 
 class NoFloat64(TorchDispatchMode):
@@ -27,20 +27,21 @@ class NoFloat64(TorchDispatchMode):
 
 @pytest.fixture(autouse=True)
 def _watch_the_reference(monkeypatch, _on_the_reference):
-    """A mode is off within a kernel, so each fill enters it."""
+    """A mode is off within a kernel, so each plan enters it."""
 
     def watched(planner):
         return lambda *args, **options: in_mode(planner(*args, **options))
 
-    def in_mode(fill):
+    def in_mode(plan):
         def run(*args):
             with NoFloat64():
-                fill(*args)
+                plan(*args)
 
         return run
 
-    for name in [name for name in vars(_eager) if name.startswith("plan_")]:
-        monkeypatch.setattr(_eager, name, watched(getattr(_eager, name)))
+    for name, planner in vars(_eager.Reference).items():
+        if name.startswith("plan_"):
+            monkeypatch.setattr(_eager.Reference, name, watched(planner))
 
 
 def test_the_watch_sees_float64():
@@ -57,7 +58,7 @@ def test_every_op_and_gradient(kind):
     "dtype", [torch.uint8, torch.int32, torch.float16, torch.float32], ids=short
 )
 def test_a_mean_of_a_thousand_pieces(monkeypatch, dtype):
-    monkeypatch.setattr(pieces, "_CPU_BYTES", 256)
+    monkeypatch.setattr(chunks, "_CPU_BYTES", 256)
     values = (
         torch.full((2, 70001), 0.7, dtype=dtype)
         if dtype.is_floating_point
@@ -73,7 +74,7 @@ def test_an_integer_mean_is_the_nearest_float32(count):
     ties = [(2**24 + odd) * count + step for odd in (1, 3) for step in (-1, 0, 1)]
     sums = [0, 1, count, *ties, *(torch.randint(2**k, ()).item() * 7 for k in range(60))]
     sums = [total for total in sums if total < count * 2**32]
-    means = reducing._mean(torch.tensor(sums), Extent([], count, 2**32 - 1))
+    means = reducing._mean(torch.tensor(sums), Extent([], count, 2**32 - 1, torch.int64, None))
     for total, mean in zip(sums, means, strict=True):
         candidates = [mean, *(mean.nextafter(torch.tensor(x)) for x in (-math.inf, math.inf))]
         own, *others = (abs(Fraction(x.item()) - Fraction(total, count)) for x in candidates)

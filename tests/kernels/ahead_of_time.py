@@ -17,7 +17,6 @@ from tests.support import FLOATS, leaf, short
 from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
 from torch_imgops.triton_kernels.launch import Launch
-from torch_imgops.triton_kernels.levels import schedule
 
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
@@ -168,9 +167,9 @@ def describe(compiled):
 
 def main(target, *, few):
     variants = []
-    selection.for_device = lambda device: triton_kernels
+    limits = triton_kernels.Limits(large_image=2**7, small_level=2**7)  # to reach every kernel
+    selection.for_device = lambda device: triton_kernels.TritonBackend(limits)
     Launch.__call__ = lambda launch, *data: variants.append(launch.kernel.variant)
-    schedule.LARGE_IMAGE = schedule.SHARED_LEVEL = 2**7  # so that these images take every kernel
     if target.backend == "hip":
         torch.version.hip = "any"
     report = {}

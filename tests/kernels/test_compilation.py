@@ -60,7 +60,7 @@ def launches(monkeypatch):
     from torch_imgops import triton_kernels
 
     made = []
-    monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels)
+    monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels.TritonBackend())
     monkeypatch.setattr(triton_kernels.launch.Launch, "__call__", lambda x, *data: made.append(x))
     return made
 

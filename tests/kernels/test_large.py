@@ -55,7 +55,9 @@ def test_a_side_past_2_to_the_31_gets_64_bit_indices(monkeypatch, shape):
     from torch_imgops import triton_kernels
 
     types = []
-    monkeypatch.setattr("torch_imgops._runtime.selection.for_device", lambda device: triton_kernels)
+    monkeypatch.setattr(
+        "torch_imgops._runtime.selection.for_device", lambda device: triton_kernels.TritonBackend()
+    )
     monkeypatch.setattr(
         triton_kernels.launch.Launch,
         "__call__",

@@ -10,24 +10,25 @@ from tests.losses import assert_equals_oracle
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack
 from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid, dense_laplacian_loss
 from tests.support import assert_all_same, assert_same, limits, random, short, slow
+from torch_imgops._runtime import selection
 
-schedule = pytest.importorskip("torch_imgops.triton_kernels.levels.schedule")
+kernels = pytest.importorskip("torch_imgops.triton_kernels")
 pytestmark = pytest.mark.ragged
 
 HWC = (0, 1)
-APART = {"SHARED_LEVEL": 0, "_ENOUGH_LANES": 40}  # that few lanes make strips of several rows
+APART = {"small_level": 0, "enough_lanes": 40}  # that few lanes make strips of several rows
 # The limits to set, and the shape of an image.
 CUTS = {
-    "aligned": (APART | {"LARGE_IMAGE": 0}, (11, 32, 1)),
-    "aligned RGB": (APART | {"LARGE_IMAGE": 0}, (10, 16, 3)),
-    "aligned RGBA, one run wide": (APART | {"LARGE_IMAGE": 0}, (5, 4, 4)),
-    "large and odd": (APART | {"LARGE_IMAGE": 200}, (9, 13, 2)),
+    "aligned": (APART | {"large_image": 0}, (11, 32, 1)),
+    "aligned RGB": (APART | {"large_image": 0}, (10, 16, 3)),
+    "aligned RGBA, one run wide": (APART | {"large_image": 0}, (5, 4, 4)),
+    "large and odd": (APART | {"large_image": 200}, (9, 13, 2)),
     "generic": (APART, (13, 10, 5)),
-    "apart and then shared": ({"SHARED_LEVEL": 100}, (14, 19, 1)),
-    "slabs": ({"SHARING_PROGRAMS": 4, "_SHORTEST_SLAB": 1}, (43, 6, 1)),
+    "apart and then multilevel": ({"small_level": 100}, (14, 19, 1)),
+    "blocks": ({"programs": 4, "shortest_block": 1}, (43, 6, 1)),
     "more lanes than a program has": ({}, (2, 1100, 1)),
 }
-QUICK = ["aligned", "aligned RGB", "large and odd", "slabs"]
+QUICK = ["aligned", "aligned RGB", "large and odd", "blocks"]
 SOME_SLOW = [*QUICK, *slow(*[cut for cut in CUTS if cut not in QUICK])]
 
 
@@ -36,8 +37,9 @@ def shape(backend, monkeypatch, cut):
     if backend in ("reference", "numba"):
         pytest.skip("only the kernels have a schedule")
     changed, shape = CUTS[cut]
-    for name, value in changed.items():
-        monkeypatch.setattr(schedule, name, value)
+    usual = kernels.Limits(programs=1) if backend == "interpreter" else kernels.Limits()
+    limited = kernels.TritonBackend(usual._replace(**changed))
+    monkeypatch.setattr(selection, "for_device", lambda device: limited)
     return shape
 
 

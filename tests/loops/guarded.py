@@ -8,7 +8,7 @@ import torch
 
 import torch_imgops as ti
 from tests.support import channels_last, leaf, random
-from torch_imgops._numba import jobs
+from torch_imgops._numba import threads
 
 PAGE, PROT_NONE = mmap.PAGESIZE, 0
 mprotect = ctypes.CDLL(None).mprotect
@@ -35,7 +35,7 @@ def run_guarded(job, start, stop, operands):
     run(job, start, stop, operands)
 
 
-seen, run, jobs.Job._run = set(), jobs.Job._run, run_guarded
+seen, run, threads.ParallelLoop._run = set(), threads.ParallelLoop._run, run_guarded
 widths = [1, 2, 3, 5, 10, 11, 15, 16, 17, 21, 31, 32, 33, 63, 64, 65, 127, 192]
 for channels, width in itertools.product([1, 3, 5], widths):
     height = 1 + width % 3

@@ -20,7 +20,7 @@ from tests.support import (
     short,
     slow,
 )
-from torch_imgops._numba import jobs, run_planners
+from torch_imgops._numba import threads, run_planners
 from torch_imgops._numba.tables import SEGMENT
 
 U8, U16, F32 = torch.uint8, torch.uint16, torch.float32
@@ -78,7 +78,7 @@ def test_reductions_of_pixels(loops, name, dim, dtype):
 
 @pytest.mark.parametrize("dtype", [U8, *slow(U16, torch.int8, torch.int16)], ids=short)
 def test_no_narrow_total_wraps(loops, monkeypatch, dtype):
-    monkeypatch.setattr(run_planners, "_ENOUGH_PIECES", 1)
+    monkeypatch.setattr(run_planners, "_ENOUGH_TASKS", 1)
     low, high = limits(dtype)
     for rows, length, dim in [(200, SEGMENT, None), (9000, 1000, None), (9_000_000, 32, 0)]:
         a, b = (torch.full((length,), x, dtype=dtype).expand(rows, -1) for x in (low, high))
@@ -101,8 +101,8 @@ def every_kind_of_loop(x):
 @pytest.mark.parametrize("layout", [channels_last, *slow(torch.Tensor.contiguous)])
 def test_threads_change_no_bit(loops, monkeypatch, request, layout):
     request.addfinalizer(lambda: torch.set_num_threads(1))
-    monkeypatch.setattr(jobs, "_LEAST_BYTES", 1)
-    monkeypatch.setattr(run_planners, "_LEAST_SHARE", 1)
+    monkeypatch.setattr(threads, "_LEAST_BYTES", 1)
+    monkeypatch.setattr(run_planners, "_LEAST_SPLIT", 1)
     images = layout(torch.rand(3, 3, 123, 170))
     expected = every_kind_of_loop(images)
     assert {start for _, start, _ in loops} == {0}

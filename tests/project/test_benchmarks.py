@@ -110,8 +110,8 @@ def test_command_saves_data_and_chart(tmp_path):
 def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatch, capsys):
     for name in ("numba", "onnxruntime", "pyvips"):
         pytest.importorskip(name)
-    from benchmarks.cpu import __main__ as cpu
-    from benchmarks.cpu import costs, exported, jobs, loader, timing
+    from benchmarks.__main__ import main
+    from benchmarks.cpu import command, costs, exported, jobs, loader, timing
 
     for module, name, value in [
         (timing, "FRAME", (40, 60)),
@@ -124,10 +124,9 @@ def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatc
         (costs, "TEN_TIMES", {"10 frames": (10, 3, 40, 60)}),
     ]:
         monkeypatch.setattr(module, name, value)
-    monkeypatch.setattr("sys.argv", ["cpu", "--seconds=0", f"--output={tmp_path}"])
-    cpu.main()
+    main(["cpu", "--seconds=0", f"--output={tmp_path}"])
     tables = json.loads((tmp_path / "cpu.json").read_text())["tables"]
-    assert [*tables] == [*cpu.PARTS]
+    assert [*tables] == [*command.PARTS]
     kinds = {kind for x in tables["filters"] for kind in report.fastest_of_each_kind(x["times_ms"])}
     assert kinds == {"torch_imgops", "cv2", "eager", "no extra"}
     assert all(0 <= row["beyond_mb"][OURS]["1 frame"] < 1 for row in tables["growth"])

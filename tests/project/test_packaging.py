@@ -16,7 +16,7 @@ from torch_imgops._runtime import selection
 device = "cuda" if torch.cuda.is_available() else "cpu"
 if importlib.util.find_spec("triton"):
     from torch_imgops import triton_kernels
-    selection.for_device = lambda device: triton_kernels
+    selection.for_device = lambda device: triton_kernels.TritonBackend()
 print(ti.__file__)
 print(ti.pyr_up(torch.tensor([[7]], dtype=torch.uint8, device=device)).tolist())
 """

@@ -10,7 +10,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_imgops as ti
 from tests.support import assert_same, leaf, run_python
-from torch_imgops._runtime import allocation, fast_path
+from torch_imgops._core import allocation, fast_calls
+from torch_imgops._runtime import fast_path
 
 CALLS = {
     "maximum": lambda x: ti.maximum(x, x),
@@ -28,7 +29,7 @@ def x(real_device):
 
 def test_is_taken_by_plain_calls(x):
     def chosen(*args):
-        return fast_path.choose_kernel(args, "with a graph", "without")
+        return fast_path.choose(args, "with a graph", "without")
 
     assert chosen(x, 3) == "without"
     assert chosen(x, torch.nn.Parameter(x)) == "with a graph"
@@ -160,5 +161,5 @@ def test_the_public_launch_serves_when_triton_has_changed(monkeypatch, spoilt):
         monkeypatch.delattr(torch._C, "_cuda_getDevice")
     monkeypatch.setattr(triton.runtime, "driver", driver)
     monkeypatch.setattr(triton.knobs, "runtime", SimpleNamespace(**hooks))
-    fast_path.launcher(SimpleNamespace(**parts), 0, lambda *_: launches.append("public"))(1, ())
+    fast_calls.launcher(SimpleNamespace(**parts), 0, lambda *_: launches.append("public"))(1, ())
     assert launches == ["public" if spoilt else "direct"]

@@ -87,7 +87,7 @@ def test_with_numbas_compiler_switched_off_the_reference_runs_with_one_warning()
 
 def test_without_numba_the_reference_runs_in_silence():
     program = f"{SET_UP}sys.modules['numba'] = None\n{ON_A_CPU}{EVERY_KIND_OF_CALL}"
-    printed = run_python("-c", program + "print(selection.for_device(torch.device(device)).NAME)")
+    printed = run_python("-c", program + "print(selection.for_device(torch.device(device)).name)")
     assert printed.splitlines() == ["True", "plain-torch reference"]
 
 
@@ -119,7 +119,7 @@ for _ in range(2):
         ti.maximum(torch.ones(4), 2)
     except RuntimeError as error:
         print(error)
-print(selection.for_device(device).NAME)
+print(selection.for_device(device).name)
 """
     printed = run_python("-c", SET_UP + on_a_mock_gpu(broken_kernel="pointwise") + program)
     assert printed.splitlines() == [*["invalid kernel image"] * 2, "Triton kernels"]

@@ -1,1 +1,1 @@
-"""Checks that several families of ops share: arguments, dtypes, images, memory order, overlap."""
+"""The checks that several families of ops share. Each raises an error that names the cure."""

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.fx import Proxy
 
-from . import dtypes
-from .images import is_half_even
-from .symbolic import is_jit_tracing
+from .._core.symbolic import is_jit_tracing
+from .dtypes import check_layout
+from .images import check_rounding
 
 # Under torch.fx a proxy stands for any value. The op checks the real one.
 TENSORS = (Tensor, Proxy)
@@ -62,7 +62,7 @@ def tensor(op: str, name: str, value: Any) -> None:
     if type(value) is Tensor:
         return  # the op checks its layout, and only once for each plan
     if isinstance(value, Tensor):
-        dtypes.check_layout(op, name, value)
+        check_layout(op, name, value)
     elif not isinstance(value, Proxy):
         raise TypeError(f"{op}: {name} must be a Tensor, got {_describe(value)}")
 
@@ -175,7 +175,7 @@ def module_options(module: str, size: Any, dim: Any, rounding: Any = "half_up") 
         raise ValueError(f"{module}: size must be a positive (height, width), got {tuple(size)}")
     if len(axes := integers(module, "dim", dim)) != 2 or axes[0] == axes[1]:
         raise ValueError(f"{module}: dim must name two different axes, got {tuple(dim)}")
-    is_half_even(module, rounding)
+    check_rounding(module, rounding)
 
 
 def levels(op: str, value: Any) -> int:

@@ -1,71 +1,55 @@
-"""Checks the arguments of the blends."""
-
-from collections.abc import Sequence
-from typing import NamedTuple
+"""Checks the arguments of the blends. Each check returns the dtype of the result."""
 
 import torch
 from torch import Tensor
 
-from . import arguments, dtypes
+from .._core import dtypes
+from .._core.calls import BlendCall, StackCall
+from .._core.images import Dim
+from . import arguments
+from .dtypes import check_dtype, check_tensor
 from .images import check_broadcasts, check_same_shape, image_axes
 
 _MASKS = (torch.bool, *dtypes.FLOATS)
 
 
-class Blend(NamedTuple):
-    axes: tuple[int, int]  # of the images
-    compute: torch.dtype
-    result: torch.dtype
-
-
-def check_blend(
-    input: Tensor,
-    other: Tensor,
-    mask: Tensor,
-    levels: int,
-    dim: Sequence[int],
-    out_dtype: torch.dtype | None,
-) -> Blend:
-    op = "blend"
-    dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
-    dtypes.check_tensor(op, "other", other, dtypes.PYRAMID)
-    axes = image_axes(op, input, dim)
+def check_blend(call: BlendCall) -> torch.dtype:
+    op, input, other = "blend", call.input, call.other
+    check_tensor(op, "input", input, dtypes.PYRAMID)
+    check_tensor(op, "other", other, dtypes.PYRAMID)
+    axes = image_axes(op, input, call.dim)
     check_same_shape(op, "other", other, input)
-    _check_mask(op, "mask", mask, "input", input, axes)
-    arguments.levels(op, levels)
-    return Blend(axes, *_dtypes(op, [input.dtype, other.dtype], mask.dtype, out_dtype))
+    _check_mask(op, "mask", call.mask, "input", input, axes)
+    return _check_options(op, call) or dtypes.of_sum([input.dtype, other.dtype])
 
 
-def check_blend_stack(
-    images: Tensor, weights: Tensor, levels: int, dim: Sequence[int], out_dtype: torch.dtype | None
-) -> Blend:
-    op = "blend_stack"
-    dtypes.check_tensor(op, "images", images, dtypes.PYRAMID)
-    if 0 in (axes := image_axes(op, images, dim, "images")):
+def check_blend_stack(call: StackCall) -> torch.dtype:
+    op, images = "blend_stack", call.images
+    check_tensor(op, "images", images, dtypes.PYRAMID)
+    if 0 in (axes := image_axes(op, images, call.dim, "images")):
         raise ValueError(
             f"{op}: the first axis of images is merged, so dim must name two others; "
-            f"got dim={tuple(dim)} for shape {tuple(images.shape)}"
+            f"got dim={tuple(call.dim)} for shape {tuple(images.shape)}"
         )
-    _check_mask(op, "weights", weights, "images", images, axes)
-    arguments.levels(op, levels)
-    return Blend(axes, *_dtypes(op, [images.dtype], weights.dtype, out_dtype))
+    _check_mask(op, "weights", call.weights, "images", images, axes)
+    return _check_options(op, call) or images.dtype
 
 
 def _check_mask(
-    op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: tuple[int, int]
+    op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: Dim
 ) -> None:
     if mask.dtype not in _MASKS and mask.dtype in dtypes.NUMBERS:
         raise TypeError(
             f"{op}: {name} must be bool or float, got {mask.dtype}; pass {name}.bool() if it holds "
             f"0 and 1 or labels, and {name} / 255 only if it holds shades from 0 to 255"
         )
-    dtypes.check_tensor(op, name, mask, _MASKS)
+    check_tensor(op, name, mask, _MASKS)
     check_broadcasts(op, name, mask, image_name, image, axes)
 
 
-def _dtypes(
-    op: str, images: list[torch.dtype], mask: torch.dtype, out_dtype: torch.dtype | None
-) -> tuple[torch.dtype, torch.dtype]:
-    if out_dtype is not None:
-        dtypes.check(op, "out_dtype", out_dtype, dtypes.NUMBERS)
-    return dtypes.of_bands(*images, mask), out_dtype or dtypes.of_sum(images)
+def _check_options(op: str, call: BlendCall | StackCall) -> torch.dtype | None:
+    """Return ``out_dtype``."""
+    arguments.levels(op, call.levels)
+    if call.out_dtype is not None:
+        check_dtype(op, "out_dtype", call.out_dtype, dtypes.NUMBERS)
+    return call.out_dtype

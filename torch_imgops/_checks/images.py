@@ -1,23 +1,20 @@
-"""Checks an image's axes, and works out the sizes and strides of its other levels."""
+"""Checks an image's axes, and the tensors that go with it."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from .memory_order import dense_strides, memory_order
-from .symbolic import is_certainly, is_known
+from .._core.images import Dim, halved, image_size, with_size
+from .._core.symbolic import is_certainly, is_known
 
 
-def is_half_even(op: str, rounding: str) -> bool:
+def check_rounding(op: str, rounding: str) -> None:
     if rounding not in ("half_up", "half_even"):
         raise ValueError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
-    return rounding == "half_even"
 
 
-def check_next_level(
-    op: str, name: str, coarse: Tensor, fine: Tensor, axes: tuple[int, int]
-) -> None:
+def check_next_level(op: str, name: str, coarse: Tensor, fine: Tensor, axes: Dim) -> None:
     """``coarse`` must have the shape and device of ``pyr_down(fine)``."""
     check_same_device(op, name, coarse, fine)
     shape = with_size(fine.shape, axes, halved(image_size(fine, axes)))
@@ -28,7 +25,7 @@ def check_next_level(
         )
 
 
-def check_levels_halve(op: str, pyramid: Sequence[Tensor], axes: tuple[int, int]) -> None:
+def check_levels_halve(op: str, pyramid: Sequence[Tensor], axes: Dim) -> None:
     """`check_next_level` on each pair, which it takes a third of the time to rule out."""
     shape, device, (rows, columns) = list(pyramid[0].shape), pyramid[0].device, axes
     for i, level in enumerate(pyramid[1:], 1):
@@ -59,7 +56,7 @@ def check_same_shape(op: str, name: str, tensor: Tensor, input: Tensor) -> None:
 
 
 def check_broadcasts(
-    op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: tuple[int, int]
+    op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: Dim
 ) -> None:
     check_same_device(op, name, mask, image)
     sizes = zip(reversed(mask.shape), reversed(image.shape), strict=False)
@@ -85,7 +82,7 @@ def check_broadcasts(
         )
 
 
-def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: tuple[int, int]) -> int:
+def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: Dim) -> int:
     """How many of the mask's axes could as well be the image's first, with another meaning; or 0.
 
     A reading that moves the mask onto the rows alone, or the columns alone, does not count: an
@@ -108,57 +105,7 @@ def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: tuple[int,
     return 0
 
 
-def from_front(dim: Sequence[int], image: Tensor) -> tuple[int, int]:
-    """The axes of a ``dim`` that has been checked, counted from the front."""
-    rank = image.dim()
-    return dim[0] % rank, dim[1] % rank
-
-
-def unbroadcast(mask: Tensor, rank: int) -> Tensor:
-    """A view of that rank, with one entry on each axis along which a real tensor only repeats."""
-    strides = (*[0] * (rank - mask.dim()), *mask.stride())
-    shape = (*[1] * (rank - mask.dim()), *mask.shape)
-    return mask.as_strided([n if x else 1 for n, x in zip(shape, strides, strict=True)], strides)
-
-
-def image_size(image: Tensor, dim: Sequence[int]) -> tuple[int, int]:
-    shape = image.shape
-    return shape[dim[0]], shape[dim[1]]
-
-
-def halved(size: Sequence[int]) -> tuple[int, int]:
-    return (size[0] + 1) // 2, (size[1] + 1) // 2
-
-
-def with_size(shape: Sequence[int], dim: Sequence[int], size: Sequence[int]) -> tuple[int, ...]:
-    result = list(shape)
-    result[dim[0]], result[dim[1]] = size
-    return tuple(result)
-
-
-def resized(
-    image: Tensor, dim: tuple[int, int], size: Sequence[int], dtype: torch.dtype | None = None
-) -> Tensor:
-    """A new dense tensor in the memory order of ``image``."""
-    shape = with_size(image.shape, dim, size)
-    strides = dense_strides(shape, memory_order(image.shape, image.stride()))
-    return torch.empty_strided(shape, strides, dtype=dtype or image.dtype, device=image.device)
-
-
-def level_layouts(
-    image: Tensor, dim: tuple[int, int], levels: range, dtype: torch.dtype
-) -> list[tuple[tuple[int, ...], tuple[int, ...], torch.dtype]]:
-    """The shape, strides and dtype of those levels, all dense in the memory order of ``image``."""
-    shape, (rows, columns), layouts = list(image.shape), dim, []
-    order = memory_order(shape, image.stride())
-    for level in range(levels.stop):
-        if level >= levels.start:
-            layouts.append((tuple(shape), dense_strides(shape, order), dtype))
-        shape[rows], shape[columns] = (shape[rows] + 1) // 2, (shape[columns] + 1) // 2
-    return layouts
-
-
-def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") -> tuple[int, int]:
+def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") -> Dim:
     """Check ``dim``, and return the row and column axes counted from the front."""
     shape, rank = input.shape, input.dim()
     if rank < 2:

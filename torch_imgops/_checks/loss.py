@@ -8,12 +8,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import arguments, dtypes
-from .images import check_broadcasts, check_same_shape
+from .._core import dtypes
+from .._core.calls import FusedLossCall, LossGradientCall
+from .._core.images import Dim
+from .._core.symbolic import is_certainly
+from . import arguments
+from .dtypes import check_dtype, check_tensor
+from .images import (
+    check_broadcasts,
+    check_next_level,
+    check_same_device,
+    check_same_shape,
+    image_axes,
+)
 
 NAME = "laplacian_loss"
 _PENALTIES, _REDUCTIONS = ("l1", "l2", "charbonnier"), ("mean", "none")
-_MASK_MODES = ("valid", "sampled")
+_MASK_MODES, _EPS = ("valid", "sampled"), 1e-3
 
 
 def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -34,7 +45,7 @@ def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) 
         _check_choice(op, "reduction", reduction, _REDUCTIONS)
         _check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
     if penalty != "charbonnier":
-        return 1e-3
+        return _EPS
     if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):
         raise TypeError(f"{op}: eps must be a real number, got {eps!r}")
     if not 0 < arguments.as_float(op, "eps", eps) < math.inf:
@@ -42,16 +53,43 @@ def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) 
     return float(eps)
 
 
-def check_images(input: Tensor, target: Tensor) -> torch.dtype:
-    """Return the dtype that the loss is computed and returned in."""
-    dtypes.check_tensor(NAME, "input", input, dtypes.FLOATS)
-    dtypes.check_tensor(NAME, "target", target, dtypes.FLOATS)
-    check_same_shape(NAME, "target", target, input)
-    return dtypes.of_bands(input.dtype, target.dtype)
+def check_loss(call: FusedLossCall) -> tuple[Dim, torch.dtype]:
+    """Return the image axes, and the dtype that the loss is computed and returned in."""
+    check_tensor(NAME, "input", call.input, dtypes.FLOATS)
+    check_tensor(NAME, "target", call.target, dtypes.FLOATS)
+    check_same_shape(NAME, "target", call.target, call.input)
+    axes = image_axes(NAME, call.input, call.dim)
+    check_form(NAME, call.penalty, _EPS, call.reduction, call.mask_mode)
+    if call.mask is not None:
+        _check_mask(call.mask, call.input, axes)
+    if call.reduction == "none":
+        check_samples(NAME, axes)
+    return axes, dtypes.of_bands(call.input.dtype, call.target.dtype)
 
 
-def check_mask(mask: Tensor, input: Tensor, axes: tuple[int, int]) -> None:
-    dtypes.check_tensor(NAME, "mask", mask, dtypes.POINTWISE)
+def check_loss_gradient(call: LossGradientCall) -> Dim:
+    grad, derivatives, coarse = call.grad, call.derivatives, call.coarse_grad
+    check_tensor(NAME, "grad", grad, (torch.float32, torch.float64))
+    check_tensor(NAME, "derivatives", derivatives, (torch.int8, grad.dtype))
+    check_dtype(NAME, "dtype", call.dtype, dtypes.FLOATS)
+    axes = image_axes(NAME, derivatives, call.dim)
+    if grad.dim():
+        check_samples(NAME, axes)
+    for name, x in {"grad": grad, "reciprocal": call.reciprocal}.items():
+        if x is not None:
+            check_tensor(NAME, name, x, (grad.dtype,))
+            check_same_device(NAME, name, x, derivatives)
+            if x.shape != derivatives.shape[: min(grad.dim(), 1)]:
+                raise ValueError(f"{NAME}: {name} must have the loss's shape, got {tuple(x.shape)}")
+    if not (coarse.dim() == 1 and is_certainly(coarse.shape[0] == 0)):
+        check_next_level(NAME, "slope", coarse, derivatives, axes)
+    if call.mask is not None:
+        _check_mask(call.mask, derivatives, axes)
+    return axes
+
+
+def _check_mask(mask: Tensor, input: Tensor, axes: Dim) -> None:
+    check_tensor(NAME, "mask", mask, dtypes.POINTWISE)
     check_broadcasts(NAME, "mask", mask, "input", input, axes)
 
 

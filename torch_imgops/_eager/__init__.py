@@ -1,71 +1,83 @@
-"""The back end in plain torch, for any device. Its planners are those of the `Backend` protocol."""
+"""The back end in plain torch, for any device."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._runtime.backend import Dim, Extent, Fill, Operand, Pair
-from . import pieces, reducing, resampling, same_dtype, steps
-from .composed import Composed, as_fill
-
-if TYPE_CHECKING:
-    from .._ops.pointwise.table import Gradient, PointwiseOp
-    from .._ops.reductions.table import Reduction
-
-NAME = "plain-torch reference"
+from .._core.backend import Extent, Plan
+from .._core.calls import ImageCall, PointwiseCall, PointwiseGradientCall, ReductionCall
+from .._core.dtypes import has_dtype
+from .._core.pointwise_table import GRADIENTS, PointwiseOp
+from .._core.reduction_table import Reduction
+from . import band_sums, chains, chunks, mixing, reducing, same_dtype
+from .steps import Steps
 
 
-_composed = Composed(steps.IN_TORCH)
-plan_pyr_up_adjoint = _composed.plan_pyr_up_adjoint
-plan_pyr_down_adjoint = _composed.plan_pyr_down_adjoint
-plan_pyr_up_subtract = _composed.plan_pyr_up_subtract
-plan_gaussian_pyramid = _composed.plan_gaussian_pyramid
-plan_laplacian_pyramid = _composed.plan_laplacian_pyramid
-plan_collapse_pyramid = _composed.plan_collapse_pyramid
-plan_laplacian_loss = _composed.plan_laplacian_loss
-plan_laplacian_loss_gradient = _composed.plan_laplacian_loss_gradient
-plan_blend = _composed.plan_blend
-plan_blend_stack = _composed.plan_blend_stack
+def _by_steps(write: Callable[[Steps, Any, Any], None]) -> Callable[..., Plan]:
+    """The planner of an op that ``write`` composes from the back end's steps."""
+
+    def planner(backend: "Reference", out: Any, call: ImageCall) -> Plan:
+        return _without_grad(partial(write, backend.steps(call.axes, call.filter)))
+
+    return planner
 
 
-def plan_pointwise(
-    op: "PointwiseOp", out: Tensor, a: Tensor, b: Operand, compute: torch.dtype
-) -> Fill:
-    if op.in_one_dtype and same_dtype.suits(a, out.dtype) and same_dtype.suits(b, out.dtype):
-        return as_fill(op.in_one_dtype)
+def _without_grad(plan: Plan) -> Plan:
+    def run(out: Any, call: Any) -> None:
+        with torch.no_grad():
+            plan(out, call)
 
-    def write(out: Tensor, *operands: Operand) -> None:
-        for piece, a, b in pieces.elementwise(compute, out, *operands):
-            piece.copy_(op.formula(a, b, compute, out.dtype))
-
-    return as_fill(write)
+    return run
 
 
-def plan_pointwise_gradients(
-    gradient: "Gradient", outs: Pair, inputs: Sequence[Operand], compute: torch.dtype
-) -> Fill:
-    wrt = [i for i, out in enumerate(outs) if out.numel()]
+class Reference:
+    name = "plain-torch reference"
+    steps = Steps
 
-    def write(a_grad: Tensor, b_grad: Tensor, *inputs: Operand) -> None:
-        wanted = [(a_grad, b_grad)[i] for i in wrt]
-        for *outs, grad, a, b in pieces.elementwise(compute, *wanted, *inputs):
-            for i, out in zip(wrt, outs, strict=True):
-                out.copy_(gradient.evaluate(grad, a, b, i, compute))
+    def plan_pointwise(
+        self, op: PointwiseOp, out: Tensor, call: PointwiseCall, compute: torch.dtype
+    ) -> Plan:
+        quicker = same_dtype.FORMULAS.get(op.name)
+        if quicker and has_dtype(call.input, out.dtype) and has_dtype(call.other, out.dtype):
+            return _without_grad(lambda out, call: quicker(out, call.input, call.other))
 
-    return as_fill(write)
+        def write(out: Tensor, call: PointwiseCall) -> None:
+            for chunk, a, b in chunks.elementwise(compute, out, call.input, call.other):
+                chunk.copy_(op.formula(a, b, compute, out.dtype))
+
+        return _without_grad(write)
+
+    def plan_pointwise_gradients(self, outs: Sequence[Tensor], call: PointwiseGradientCall) -> Plan:
+        wrt = [i for i, out in enumerate(outs) if out.numel()]
+
+        def write(outs: Sequence[Tensor], call: PointwiseGradientCall) -> None:
+            tensors: Any = [*[outs[i] for i in wrt], call.grad, call.input, call.other]
+            for *parts, grad, a, b in chunks.elementwise(call.compute, *tensors):
+                for i, part in zip(wrt, parts, strict=True):
+                    part.copy_(GRADIENTS[call.formula].evaluate(grad, a, b, i, call.compute))
+
+        return _without_grad(write)
+
+    def plan_reduction(
+        self, op: Reduction, out: Tensor, call: ReductionCall, extent: Extent
+    ) -> Plan:
+        return _without_grad(reducing.plan(op, call, extent))
+
+    plan_pyr_up = _by_steps(lambda steps, out, call: steps.up(out, call.input, call.rounding))
+    plan_pyr_down = _by_steps(lambda steps, out, call: steps.down(out, call.input, call.rounding))
+    plan_pyr_up_adjoint = _by_steps(lambda steps, out, call: steps.up_adjoint(out, call.grad))
+    plan_pyr_down_adjoint = _by_steps(lambda steps, out, call: steps.down_adjoint(out, call.grad))
+    plan_pyr_up_subtract = _by_steps(lambda steps, out, x: steps.subtract(out, x.input, x.base))
+    plan_gaussian_pyramid = _by_steps(chains.gaussian)
+    plan_laplacian_pyramid = _by_steps(chains.laplacian)
+    plan_collapse_pyramid = _by_steps(chains.collapse)
+    plan_laplacian_loss = _by_steps(band_sums.loss)
+    plan_laplacian_loss_gradient = _by_steps(band_sums.loss_gradient)
+    plan_blend = _by_steps(mixing.blend)
+    plan_blend_stack = _by_steps(mixing.blend_stack)
 
 
-def plan_reduction(
-    op: "Reduction", out: Tensor, operands: Sequence[Operand], extent: Extent, compute: torch.dtype
-) -> Fill:
-    return as_fill(reducing.plan(op, operands, extent, compute))
-
-
-def plan_pyr_up(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:
-    return as_fill(resampling.upsample, dim=dim, half_even=half_even)
-
-
-def plan_pyr_down(out: Tensor, input: Tensor, dim: Dim, *, half_even: bool) -> Fill:
-    return as_fill(resampling.downsample, dim=dim, half_even=half_even)
+REFERENCE = Reference()

@@ -3,40 +3,43 @@
 A convolution would be shorter, but it adds its taps in another order, and so gives other bits.
 """
 
-from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from .._runtime.backend import Dim
-from . import weights
-from .weights import Filter
+from .._core.calls import PyrDownCall, PyrUpCall
+from .._core.dtypes import wide_accumulator
+from .._core.filter import (
+    DOWN_SHIFT,
+    REPEATED_COLUMN,
+    REPEATED_ROW,
+    SCALE,
+    UP_DIVISORS,
+    UP_SHIFT,
+    Stencil,
+    rounded,
+    source_index,
+)
 
 
-def upsample(input: Tensor, size: Sequence[int] | None, dim: Dim, *, half_even: bool) -> Tensor:
-    total = input.to(weights.wide_accumulator(input.dtype))
-    # With these divisors the odd rows, in the larger pass, need no multiplying.
-    for side, divisor, repeated in (1, 16, weights.REPEATED_COLUMN), (0, 4, weights.REPEATED_ROW):
-        total = _doubled(total, dim[side], divisor)
-        if size is not None:
-            total = _fitted(total, dim[side], size[side], repeated)
-    return _rounded(total, 6, half_even=half_even).to(input.dtype)
+def upsample(call: PyrUpCall) -> Tensor:
+    total = call.input.to(wide_accumulator(call.input.dtype))
+    for side, repeated in (1, REPEATED_COLUMN), (0, REPEATED_ROW):
+        axis, (even, odd) = call.axes[side], call.filter.up
+        taps = _taps(total, axis, even)
+        halves = [_filtered(taps, phase, UP_DIVISORS[side]) for phase in (even, odd)]
+        total = torch.stack(halves, axis + 1).flatten(axis, axis + 1)
+        if call.size is not None:
+            total = _fitted(total, axis, call.size[side], repeated)
+    return _rounded(total, UP_SHIFT, call)
 
 
-def downsample(input: Tensor, dim: Dim, *, half_even: bool) -> Tensor:
-    total = input.to(weights.wide_accumulator(input.dtype))
-    total = _halved(_halved(total, dim[0]), dim[1])
-    return _rounded(total, 8, half_even=half_even).to(input.dtype)
-
-
-def _doubled(x: Tensor, axis: int, divisor: int) -> Tensor:
-    def border(i: Tensor) -> Tensor:
-        # A traced size is on the CPU, which `clamp` refuses.
-        return i.abs() - (i.abs() >= x.shape[axis]).long()
-
-    taps = _taps(x, axis, weights.UP_EVEN, border)
-    halves = [_filtered(taps, f, divisor) for f in (weights.UP_EVEN, weights.UP_ODD)]
-    return torch.stack(halves, axis + 1).flatten(axis, axis + 1)
+def downsample(call: PyrDownCall) -> Tensor:
+    total, stencil = call.input.to(wide_accumulator(call.input.dtype)), call.filter.down
+    for axis in call.axes:
+        total = _filtered(_taps(total, axis, stencil), stencil, SCALE)
+    return _rounded(total, DOWN_SHIFT, call)
 
 
 def _fitted(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
@@ -48,20 +51,13 @@ def _fitted(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
     return x.index_select(axis, torch.where(index < x.shape[axis], index, index + repeated))
 
 
-def _halved(x: Tensor, axis: int) -> Tensor:
-    last = x.shape[axis] - 1
-    taps = _taps(x, axis, weights.DOWN, lambda i: (last - (last - i.abs()).abs()).clamp(min=0))
-    return _filtered(taps, weights.DOWN, 16)
-
-
-def _taps(
-    x: Tensor, axis: int, filter: Filter, border: Callable[[Tensor], Tensor]
-) -> dict[int, Tensor]:
+def _taps(x: Tensor, axis: int, stencil: Stencil) -> dict[int, Tensor]:
     """What the outputs read at each offset."""
-    n, reach, step = x.shape[axis], filter.reach, filter.step
+    n, reach, step = x.shape[axis], stencil.reach, stencil.step
+    border = partial(source_index, n=n, border=stencil.border)
     if axis < x.dim() - 1:
         centres = torch.arange(0, n, step, device=x.device)
-        taps = {i: x.index_select(axis, border(centres + i)) for i in filter.weights}
+        taps = {i: x.index_select(axis, border(centres + i)) for i in stencil.weights}
     else:
         # ONNX Runtime is slow to gather single elements, and quickest to slice without a step.
         # All phases get one length, so that no slice ends at a symbolic size, which torch 2.11
@@ -71,19 +67,19 @@ def _taps(
         before, after = (x.index_select(axis, border(side)) for side in sides)
         padded = torch.cat([before, x, after], axis)
         phases, spare = [padded[..., i::step] for i in range(step)], 2 * reach // step
-        starts = {i: (reach + i) // step for i in filter.weights}
+        starts = {i: (reach + i) // step for i in stencil.weights}
         taps = {i: phases[i % step][..., at : at - spare or None] for i, at in starts.items()}
     return taps | {0: x} if step == 1 else taps
 
 
-def _filtered(taps: dict[int, Tensor], filter: Filter, divisor: int) -> Tensor:
+def _filtered(taps: dict[int, Tensor], stencil: Stencil, divisor: int) -> Tensor:
     is_float = taps[0].is_floating_point()
-    factors = {i: w / divisor if is_float else w for i, w in filter.weights.items()}
+    factors = {i: w / divisor if is_float else w for i, w in stencil.weights.items()}
     first, *rest = (taps[i] if factor == 1 else taps[i] * factor for i, factor in factors.items())
     return sum(rest, first)
 
 
-def _rounded(total: Tensor, shift: int, *, half_even: bool) -> Tensor:
-    if total.is_floating_point():
-        return total
-    return weights.rounded(total + (1 << shift) // 2, shift, half_even=half_even)
+def _rounded(total: Tensor, shift: int, call: PyrUpCall | PyrDownCall) -> Tensor:
+    if not total.is_floating_point():
+        total = rounded(total + (1 << shift) // 2, shift, call.rounding)
+    return total.to(call.input.dtype)

@@ -7,44 +7,45 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks.images import halved, with_size
-from .._runtime.backend import Dim
+from .._core.calls import FusedLossCall, LossGradientCall, LossResults
+from .._core.images import Dim, halved, with_size
+from .._core.penalties import PENALTIES, decimated, pixel_sums
 from .chains import bands_in_place
-from .penalties import PENALTIES, decimated, pixel_sums
-from .pieces import Region, whole_images
+from .chunks import Region, whole_images
 from .steps import Steps
 
 
-def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> None:
-    loss, *kept, a, b, mask, weights, eps = arguments
-    mask = None if mask is None else mask.expand_as(a)
-    per_sample, formulas = bool(loss.dim()), PENALTIES[penalty]
-    everything = list(whole_images(a, dim, steps.pieces))
+def loss(steps: Steps, results: list[Tensor], call: FusedLossCall) -> None:
+    (loss, derivatives, coarse_grad, reciprocal), dim = LossResults(*results), steps.dim
+    a, b, weights, eps, is_kept = call.input, call.target, call.weights, call.eps, call.for_backward
+    mask = None if call.mask is None else call.mask.expand_as(a)
+    per_sample, formulas = bool(loss.dim()), PENALTIES[call.penalty]
+    everything = list(whole_images(a, dim, steps.chunks_at_once))
 
-    def loss_of(images: Region, shares: Sequence[Any]) -> Any:
+    def loss_of(images: Region, scales: Sequence[Any]) -> Any:
         total, gradients = None, []
         first, second = (a[images], b[images]) if everything[1:] else (a, b)
         difference = first.to(loss.dtype) - second
-        bands = bands_in_place(steps, dim, difference, len(shares))
-        masks = _masks(None if mask is None else mask[images], len(shares), dim, loss.dtype)
-        for level, (band, own, share) in enumerate(zip(bands, masks, shares, strict=True)):
+        bands = bands_in_place(steps, difference, len(scales))
+        masks = _masks(None if mask is None else mask[images], len(scales), dim, loss.dtype)
+        for level, (band, own, scale) in enumerate(zip(bands, masks, scales, strict=True)):
             if own is not None:
                 band.masked_fill_(own == 0, 0)
-            if kept and level:
-                gradients.append(_times(formulas.derivative(band, eps), own).mul_(share))
-            elif kept:
-                factor = own if kept[0].is_floating_point() else None
-                kept[0][images] = _times(formulas.derivative(band, eps), factor)
+            if is_kept and level:
+                gradients.append(_times(formulas.derivative(band, eps), own).mul_(scale))
+            elif is_kept:
+                factor = own if derivatives.is_floating_point() else None
+                derivatives[images] = _times(formulas.derivative(band, eps), factor)
             values = _times(formulas.value_in_place(band, eps), own)
             term = pixel_sums(values, dim, per_sample) if per_sample else values.sum()  # one run
             if own is not None:
-                term, share = term * share.view_as(term), 1
-            total = term.mul_(share) if total is None else total.add_(term, alpha=share)
+                term, scale = term * scale.view_as(term), 1
+            total = term.mul_(scale) if total is None else total.add_(term, alpha=scale)
         if gradients:
             gradient = gradients.pop()
             while gradients:
-                gradient = _level_gradient(steps, dim, gradients.pop(), gradient)
-            kept[1][images] = gradient
+                gradient = _level_gradient(steps, gradients.pop(), gradient)
+            coarse_grad[images] = gradient
         return total
 
     for samples, parts in _by_sample(everything) if per_sample else [(..., everything)]:
@@ -55,32 +56,23 @@ def loss_and_slope(steps: Steps, dim: Dim, penalty: str, *arguments: Any) -> Non
             sums = _sum([torch.stack([pixel_sums(x, dim, per_sample) for x in m]) for m in masks])
             sums = sums.view(len(weights), -1, *[1] * (a.dim() - 1))
             reciprocals = sums.reciprocal().where(sums != 0, 0)
-            if kept:
-                kept[2][samples] = reciprocals[0].squeeze()
-        shares = [weight * x for weight, x in zip(weights, reciprocals, strict=True)]
-        loss[samples] = _sum([loss_of(images, shares) for images in parts])
+            if is_kept:
+                reciprocal[samples] = reciprocals[0].squeeze()
+        scales = [weight * x for weight, x in zip(weights, reciprocals, strict=True)]
+        loss[samples] = _sum([loss_of(images, scales) for images in parts])
 
 
-def loss_gradient(
-    steps: Steps,
-    dim: Dim,
-    out: Tensor,
-    grad: Tensor,
-    derivatives: Tensor,
-    slope: Tensor,
-    reciprocal: Tensor | None,
-    mask: Tensor | None,
-    weight: float,
-) -> None:
-    for images in whole_images(out, dim, steps.pieces):
+def loss_gradient(steps: Steps, out: Tensor, call: LossGradientCall) -> None:
+    grad, mask, reciprocal = call.grad, call.mask, call.reciprocal
+    for images in whole_images(out, steps.dim, steps.chunks_at_once):
         samples = (*images[: grad.dim()], *[None] * (out.dim() - grad.dim()))
-        gradient = derivatives[images].to(grad.dtype, copy=True)
+        gradient = call.derivatives[images].to(grad.dtype, copy=True)
         if mask is not None:
             gradient *= mask.expand_as(out)[images].to(grad.dtype)
         scale = grad.numel() / out.numel() if reciprocal is None else reciprocal[samples]
-        gradient *= weight * scale
-        if slope.numel():
-            gradient = _level_gradient(steps, dim, gradient, slope[images])
+        gradient *= call.weight * scale
+        if call.coarse_grad.numel():
+            gradient = _level_gradient(steps, gradient, call.coarse_grad[images])
         out[images] = gradient.mul_(grad[samples])
 
 
@@ -114,8 +106,8 @@ def _sum(terms: list[Tensor]) -> Tensor:
     return torch.stack(terms).sum(0) if terms[1:] else terms[0]
 
 
-def _level_gradient(steps: Steps, dim: Dim, of_band: Tensor, of_next_level: Tensor) -> Tensor:
+def _level_gradient(steps: Steps, of_band: Tensor, of_next_level: Tensor) -> Tensor:
     """The gradient of a Gaussian level. It overwrites that of the level's band."""
-    steps.up_adjoint(dim, gathered := torch.empty_like(of_next_level), of_band)
-    steps.down_adjoint(dim, spread := torch.empty_like(of_band), of_next_level - gathered)
+    steps.up_adjoint(gathered := torch.empty_like(of_next_level), of_band)
+    steps.down_adjoint(spread := torch.empty_like(of_band), of_next_level - gathered)
     return of_band.add_(spread)

@@ -1,21 +1,20 @@
-"""The reductions: the terms of each piece are folded while they are in the cache."""
+"""The reductions: the terms of each chunk are folded while they are in the cache."""
 
 import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._checks.dtypes import INTEGER_RANGES
-from .._runtime.backend import Extent, Fill, Operand
-from . import pieces
-from .conversions import saturate
+from .._core.backend import Extent, Plan
+from .._core.calls import ReductionCall
+from .._core.conversions import saturate
+from .._core.dtypes import INTEGER_RANGES
+from .._core.reduction_table import Reduction
+from . import chunks
 from .same_dtype import SIGNED_TWINS
-
-if TYPE_CHECKING:
-    from .._ops.reductions.table import Reduction
 
 _ByName = dict[str, Callable[..., Tensor]]
 FOLD: _ByName = {"sum": torch.sum, "max": torch.amax, "min": torch.amin}
@@ -27,48 +26,45 @@ _EXACT_IN_FLOAT32 = 2**24
 _ROWS = 128  # int16 holds a sum of this many bytes
 
 
-def plan(
-    op: "Reduction", operands: Sequence[Operand], extent: Extent, compute: torch.dtype
-) -> Fill:
+def plan(op: Reduction, call: ReductionCall, extent: Extent) -> Plan:
     shape = [axis.size for axis in reversed(extent.axes)]
     out_strides, *strides = zip(*[axis.strides for axis in reversed(extent.axes)], strict=True)
     reduced = [axis for axis, stride in enumerate(out_strides) if not stride]
     out_shape = [1 if axis in reduced else size for axis, size in enumerate(shape)]
 
-    def views(out: Tensor, *operands: Any) -> list[Any]:
-        tensors = zip(operands, strides, strict=False)
+    def views(out: Tensor, call: ReductionCall) -> list[Any]:
+        tensors = zip(call.operands, strides, strict=True)
         inputs = [x.as_strided(shape, steps) if torch.is_tensor(x) else x for x, steps in tensors]
-        return [out.as_strided(out_shape, out_strides), *inputs, *operands[len(strides) :]]
+        return [out.as_strided(out_shape, out_strides), *inputs, *extent.bound(call)]
 
-    def in_one_call(*tensors: Tensor) -> None:
-        out, input = views(*tensors)
+    def in_one_call(out: Tensor, call: ReductionCall) -> None:
+        out, input = views(out, call)
         FOLD[op.combine](input, reduced, keepdim=True, out=out)
 
-    if op.operands == 1 and compute not in SIGNED_TWINS and reduced and shape[-1] > _FEW:
+    first, compute = call.input, extent.compute
+    if not op.compares and compute not in SIGNED_TWINS and reduced and shape[-1] > _FEW:
         return in_one_call
 
-    first = operands[0]
-    assert isinstance(first, Tensor)
-    # Larger than a filter's pieces, since there is less work to set against the Python of each.
-    room, order = 2 * pieces.piece_bytes(first.device), range(len(shape))
+    # Larger than a filter's chunks, since there is less work to set against the Python of each.
+    room, order = 2 * chunks.chunk_bytes(first.device), range(len(shape))
     term_bytes = 1 if (first.dtype, compute) == (torch.uint8, torch.int16) else compute.itemsize
-    steps = pieces.box(shape, order, min(room // term_bytes, _EXACT_IN_FLOAT32), {})
+    steps = chunks.box(shape, order, min(room // term_bytes, _EXACT_IN_FLOAT32), {})
     totals = [1 if axis in reduced else step for axis, step in enumerate(steps)]
     if op.combine == "sum":  # a total can take eight bytes
-        totals = pieces.box(totals, order, room // 8, {})
+        totals = chunks.box(totals, order, room // 8, {})
     kept_cuts = [(axis, step) for axis, step in enumerate(totals) if step < out_shape[axis]]
     reduced_cuts = [(axis, steps[axis]) for axis in reduced if steps[axis] < shape[axis]]
 
-    def in_pieces(*arguments: Any) -> None:
-        for target, *parts in _split(views(*arguments), kept_cuts):
-            terms = (op.term(compute, *piece) for piece in _split(parts, reduced_cuts))
+    def in_chunks(out: Tensor, call: ReductionCall) -> None:
+        for target, *parts in _split(views(out, call), kept_cuts):
+            terms = (op.term(compute, *chunk) for chunk in _split(parts, reduced_cuts))
             _write(target, terms, op, reduced, extent)
 
-    return in_pieces
+    return in_chunks
 
 
 def _split(values: Sequence[Any], cuts: Sequence[tuple[int, int]]) -> Iterator[Sequence[Any]]:
-    """Matching pieces of tensors, cut on each axis into steps. Numbers are repeated."""
+    """Matching chunks of tensors, cut on each axis into steps. Numbers are repeated."""
     if not cuts:
         yield values
         return
@@ -80,7 +76,7 @@ def _split(values: Sequence[Any], cuts: Sequence[tuple[int, int]]) -> Iterator[S
 
 
 def _write(
-    out: Tensor, terms: Iterator[Tensor], op: "Reduction", axes: Sequence[int], extent: Extent
+    out: Tensor, terms: Iterator[Tensor], op: Reduction, axes: Sequence[int], extent: Extent
 ) -> None:
     twin, is_sum = None, op.combine == "sum"
 
@@ -93,16 +89,16 @@ def _write(
     # Float sums are added in pairs, as the digits of a binary counter carry. A running total would
     # need float64 to be as accurate, and some devices have none.
     parts: list[Tensor] = []
-    for count, piece in enumerate(terms, 1):
-        twin = SIGNED_TWINS.get(piece.dtype)
-        part = piece.view(twin) ^ INTEGER_RANGES[twin][0] if twin else piece
+    for count, chunk in enumerate(terms, 1):
+        twin = SIGNED_TWINS.get(chunk.dtype)
+        part = chunk.view(twin) ^ INTEGER_RANGES[twin][0] if twin else chunk
         part = _fold(part, axes, op.combine, extent.largest_term)
         while parts and (count % 2 == 0 or not (is_sum and part.is_floating_point())):
             part, count = combined(parts.pop(), part), count // 2
         parts.append(part)
     total = functools.reduce(combined, reversed(parts))
     if twin:
-        total = (total ^ INTEGER_RANGES[twin][0]).view(piece.dtype)
+        total = (total ^ INTEGER_RANGES[twin][0]).view(chunk.dtype)
     if op.averages:
         total = _mean(total, extent)
     out.copy_(total if is_sum else saturate(total, out.dtype))

@@ -4,30 +4,21 @@
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
-from .._checks.dtypes import INTEGER_RANGES
-from .._runtime.backend import Operand
-from . import pieces
-from .conversions import as_tensor, promote, saturate
+from .._core.calls import Operand
+from .._core.conversions import as_tensor, promote, saturate
+from .._core.dtypes import INTEGER_RANGES
+from . import chunks
 
 # torch cannot compare these. With the top bit flipped, their signed twins are in the same order.
 SIGNED_TWINS = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
-def suits(operand: Operand, dtype: torch.dtype) -> bool:
-    if dtype == torch.bool:
-        return False
-    if isinstance(operand, Tensor):
-        return operand.dtype == dtype
-    if dtype.is_floating_point:
-        return True
-    return INTEGER_RANGES[dtype][0] <= operand <= INTEGER_RANGES[dtype][1]
-
-
-def absdiff(out: Tensor, a: Tensor, b: Operand) -> None:
+def _absdiff(out: Tensor, a: Tensor, b: Operand) -> None:
     if out.is_floating_point():
         torch.sub(a, promote(b, out.dtype), out=out).abs_()
     elif out.dtype in SIGNED_TWINS:
@@ -35,11 +26,11 @@ def absdiff(out: Tensor, a: Tensor, b: Operand) -> None:
         _on_signed_twins(lambda out, a, b, _: _distance(out, a, b), out, a, b)
     else:
         formula = _saturated_distance if out.dtype.is_signed else _distance
-        for piece in pieces.elementwise(out.dtype, out, a, _as_tensor_like(b, out)):
-            formula(*piece)
+        for chunk in chunks.elementwise(out.dtype, out, a, _as_tensor_like(b, out)):
+            formula(*chunk)
 
 
-def choose(torch_op: Callable[..., Tensor], out: Tensor, a: Tensor, b: Operand) -> None:
+def _choose(torch_op: Callable[..., Tensor], out: Tensor, a: Tensor, b: Operand) -> None:
     """Apply a ``torch_op`` that returns one of its operands, such as ``torch.maximum``."""
     if out.dtype in SIGNED_TWINS:
         _on_signed_twins(
@@ -54,13 +45,13 @@ def _as_tensor_like(operand: Operand, out: Tensor) -> Tensor:
 
 
 def _on_signed_twins(formula: Callable[..., object], out: Tensor, a: Tensor, b: Operand) -> None:
-    """Call ``formula(out, a, b, top_bit)`` on each piece, with the operands' top bits flipped."""
+    """Call ``formula(out, a, b, top_bit)`` on each chunk, with the operands' top bits flipped."""
     twin = SIGNED_TWINS[out.dtype]
     top_bit = torch.tensor(INTEGER_RANGES[twin][0], dtype=twin, device="cpu")
     views = out.view(twin), a.view(twin).expand_as(out), _as_tensor_like(b, out).view(twin)
-    for piece, first, second in pieces.elementwise(twin, *views):
+    for chunk, first, second in chunks.elementwise(twin, *views):
         flipped = second ^ top_bit
-        formula(piece, torch.bitwise_xor(first, top_bit, out=piece), flipped, top_bit)
+        formula(chunk, torch.bitwise_xor(first, top_bit, out=chunk), flipped, top_bit)
 
 
 def _distance(out: Tensor, a: Tensor, b: Tensor) -> None:
@@ -73,3 +64,9 @@ def _saturated_distance(out: Tensor, a: Tensor, b: Tensor) -> None:
     high = torch.maximum(a, b, out=out)
     lowest_in_reach = high.clamp(min=-1).sub_(INTEGER_RANGES[out.dtype][1])
     high.sub_(low.clamp_(min=lowest_in_reach))
+
+
+FORMULAS: dict[str, Callable[[Tensor, Tensor, Operand], None]] = {
+    "absdiff": _absdiff,
+    **{x: partial(_choose, getattr(torch, x)) for x in ("maximum", "minimum", "fmax", "fmin")},
+}

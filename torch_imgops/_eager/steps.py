@@ -1,62 +1,61 @@
 """The steps from one level of a pyramid to the next, in torch arithmetic."""
 
-from collections.abc import Callable
-from functools import partial
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor
 
-from .._runtime.backend import Dim
-from . import adjoints, pieces
-from .conversions import convert
-from .resampling import add_upsampled, downsample, upsample
-from .weights import added, wide_accumulator
-
-_Filter = Callable[[Dim, Tensor, Tensor], None]
-_WithBase = Callable[[Dim, Tensor, Tensor, Tensor], None]
+from .._core.conversions import added, convert
+from .._core.dtypes import wide_accumulator
+from .._core.filter import Filter
+from .._core.images import Dim
+from . import adjoints, chunks, resampling
 
 
-class Steps(NamedTuple):
-    """Each takes ``dim``, its result and its input, and then any base, of the input's dtype.
+@dataclass(frozen=True)
+class Steps:
+    """Each writes ``out``. A base has the input's dtype, and if float32 or float64 may be ``out``."""
 
-    A float32 or float64 base may be the result too.
-    """
+    dim: Dim
+    filter: Filter
+    # How much of a batch goes through all steps at once, to make up for their set-up.
+    chunks_at_once: ClassVar = 16
 
-    down: _Filter
-    add: _WithBase  # ``base + pyr_up(input)``, saturated, and then converted to the result's dtype
-    subtract: _WithBase  # ``base - pyr_up(input)``
-    down_adjoint: _Filter
-    up_adjoint: _Filter
-    pieces: int  # how much of a batch goes through all steps at once, to make up for their set-up
+    def down(self, out: Tensor, input: Tensor, rounding: str = "half_up") -> None:
+        resampling.downsample(out, input, self.dim, self.filter, rounding)
+
+    def up(self, out: Tensor, input: Tensor, rounding: str = "half_up") -> None:
+        resampling.upsample(out, input, self.dim, self.filter, rounding)
+
+    def add(self, out: Tensor, input: Tensor, base: Tensor) -> None:
+        """``base + pyr_up(input)``, saturated, and then converted to the result's dtype."""
+        total = out if out.dtype == base.dtype else torch.empty_like(out, dtype=base.dtype)
+        self._with_base(total, input, base, subtract=False)
+        if total is not out:
+            convert_into(out, total)
+
+    def subtract(self, out: Tensor, input: Tensor, base: Tensor) -> None:
+        self._with_base(out, input, base, subtract=True)
+
+    def down_adjoint(self, out: Tensor, grad: Tensor) -> None:
+        adjoints.by_tiles(out, grad, self.dim, [self.filter.down])
+
+    def up_adjoint(self, out: Tensor, grad: Tensor) -> None:
+        adjoints.by_tiles(out, grad, self.dim, self.filter.up)
+
+    def _with_base(self, out: Tensor, input: Tensor, base: Tensor, *, subtract: bool) -> None:
+        if out is base:
+            resampling.add_upsampled(out, input, self.dim, self.filter, -1 if subtract else 1)
+            return
+        resampling.upsample(out, input, self.dim, self.filter, "half_up")
+        if out.is_floating_point():
+            (torch.sub if subtract else torch.add)(base, out, out=out)
+        else:
+            for chunk, fine in chunks.elementwise(wide_accumulator(out.dtype), out, base):
+                chunk.copy_(added(fine, chunk, out.dtype, subtract=subtract))
 
 
 def convert_into(out: Tensor, image: Tensor) -> None:
-    for piece, values in pieces.elementwise(wide_accumulator(image.dtype), out, image):
-        piece.copy_(convert(values, out.dtype))
-
-
-def _with_base(dim: Dim, out: Tensor, input: Tensor, base: Tensor, *, subtract: bool) -> None:
-    if out is base:
-        add_upsampled(out, input, dim, sign=-1 if subtract else 1)
-        return
-    converts = not subtract and out.dtype != base.dtype
-    up = torch.empty_like(out, dtype=base.dtype) if converts else out
-    upsample(up, input, dim, half_even=False)
-    if up.is_floating_point():
-        (torch.sub if subtract else torch.add)(base, up, out=up)
-    else:
-        for piece, fine in pieces.elementwise(wide_accumulator(up.dtype), up, base):
-            piece.copy_(added(fine, piece, up.dtype, subtract=subtract))
-    if converts:
-        convert_into(out, up)
-
-
-IN_TORCH = Steps(
-    down=lambda dim, out, input: downsample(out, input, dim, half_even=False),
-    add=partial(_with_base, subtract=False),
-    subtract=partial(_with_base, subtract=True),
-    down_adjoint=lambda dim, out, grad: adjoints.downsampling_adjoint(out, grad, dim),
-    up_adjoint=lambda dim, out, grad: adjoints.upsampling_adjoint(out, grad, dim),
-    pieces=16,
-)
+    for chunk, values in chunks.elementwise(wide_accumulator(image.dtype), out, image):
+        chunk.copy_(convert(values, out.dtype))

@@ -1,9 +1,9 @@
 """The adjoints of pyr_up and pyr_down. Away from the borders, each is the other filter."""
 
-from .._eager.weights import REPEATED_COLUMN, REPEATED_ROW
+from .._core.filter import REPEATED_COLUMN, REPEATED_ROW, SCALE, Filter, down_weight, up_weight
 from .compiling import Loop, helper
-from .filter_loops import mirrored, mirrored_then_repeated, read_table
-from .lines import expand, shrink
+from .filter_loops import read_table
+from .lines import expand, shrink, weights_of
 from .pointers import at, copy, load, locate, pointer, store
 from .tables import LANES
 from .vectors import DType, full
@@ -13,35 +13,27 @@ _BORDER = 3  # the pixels at each end of a row whose weights differ from the oth
 
 
 @helper
-def share(of_up: bool, i: int, n: int, j: int, repeated: int) -> float:
-    """The weight of input ``i`` of ``n`` in output ``j``."""
-    if not of_up:
-        outer = (mirrored(2 * j - 2, n) == i) + (mirrored(2 * j + 2, n) == i)
-        inner = (mirrored(2 * j - 1, n) == i) + (mirrored(2 * j + 1, n) == i)
-        return (outer + 4 * inner + 6 * (2 * j == i)) / 16
-    centre, is_odd = divmod(j if j < 2 * n else j + repeated, 2)
-    own, after = centre == i, mirrored_then_repeated(centre + 1, n) == i
-    if is_odd:
-        return (own + after) / 2
-    return ((mirrored_then_repeated(centre - 1, n) == i) + 6 * own + after) / 8
+def weight_of(filter: Filter, of_up: bool, j: int, i: int, n: int, repeated: int) -> float:
+    return up_weight(filter, j, i, n, repeated) if of_up else down_weight(filter, j, i, n)
 
 
 @helper
 def sources(of_up: bool, i: int, count: int) -> range:
-    """Of ``count`` outputs, those in which input ``i`` may have a share."""
+    """Of ``count`` outputs, those in which input ``i`` may have a weight."""
     first, stop = (2 * i - 2, 2 * i + 5) if of_up else (i // 2 - 1, i // 2 + 2)
     return range(max(first, 0), min(stop, count))
 
 
-def adjoint(dtype: DType, pixel: int | None) -> Loop:
+def adjoint(filter: Filter, pixel: int | None, dtype: DType) -> Loop:
     """The loop fills a range of the result's rows, counted through the whole batch."""
+    of_phase, of_filter = weights_of(filter, SCALE // 2), weights_of(filter, SCALE)
 
     def sum_back(start: int, stop: int, scratch: int, table: int, out: int, grad: int) -> None:
         sizes, batch = read_table(table)
         channels, width = sizes.channels if pixel is None else pixel, sizes.out_width
         line, length = at(pointer(scratch, dtype), sizes.margin), sizes.width * channels
         of_up = sizes.of_up != 0
-        expanded, shares = at(line, sizes.line), at(line, 2 * sizes.line)
+        expanded, weights = at(line, sizes.line), at(line, 2 * sizes.line)
 
         def border_column(k: int) -> int:
             return min(k, width - 1) if k < _BORDER else max(width + k - 2 * _BORDER, 0)
@@ -49,7 +41,7 @@ def adjoint(dtype: DType, pixel: int | None) -> Loop:
         for k in range(2 * _BORDER):
             x = border_column(k)
             for tap, j in enumerate(sources(of_up, x, sizes.width)):
-                shares[k * _REACH + tap] = share(of_up, x, width, j, REPEATED_COLUMN)
+                weights[k * _REACH + tap] = weight_of(filter, of_up, j, x, width, REPEATED_COLUMN)
 
         for index in range(start, stop):
             image, y = divmod(index, sizes.out_height)
@@ -58,7 +50,7 @@ def adjoint(dtype: DType, pixel: int | None) -> Loop:
                 store(line, i, None, full(0, dtype, LANES))
             for j in sources(of_up, y, sizes.height):
                 row = at(pointer(grad, dtype), offsets[1] + j * sizes.pitch)
-                weight = share(of_up, y, sizes.out_height, j, REPEATED_ROW)
+                weight = weight_of(filter, of_up, j, y, sizes.out_height, REPEATED_ROW)
                 for i in range(0, length if weight else 0, LANES):  # 0 * inf would be NaN
                     term = load(row, i, length, LANES) * weight
                     store(line, i, None, load(line, i, None, LANES) + term)
@@ -66,17 +58,17 @@ def adjoint(dtype: DType, pixel: int | None) -> Loop:
             target = at(pointer(out, dtype), offsets[0] + y * sizes.out_pitch)
             if of_up:
                 upcoming = at(row, sizes.pitch), at(target, sizes.out_pitch)
-                shrink(target, line, width, channels, pixel, 1 / 8, None, upcoming)
+                shrink(target, line, width, channels, pixel, of_phase, None, upcoming)
             else:
-                expand(expanded, line, sizes.width, channels, pixel, 1 / 16)
+                expand(expanded, line, sizes.width, channels, pixel, of_filter)
                 copy(target, expanded, width * channels)
             for k in range(2 * _BORDER):
                 x = border_column(k)
                 for channel in range(channels):
                     total = 0.0
                     for tap, j in enumerate(sources(of_up, x, sizes.width)):
-                        if shares[k * _REACH + tap]:
-                            total += shares[k * _REACH + tap] * line[j * channels + channel]
+                        if weights[k * _REACH + tap]:
+                            total += weights[k * _REACH + tap] * line[j * channels + channel]
                     target[x * channels + channel] = total
 
     return sum_back

@@ -11,13 +11,19 @@ from typing import Any, TypeVar, cast
 import numba
 import torch
 from llvmlite.binding import get_host_cpu_name
+from numba.extending import register_jitable
+
+from .._core import filter
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Loop = Callable[..., None]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ARGUMENT_TYPES = {int: numba.int64, float: numba.float64}
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_PATHS = [*sorted(Path(__file__).parent.glob("*.py")), Path(filter.__file__)]
+_SOURCES = b"".join(path.read_bytes() for path in _PATHS)
+for _function in (filter.source_index, filter.down_weight, filter.up_weight):
+    register_jitable(forceinline=True, error_model="numpy")(_function)
 
 
 def helper(function: Function) -> Function:

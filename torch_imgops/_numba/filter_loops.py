@@ -4,10 +4,13 @@ A loop fills a range of the smaller image's rows, counted through the whole batc
 dtype of the sums.
 """
 
+from collections.abc import Sequence
+
 from numba import int64, types
 
+from .._core.filter import SCALE, UP_DIVISORS, UP_SHIFT, Border, Filter, source_index
 from .compiling import Loop, helper
-from .lines import blurred, expand, rounded, shrink
+from .lines import Weights, blurred, even_phase, expand, odd_phase, pad, rounded, shrink, weights_of
 from .pointers import Pointer, at, copy, load, locate, pointer, prefetch, store
 from .tables import LANES, Images
 from .vectors import DType, Vector, nearest, to
@@ -20,19 +23,9 @@ def read_table(address: int) -> tuple[Images, Pointer]:
     return sizes, at(x, 13)
 
 
-@helper
-def mirrored(i: int, n: int) -> int:
-    return max(n - 1 - abs(n - 1 - abs(i)), 0)
-
-
-@helper
-def mirrored_then_repeated(i: int, n: int) -> int:
-    return min(abs(i), n - 1)
-
-
-def pyr_down(result: DType, source: DType, total: DType, pixel: int | None) -> Loop:
+def pyr_down(filter: Filter, pixel: int | None, result: DType, source: DType, total: DType) -> Loop:
     is_float = total in types.real_domain
-    unit = 1 / 16 if is_float else 1
+    w, border = weights_of(filter, SCALE if is_float else None), filter.down_border
 
     def downsample(start: int, stop: int, scratch: int, table: int, out: int, input: int) -> None:
         sizes, batch = read_table(table)
@@ -40,34 +33,28 @@ def pyr_down(result: DType, source: DType, total: DType, pixel: int | None) -> L
         half_even = None if is_float else sizes.half_even
         line, length = at(pointer(scratch, total), sizes.margin), sizes.width * channels
 
-        def row(image: Pointer, y: int) -> Pointer:
-            return at(image, mirrored(y, sizes.height) * sizes.pitch)
+        def row(image: Pointer, y: int, border: Border) -> Pointer:
+            return at(image, source_index(y, sizes.height, border) * sizes.pitch)
 
         for index in range(start // sizes.out_height, (stop - 1) // sizes.out_height + 1):
             offsets, done = locate(batch, index), index * sizes.out_height
             image = at(pointer(input, source), offsets[1])
             for y in range(max(start - done, 0), min(stop - done, sizes.out_height)):
-                a, b, c = row(image, 2 * y - 2), row(image, 2 * y - 1), row(image, 2 * y)
-                d, e = row(image, 2 * y + 1), row(image, 2 * y + 2)
-                blur_rows(line, (a, b, c, d, e), at(e, sizes.pitch), length, total, unit)
-                for x in (-2, -1, sizes.width, sizes.width + 1):
-                    inside = mirrored(x, sizes.width)
-                    copy(at(line, x * channels), at(line, inside * channels), channels)
+                a, b = row(image, 2 * y - 2, border), row(image, 2 * y - 1, border)
+                d, e = row(image, 2 * y + 1, border), row(image, 2 * y + 2, border)
+                rows = a, b, at(image, 2 * y * sizes.pitch), d, e
+                blur_rows(line, rows, at(e, sizes.pitch), length, total, w)
+                pad(line, sizes.width, channels, 2, border)
                 target = at(pointer(out, result), offsets[0] + y * sizes.out_pitch)
                 upcoming = at(e, 2 * sizes.pitch), at(target, sizes.out_pitch)
-                shrink(target, line, sizes.out_width, channels, pixel, unit, half_even, upcoming)
+                shrink(target, line, sizes.out_width, channels, pixel, w, half_even, upcoming)
 
     return downsample
 
 
 @helper
 def blur_rows(
-    line: Pointer,
-    rows: tuple[Pointer, ...],
-    upcoming: Pointer,
-    length: int,
-    total: DType,
-    unit: float,
+    line: Pointer, rows: Sequence[Pointer], upcoming: Pointer, length: int, total: DType, w: Weights
 ) -> None:
     def tap(row: int, i: int) -> Vector:
         return to(load(rows[row], i, length, LANES), total)
@@ -75,20 +62,22 @@ def blur_rows(
     for first in range(0, length, LANES):
         i = max(min(first, length - LANES), 0)  # a whole vector is quicker to load
         prefetch(upcoming, i, LANES)  # each pass fetches one row, so that memory is never idle
-        store(line, i, None, blurred(tap(0, i), tap(1, i), tap(2, i), tap(3, i), tap(4, i), unit))
+        store(line, i, None, blurred(tap(0, i), tap(1, i), tap(2, i), tap(3, i), tap(4, i), w))
 
 
 def pyr_up(
+    filter: Filter,
+    pixel: int | None,
     result: DType,
     source: DType,
     total: DType,
-    pixel: int | None,
     wide: DType | None,
     limits: tuple[int, int] | None,
 ) -> Loop:
     """With ``wide``, a base is combined with each pixel in that dtype, and kept to ``limits``."""
     is_float = total in types.real_domain
-    across, down = (1 / 16, 1 / 4) if is_float else (1, 1)
+    down, across = (weights_of(filter, x if is_float else None) for x in UP_DIVISORS)
+    border = filter.up_border
     has_base, saturates, (low, high) = wide is not None, limits is not None, limits or (0, 0)
     rounds = is_float and saturates
 
@@ -106,8 +95,12 @@ def pyr_up(
             image, top = at(pointer(input, source), offsets[1]), max(start - done, 0)
             for y in range(top - 2, min(stop - done, sizes.height)):
                 above, own, below = own, below, above
-                following = at(image, mirrored_then_repeated(y + 1, sizes.height) * sizes.pitch)
-                expand_row(below, line, following, sizes, channels, pixel, across)
+                following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
+                copy_row(line, following, sizes.width * channels, sizes.pitch)
+                pad(line, sizes.width, channels, 1, border)
+                expand(below, line, sizes.width, channels, pixel, across)
+                end = at(below, 2 * sizes.width * channels)
+                copy(end, at(end, -channels), channels)  # for size 2n+1
                 if y < top:
                     continue
                 # Size 2n+1 repeats the row before the last, so its extra row is an even one.
@@ -117,10 +110,10 @@ def pyr_up(
                     for i in range(0, length, LANES):
                         b, c = load(own, i, None, LANES), load(below, i, None, LANES)
                         if row % 2:
-                            up = b * (4 * down) + c * (4 * down)
+                            up = odd_phase(b, c, down)
                         else:
-                            up = b * (6 * down) + load(above, i, None, LANES) * down + c * down
-                        value = rounded(up, 6, half_even)
+                            up = even_phase(load(above, i, None, LANES), b, c, down)
+                        value = rounded(up, UP_SHIFT, half_even)
                         prefetch(target, sizes.out_pitch + i, LANES)
                         if not has_base:
                             store(target, i, length, value)
@@ -138,22 +131,8 @@ def pyr_up(
 
 
 @helper
-def expand_row(
-    out: Pointer,
-    line: Pointer,
-    row: Pointer,
-    sizes: Images,
-    channels: int,
-    pixel: int | None,
-    unit: float,
-) -> None:
-    """By way of ``line``, where the row gets its borders."""
-    length = sizes.width * channels
+def copy_row(line: Pointer, row: Pointer, length: int, pitch: int) -> None:
     for first in range(0, length, LANES):
         i = max(min(first, length - LANES), 0)
-        prefetch(row, sizes.pitch + i, LANES)
+        prefetch(row, pitch + i, LANES)
         store(line, i, None, load(row, i, length, LANES))
-    copy(at(line, -channels), at(line, min(channels, length - channels)), channels)
-    copy(at(line, length), at(line, length - channels), channels)
-    expand(out, line, sizes.width, channels, pixel, unit)
-    copy(at(out, 2 * length), at(out, 2 * length - channels), channels)  # for size 2n+1

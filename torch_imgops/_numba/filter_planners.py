@@ -8,13 +8,16 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from .._checks.axes import Axis, merge_axes
-from .._checks.dtypes import INTEGER_RANGES
-from .._eager.weights import accumulator
-from .._runtime.backend import Dim, Fill
-from .jobs import Job
+from .._core.axes import Axis, merge_axes
+from .._core.backend import Plan
+from .._core.calls import PyrDownCall, PyrUpCall
+from .._core.dtypes import INTEGER_RANGES, accumulator
+from .._core.filter import Filter
+from .._core.images import Dim
+from .._eager.steps import Steps
 from .loading import find_loop
 from .tables import DTYPES, LANES, MOST_CHANNELS, Images, of_axes
+from .threads import ParallelLoop
 
 Step = Literal["down", "up", "add", "subtract", "down_adjoint", "up_adjoint"]
 _Layout = tuple[torch.dtype, Sequence[int], Sequence[int]]
@@ -24,13 +27,22 @@ _LINES = {"down": 1, "down_adjoint": 3, "up_adjoint": 3}  # of scratch memory, o
 _UNSIGNED_SUMS = {torch.uint8: torch.uint16, torch.uint16: torch.uint32}
 
 
-def plan(step: Step, dim: Dim, *tensors: Tensor, half_even: bool = False) -> Fill | None:
+def plan_filter(step: Step, out: Tensor, call: PyrUpCall | PyrDownCall) -> Plan | None:
+    loop = plan(step, Steps(call.axes, call.filter), out, call.input, rounding=call.rounding)
+    no_base = (0,) * (step == "up")
+    return (lambda out, call: loop(out, call.input, *no_base)) if loop else None
+
+
+def plan(step: Step, steps: Steps, *tensors: Tensor, rounding: str = "") -> ParallelLoop | None:
     """``tensors`` are the result, the input and any base."""
-    return _plan(step, dim, half_even, *[(x.dtype, x.shape, x.stride()) for x in tensors])
+    layouts = [(x.dtype, x.shape, x.stride()) for x in tensors]
+    return _plan(step, steps.dim, steps.filter, rounding == "half_even", *layouts)
 
 
 @functools.lru_cache(maxsize=1024)  # a pyramid plans each of its steps as it comes to it
-def _plan(step: Step, dim: Dim, half_even: bool, *layouts: _Layout) -> Fill | None:
+def _plan(
+    step: Step, dim: Dim, filter: Filter, half_even: bool, *layouts: _Layout
+) -> ParallelLoop | None:
     (result, out_shape, _), (source, shape, _), *_ = layouts
     source = torch.uint8 if source == torch.bool else source
     if result not in DTYPES or source not in DTYPES or not (found := _pixels(dim, layouts)):
@@ -44,8 +56,8 @@ def _plan(step: Step, dim: Dim, half_even: bool, *layouts: _Layout) -> Fill | No
     line = _whole_vectors((max(shape[columns], out_shape[columns]) + 1) * channels) + 2 * margin
     if line * total.itemsize > _LONGEST_ROW:
         return None
-    loop = _find(step, result, source, total, channels if channels <= MOST_CHANNELS else None)
-    if not loop:
+    pixel = channels if channels <= MOST_CHANNELS else None
+    if not (loop := _find(step, result, source, total, (filter, pixel))):
         return None
     sizes = shape[rows], shape[columns], out_shape[rows], out_shape[columns], channels
     pitches = [*(strides[rows] for *_, strides in layouts), 0][:3]
@@ -55,8 +67,7 @@ def _plan(step: Step, dim: Dim, half_even: bool, *layouts: _Layout) -> Fill | No
     count = math.prod([x.size for x in batch]) * (shape if upsamples else out_shape)[rows]
     moved = sum([math.prod(shape) * dtype.itemsize for dtype, shape, _ in layouts])
     scratch = _LINES.get(step, 4) * line * total.itemsize
-    job = Job(loop, [*table, *of_axes(batch)], count, scratch, moved)
-    return (lambda out, input: job(out, input, 0)) if step == "up" else job
+    return ParallelLoop(loop, [*table, *of_axes(batch)], count, scratch, moved)
 
 
 def _pixels(dim: Dim, layouts: Sequence[_Layout]) -> tuple[int, list[Axis]] | None:
@@ -73,12 +84,12 @@ def _pixels(dim: Dim, layouts: Sequence[_Layout]) -> tuple[int, list[Axis]] | No
 
 
 def _find(
-    step: Step, result: torch.dtype, source: torch.dtype, total: torch.dtype, pixel: int | None
+    step: Step, result: torch.dtype, source: torch.dtype, total: torch.dtype, form: tuple[Any, ...]
 ) -> Any:
     if step.endswith("adjoint"):
-        return find_loop(".adjoint_loops", "adjoint", result, pixel)
+        return find_loop(".adjoint_loops", "adjoint", *form, result)
     if step == "down":
-        return find_loop(".filter_loops", "pyr_down", result, source, total, pixel)
+        return find_loop(".filter_loops", "pyr_down", *form, result, source, total)
     wide, limits = None if step == "up" else accumulator(source), None
     # A sum saturates in the levels' dtype, and then in the result's.
     ranges = [INTEGER_RANGES[x] for x in (source, result) if not x.is_floating_point]
@@ -86,7 +97,7 @@ def _find(
         if source == torch.float32 and result == torch.int32:
             return None  # float32 does not hold the upper limit
         limits = max([low for low, _ in ranges]), min([high for _, high in ranges])
-    return find_loop(".filter_loops", "pyr_up", result, source, total, pixel, wide, limits)
+    return find_loop(".filter_loops", "pyr_up", *form, result, source, total, wide, limits)
 
 
 def _whole_vectors(count: int) -> int:

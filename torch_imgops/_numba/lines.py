@@ -1,21 +1,45 @@
 """The filters along one row of interleaved pixels, which lies in scratch memory.
 
-Taps are added in the order of ``_eager.weights``, so floats get the reference's bits. ``unit`` is
-the weight 1, which for floats is divided by the filter's sum, so that large values stay finite.
+Taps are added in the order of a `Stencil`, so floats get the reference's bits. The weights ``w``
+are a filter's taps, which for floats are divided first, so that large values stay finite.
 ``pixel`` is the channel count as a constant, or None where a pixel takes vectors of its own.
 """
 
+from .._core.filter import DOWN_SHIFT, Border, Filter, source_index
 from .compiling import helper
-from .pointers import Pointer, load, prefetch, store
+from .pointers import Pointer, at, copy, load, prefetch, store
 from .tables import LANES
 from .vectors import Vector, alternate_pixels, even_pixels
 
+Weights = tuple[float, ...]
 _TWO_VECTORS = 2 * LANES
 
 
+def weights_of(filter: Filter, divisor: int | None) -> Weights:
+    return tuple(tap / divisor for tap in filter.taps) if divisor else filter.taps
+
+
 @helper
-def blurred(a: Vector, b: Vector, c: Vector, d: Vector, e: Vector, unit: float) -> Vector:
-    return c * (6 * unit) + a * unit + e * unit + b * (4 * unit) + d * (4 * unit)
+def pad(line: Pointer, width: int, channels: int, reach: int, border: Border) -> None:
+    for distance in range(reach):
+        for x in (-1 - distance, width + distance):
+            inside = source_index(x, width, border)
+            copy(at(line, x * channels), at(line, inside * channels), channels)
+
+
+@helper
+def blurred(a: Vector, b: Vector, c: Vector, d: Vector, e: Vector, w: Weights) -> Vector:
+    return c * w[2] + a * w[0] + e * w[4] + b * w[1] + d * w[3]
+
+
+@helper
+def even_phase(before: Vector, own: Vector, after: Vector, w: Weights) -> Vector:
+    return own * w[2] + before * w[0] + after * w[4]
+
+
+@helper
+def odd_phase(own: Vector, after: Vector, w: Weights) -> Vector:
+    return own * w[1] + after * w[3]
 
 
 @helper
@@ -34,7 +58,7 @@ def shrink(
     width: int,
     channels: int,
     pixel: int | None,
-    unit: float,
+    w: Weights,
     half_even: int | None,
     upcoming: tuple[Pointer, Pointer],
 ) -> None:
@@ -43,7 +67,7 @@ def shrink(
     def filtered(i: int, count: int) -> Vector:
         a, b = load(line, i - 2 * channels, None, count), load(line, i - channels, None, count)
         d, e = load(line, i + channels, None, count), load(line, i + 2 * channels, None, count)
-        return rounded(blurred(a, b, load(line, i, None, count), d, e, unit), 8, half_even)
+        return rounded(blurred(a, b, load(line, i, None, count), d, e, w), DOWN_SHIFT, half_even)
 
     stop = width * channels
     if pixel is None:
@@ -60,17 +84,16 @@ def shrink(
 
 @helper
 def expand(
-    out: Pointer, line: Pointer, width: int, channels: int, pixel: int | None, unit: float
+    out: Pointer, line: Pointer, width: int, channels: int, pixel: int | None, w: Weights
 ) -> None:
     """``2 * width`` pixels of pyr_up, and junk after them."""
 
     def even(i: int) -> Vector:
         before, after = load(line, i - channels, None, LANES), load(line, i + channels, None, LANES)
-        return load(line, i, None, LANES) * (6 * unit) + before * unit + after * unit
+        return even_phase(before, load(line, i, None, LANES), after, w)
 
     def odd(i: int) -> Vector:
-        own, after = load(line, i, None, LANES), load(line, i + channels, None, LANES)
-        return own * (4 * unit) + after * (4 * unit)
+        return odd_phase(load(line, i, None, LANES), load(line, i + channels, None, LANES), w)
 
     if pixel is None:
         for first in range(0, width * channels, channels):

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from .._runtime import selection
+from .._core.backend import UnusableError, require
 
 # A fork waits for this, or else the child could inherit Numba's own lock while it is held.
 _loading = threading.RLock()
@@ -15,24 +15,32 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
     )
-_is_unfinished = False
+_INTERRUPTED = (
+    "was interrupted, or failed, while it loaded a Numba loop",
+    "Restart Python to use Numba again",
+)
+_failure: tuple[str, str] | None = None  # its cause and cure
 
 
 @functools.cache
-def find_loop(module: str, name: str, *variant: Any) -> Callable[..., None] | None:
-    """None if Numba cannot be used. A variant holds dtypes and options, but never a size."""
-    global _is_unfinished
+def find_loop(module: str, name: str, *variant: Any) -> Callable[..., None]:
+    """A variant holds dtypes and options, but never a size."""
+    global _failure
     with _loading:
         # Ctrl-C can leave Numba half imported, or its tables half filled, and can reach us as any
         # exception. Only a finished load shows that Numba is still whole.
-        if _is_unfinished:
-            selection.give_up_on_numba()
-            return None
-        _is_unfinished, loop = True, None
-        if selection.import_numba():
-            from .compiling import compile_loop
+        if _failure:
+            raise UnusableError("cpu", *_failure)
+        _failure = _INTERRUPTED
+        try:
+            numba = require("Numba", "cpu", "Reinstall torch_imgops[numba], or uninstall Numba")
+            if numba.config.DISABLE_JIT:
+                raise UnusableError("cpu", "cannot compile loops", "Unset NUMBA_DISABLE_JIT")
+        except UnusableError as error:
+            _failure = error.cause, error.cure
+            raise
+        from .compiling import compile_loop
 
-            make = getattr(importlib.import_module(module, __package__), name)
-            loop = compile_loop(make, variant)
-        _is_unfinished = False
+        loop = compile_loop(getattr(importlib.import_module(module, __package__), name), variant)
+        _failure = None
         return loop

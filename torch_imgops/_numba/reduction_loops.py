@@ -38,7 +38,7 @@ def reduction(
     """A distance fits ``unsigned``, and a result saturates at ``high``, unless that is 0.
 
     ``depth`` adjacent terms of a kept run make one total, as a pixel's channels do. The loop fills
-    a range of the kept entries, share after share.
+    a range of the kept entries, split after split.
     """
     is_max, is_min, saturates = how == "max", how == "min", high > 0
     is_float = source in types.real_domain
@@ -71,7 +71,7 @@ def reduction(
             for i in range(0, width, LANES):
                 store(line, i, None, full(identity, total, LANES))
 
-            for step in range(part * runs.share, min((part + 1) * runs.share, runs.reduced)):
+            for step in range(part * runs.split, min((part + 1) * runs.split, runs.reduced)):
                 steps = locate(reduced_axes, step)
                 first = at(pointer(a, source), offsets[1] + steps[1])
                 second = at(pointer(b, source), offsets[2] + steps[2])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from .._checks.axes import Axis
+from .._core.axes import Axis
 
 LANES = 32  # the elements in a vector
 DTYPES = (
@@ -13,7 +13,7 @@ DTYPES = (
     *(torch.float32, torch.float64),
 )
 ROUND = 192  # a reduced run has this many totals: whole vectors, and whole pixels too
-SEGMENT = 256 * ROUND  # the most elements of a dense run that are one piece of work
+SEGMENT = 256 * ROUND  # the most elements of a dense run that are one task
 MOST_CHANNELS = 4  # a loop is compiled for each count up to this, and one for all others
 
 
@@ -49,8 +49,8 @@ class Runs(NamedTuple):
     period: int  # the results to which a reduced run adds in turn, or 0 if the run is kept
     kept: int  # the entries of the kept axes
     reduced: int
-    share: int  # the entries of the reduced axes that make one partial result
-    results: int  # the elements of a partial result, or 0 if there is just one share
+    split: int  # the entries of the reduced axes that make one partial result
+    results: int  # the elements of a partial result, or 0 if there is just one split
     terms: int
 
 

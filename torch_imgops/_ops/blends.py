@@ -1,54 +1,49 @@
 """blend and blend_stack. Their fused ops keep nothing, so a gradient takes the definition."""
 
-from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from .._checks.blends import check_blend, check_blend_stack
-from .._checks.images import image_size, resized
-from .._checks.memory_order import dense_strides, memory_order
-from .._eager.conversions import convert
-from .._runtime.backend import Backend, Fill
-from .._runtime.op import CompositeOp, Kernel
-from .filters import Size
+from .._core.backend import Backend, Plan
+from .._core.calls import BlendCall, CollapseCall, PyramidCall, StackCall
+from .._core.conversions import convert
+from .._core.images import image_size, resized
+from .._core.memory_order import dense_strides, memory_order
+from .._runtime.op import CompositeOp, Implementation
 from .fused import FusedDerivative, fused_op
 from .pyramids import COLLAPSE_PYRAMID, GAUSSIAN_PYRAMID, LAPLACIAN_PYRAMID
-
-_LAST_AXES = (-2, -1)
 
 # Definitions
 
 
-def _define_blend(
-    input: Tensor, other: Tensor, mask: Tensor, levels: int, dim: Size, out_dtype: Any
-) -> Tensor:
+def _define_blend(call: BlendCall) -> Tensor:
     """Blending is linear, so two images need only the pyramid of their difference."""
-    axes, compute, result = check_blend(input, other, mask, levels, dim, out_dtype)
-    base = input.to(compute)
-    pairs = _bands_and_weights(base - other.to(compute), mask, levels, axes)
-    change = COLLAPSE_PYRAMID([band * weight for band, weight in pairs], dim=axes)
-    return _in_order(convert(base - change, result), memory_order(input.shape, input.stride()))
+    dtype, base = check_blend(call), call.input.to(call.compute)
+    pairs = _bands_and_weights(base - call.other.to(base.dtype), call.mask, call)
+    bands = [band * weight for band, weight in pairs]
+    change = COLLAPSE_PYRAMID(CollapseCall(bands, out_dtype=None, **call.filtering))
+    order = memory_order(call.input.shape, call.input.stride())
+    return _in_order(convert(base - change, dtype), order)
 
 
-def _define_stack(
-    images: Tensor, weights: Tensor, levels: int, dim: Size, out_dtype: Any
-) -> Tensor:
-    axes, compute, result = check_blend_stack(images, weights, levels, dim, out_dtype)
-    pairs = _bands_and_weights(images.to(compute), weights, levels, axes)
+def _define_stack(call: StackCall) -> Tensor:
+    dtype = check_blend_stack(call)
+    pairs = _bands_and_weights(call.images.to(call.compute), call.weights, call)
     means = [_weighted_mean(band, weight) for band, weight in pairs]
-    merged = COLLAPSE_PYRAMID(means, dim=(axes[0] - 1, axes[1] - 1), out_dtype=result)
-    return _in_order(merged, _order_of_layers(images))
+    collapse = CollapseCall(means, out_dtype=dtype, **call.filtering)
+    collapse.dim = [axis - 1 for axis in call.axes]
+    return _in_order(COLLAPSE_PYRAMID(collapse), _order_of_layers(call.images))
 
 
-def _bands_and_weights(image: Tensor, mask: Tensor, levels: int, dim: Size) -> Any:
+def _bands_and_weights(image: Tensor, mask: Tensor, call: BlendCall | StackCall) -> Any:
     """The mask is filtered before it broadcasts, which comes to the same."""
     mask = mask.to(image.dtype)
     for _ in range(image.dim() - mask.dim()):
         mask = mask.unsqueeze(0)
-    bands = LAPLACIAN_PYRAMID(image, levels, dim=dim)
-    return zip(bands, GAUSSIAN_PYRAMID(mask, levels, dim=dim), strict=True)
+    of_image, of_mask = (PyramidCall(x, call.levels, **call.filtering) for x in (image, mask))
+    return zip(LAPLACIAN_PYRAMID(of_image), GAUSSIAN_PYRAMID(of_mask), strict=True)
 
 
 def _weighted_mean(bands: Tensor, weights: Tensor) -> Tensor:
@@ -70,30 +65,24 @@ def _order_of_layers(images: Tensor) -> list[int]:
     return memory_order(images.shape[1:], images.stride()[1:])
 
 
-def _prepare_blend(input: Tensor, *rest: Any) -> Tensor:
-    axes, _, result = check_blend(input, *rest)
-    return resized(input, axes, image_size(input, axes), result)
+def _prepare_blend(call: BlendCall) -> Tensor:
+    dtype, axes = check_blend(call), call.axes
+    return resized(call.input, axes, image_size(call.input, axes), dtype)
 
 
-def _prepare_stack(images: Tensor, *rest: Any) -> Tensor:
-    result, shape = check_blend_stack(images, *rest).result, images.shape[1:]
-    strides = dense_strides(shape, _order_of_layers(images))
-    return torch.empty_strided(shape, strides, dtype=result, device=images.device)
+def _prepare_stack(call: StackCall) -> Tensor:
+    dtype, shape = check_blend_stack(call), call.images.shape[1:]
+    strides = dense_strides(shape, _order_of_layers(call.images))
+    return torch.empty_strided(shape, strides, dtype=dtype, device=call.images.device)
 
 
 # Plans
 
 
-def _plan_blend(backend: Backend, out: Tensor, *args: Any) -> Fill:
-    (input, other, mask, levels, *_), (axes, compute, _) = args, check_blend(*args)
-    return backend.plan_blend(out, input, other, mask, levels, axes, compute)
-
-
-def _plan_stack(backend: Backend, out: Tensor, *args: Any) -> Fill:
-    (images, weights, levels, *_), (axes, compute, _) = args, check_blend_stack(*args)
-    if not len(images):  # no weights sum to zero
-        return lambda out, *_: out.zero_()
-    return backend.plan_blend_stack(out, images, weights, levels, axes, compute)
+def _plan_stack(backend: Backend, out: Tensor, call: StackCall) -> Plan:
+    if not len(call.images):  # no weights sum to zero
+        return lambda out, call: out.zero_()
+    return backend.plan_blend_stack(out, call)
 
 
 # Derivatives
@@ -101,8 +90,8 @@ def _plan_stack(backend: Backend, out: Tensor, *args: Any) -> Fill:
 
 class _ByDefinition(FusedDerivative):
     @classmethod
-    def record(cls, compute: Kernel, *args: Any, **options: Any) -> Any:
-        return cls.definition(*args)
+    def record(cls, compute: Implementation, call: Any) -> Any:
+        return cls.definition(call)
 
 
 class _Blend(_ByDefinition):
@@ -115,25 +104,30 @@ class _BlendStack(_ByDefinition):
 
 # Schemas
 
-
-def _blend_by(kernel: Kernel, *args: Any, dim: Size = _LAST_AXES, out_dtype: Any = None) -> Any:
-    return kernel(*args, dim, out_dtype)
-
-
-def _blend_op(
-    name: str, tensors: list[str], prepare: Kernel, plan: Kernel, derivative: type[_ByDefinition]
-) -> CompositeOp:
-    first = ", ".join([*(f"Tensor {tensor}" for tensor in tensors), "int levels"])
-    fused = f"_{name}_levels({first}, int[] dim, ScalarType? out_dtype) -> Tensor"
-    return CompositeOp(
-        f"{name}({first}, *, int[] dim=[-2, -1], ScalarType? out_dtype=None) -> Tensor",
-        definition=partial(_blend_by, derivative.definition),
-        fused_op=fused_op(fused, prepare, plan, derivative, operands=len(tensors)),
-        fused=_blend_by,
-    )
-
-
-BLEND = _blend_op("blend", ["input", "other", "mask"], _prepare_blend, _plan_blend, _Blend)
-BLEND_STACK = _blend_op(
-    "blend_stack", ["images", "weights"], _prepare_stack, _plan_stack, _BlendStack
+_PAIR, _STACK = "Tensor input, Tensor other, Tensor mask", "Tensor images, Tensor weights"
+_OPTIONS = "int levels, *, int[] dim=[-2, -1], ScalarType? out_dtype=None"
+_FUSED_OPTIONS = "int levels, int[] dim, ScalarType? out_dtype"
+BLEND = CompositeOp(
+    f"blend({_PAIR}, {_OPTIONS}) -> Tensor",
+    BlendCall,
+    _define_blend,
+    fused_op(
+        f"_blend_levels({_PAIR}, {_FUSED_OPTIONS}) -> Tensor",
+        BlendCall,
+        _prepare_blend,
+        lambda backend, out, call: backend.plan_blend(out, call),
+        _Blend,
+    ),
+)
+BLEND_STACK = CompositeOp(
+    f"blend_stack({_STACK}, {_OPTIONS}) -> Tensor",
+    StackCall,
+    _define_stack,
+    fused_op(
+        f"_blend_stack_levels({_STACK}, {_FUSED_OPTIONS}) -> Tensor",
+        StackCall,
+        _prepare_stack,
+        _plan_stack,
+        _BlendStack,
+    ),
 )

@@ -1,72 +1,88 @@
-"""pyr_up, pyr_down and their adjoints."""
+"""The steps between two levels: pyr_up, pyr_down, their adjoints, and pyr_up added to a level."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._checks import dtypes, images
-from .._checks.images import from_front, halved, image_axes, image_size, is_half_even, resized
+from .._checks.dtypes import check_tensor, laplacian_dtype
+from .._checks.images import check_next_level, check_rounding, image_axes
+from .._core import dtypes
+from .._core.backend import Backend, Plan
+from .._core.calls import AdjointCall, CollapseCall, ImageCall, PyrDownCall, PyrUpCall, UpAddCall
+from .._core.conversions import added
+from .._core.images import Dim, Size, halved, image_size, resized
 from .._eager import any_size
-from .._runtime.backend import Backend, Dim, Fill
-from .._runtime.op import Op
 from .._runtime.torch_private import without_guards
 from .linear import linear_op
-
-Size = Sequence[int]
 
 # Definitions. They hold for every size, but torch cannot prove that of their slices. Its guards
 # would make an export fail, or assume that sizes are even.
 
 
-def define_pyr_up(input: Tensor, size: Size | None = None, **options: Any) -> Tensor:
-    (rows, columns), half_even = _check_filter("pyr_up", input, **options)
-    _upsampled_size(input.shape[rows], input.shape[columns], size)
-    with without_guards(*input.shape, *size or ()):
-        return any_size.upsample(input, size, (rows, columns), half_even=half_even)
+def _define_pyr_up(call: PyrUpCall) -> Tensor:
+    _check_filter("pyr_up", call)
+    _upsampled_size(*image_size(call.input, call.axes), call.size)
+    with without_guards(*call.input.shape, *call.size or ()):
+        return any_size.upsample(call)
 
 
-def _define_pyr_down(input: Tensor, **options: Any) -> Tensor:
-    axes, half_even = _check_filter("pyr_down", input, **options)
-    with without_guards(*input.shape):
-        return any_size.downsample(input, axes, half_even=half_even)
+def _define_pyr_down(call: PyrDownCall) -> Tensor:
+    _check_filter("pyr_down", call)
+    with without_guards(*call.input.shape):
+        return any_size.downsample(call)
+
+
+def _define_up_add(call: UpAddCall) -> Tensor:
+    dtype, size = _prepare_up_add(call).dtype, image_size(call.base, call.dim)
+    up = _define_pyr_up(PyrUpCall(call.input, size, rounding="half_up", **call.filtering))
+    return added(call.base, up, dtype, subtract=call.subtract)
 
 
 # Rules
 
 
-def _prepare_pyr_up(input: Tensor, size: Size | None = None, **options: Any) -> Tensor:
-    axes, _ = _check_filter("pyr_up", input, **options)
-    return resized(input, axes, _upsampled_size(*image_size(input, axes), size))
+def _prepare_pyr_up(call: PyrUpCall) -> Tensor:
+    axes = _check_filter("pyr_up", call)
+    return resized(call.input, axes, _upsampled_size(*image_size(call.input, axes), call.size))
 
 
-def _prepare_pyr_down(input: Tensor, **options: Any) -> Tensor:
-    axes, _ = _check_filter("pyr_down", input, **options)
-    return resized(input, axes, halved(image_size(input, axes)))
+def _prepare_pyr_down(call: PyrDownCall) -> Tensor:
+    axes = _check_filter("pyr_down", call)
+    return resized(call.input, axes, halved(image_size(call.input, axes)))
 
 
-def _prepare_pyr_up_adjoint(grad: Tensor, input_size: Size, dim: Size) -> Tensor:
-    dtypes.check_tensor("pyr_up", "grad", grad, dtypes.FLOATS)
-    axes = image_axes("pyr_up", grad, dim)
-    _upsampled_size(input_size[0], input_size[1], image_size(grad, axes))
-    return resized(grad, axes, input_size)
+def _prepare_up_adjoint(call: AdjointCall) -> Tensor:
+    check_tensor("pyr_up", "grad", call.grad, dtypes.FLOATS)
+    axes = image_axes("pyr_up", call.grad, call.dim)
+    _upsampled_size(call.input_size[0], call.input_size[1], image_size(call.grad, axes))
+    return resized(call.grad, axes, call.input_size)
 
 
-def _prepare_pyr_down_adjoint(grad: Tensor, input_size: Size, dim: Size) -> Tensor:
-    dtypes.check_tensor("pyr_down", "grad", grad, dtypes.FLOATS)
-    axes = image_axes("pyr_down", grad, dim)
-    out = resized(grad, axes, input_size)
-    images.check_next_level("pyr_down", "grad", grad, out, axes)
+def _prepare_down_adjoint(call: AdjointCall) -> Tensor:
+    check_tensor("pyr_down", "grad", call.grad, dtypes.FLOATS)
+    axes = image_axes("pyr_down", call.grad, call.dim)
+    out = resized(call.grad, axes, call.input_size)
+    check_next_level("pyr_down", "grad", call.grad, out, axes)
     return out
 
 
-def _check_filter(
-    op: str, input: Tensor, dim: Size = (-2, -1), rounding: str = "half_up"
-) -> tuple[Dim, bool]:
-    """Return the image axes, and whether ties round to even."""
-    dtypes.check_tensor(op, "input", input, dtypes.PYRAMID)
-    return image_axes(op, input, dim), is_half_even(op, rounding)
+def _prepare_up_add(call: UpAddCall) -> Tensor:
+    """A difference gets the dtype of a Laplacian level. The result has the order of ``base``."""
+    op, base = "laplacian_pyramid" if call.subtract else "collapse_pyramid", call.base
+    check_tensor(op, "a level", base, dtypes.PYRAMID)
+    axes = image_axes(op, base, call.dim)
+    check_tensor(op, "the next level", call.input, (base.dtype,))
+    check_next_level(op, "the next level", call.input, base, axes)
+    dtype = laplacian_dtype(base.dtype) if call.subtract else base.dtype
+    return resized(base, axes, image_size(base, axes), dtype)
+
+
+def _check_filter(op: str, call: PyrUpCall | PyrDownCall) -> Dim:
+    check_tensor(op, "input", call.input, dtypes.PYRAMID)
+    axes = image_axes(op, call.input, call.dim)
+    check_rounding(op, call.rounding)
+    return axes
 
 
 def _upsampled_size(height: int, width: int, size: Size | None) -> Size:
@@ -91,70 +107,98 @@ def _upsampled_size(height: int, width: int, size: Size | None) -> Size:
 # Plans
 
 
-def _plan_pyr_up(
-    backend: Backend, out: Tensor, input: Tensor, *_: Any, dim: Size = (-2, -1), rounding: str = ""
-) -> Fill:
-    return backend.plan_pyr_up(out, input, from_front(dim, out), half_even=rounding == "half_even")
+def _plan_up_add(backend: Backend, out: Tensor, call: UpAddCall) -> Plan:
+    if call.subtract:
+        return backend.plan_pyr_up_subtract(out, call)
+
+    def as_collapse(call: UpAddCall) -> CollapseCall:
+        return CollapseCall([call.base, call.input], out_dtype=None, **call.filtering)
+
+    plan = backend.plan_collapse_pyramid(out, as_collapse(call))
+    return lambda out, call: plan(out, as_collapse(call))
 
 
-def _plan_pyr_down(
-    backend: Backend, out: Tensor, input: Tensor, dim: Size = (-2, -1), rounding: str = ""
-) -> Fill:
-    return backend.plan_pyr_down(
-        out, input, from_front(dim, out), half_even=rounding == "half_even"
-    )
+# The steps as other ops' definitions and derivatives take them, with the options of their `call`.
 
 
-def _plan_pyr_up_adjoint(backend: Backend, out: Tensor, grad: Tensor, _: Size, dim: Size) -> Fill:
-    return backend.plan_pyr_up_adjoint(out, grad, from_front(dim, out))
+def down(image: Tensor, call: ImageCall) -> Any:
+    return PYR_DOWN(PyrDownCall(image, rounding="half_up", **call.filtering))
 
 
-def _plan_pyr_down_adjoint(backend: Backend, out: Tensor, grad: Tensor, _: Size, dim: Size) -> Fill:
-    return backend.plan_pyr_down_adjoint(out, grad, from_front(dim, out))
+def up_add(coarse: Tensor, base: Tensor, call: ImageCall, *, subtract: bool) -> Any:
+    return _PYR_UP_ADD(UpAddCall(coarse, base, subtract=subtract, **call.filtering))
 
 
-# Schemas. Each op's derivative is its partner.
+def up_adjoint(grad: Tensor, size: Size, call: ImageCall) -> Any:
+    return _PYR_UP_ADJOINT(AdjointCall(grad, size, **call.filtering))
+
+
+def down_adjoint(grad: Tensor, size: Size, call: ImageCall) -> Any:
+    return _PYR_DOWN_ADJOINT(AdjointCall(grad, size, **call.filtering))
+
+
+def _up(image: Tensor, size: Size, call: ImageCall) -> Any:
+    return PYR_UP(PyrUpCall(image, size, rounding="half_up", **call.filtering))
+
+
+def _up_add_adjoint(grad: Tensor, size: Size, call: UpAddCall) -> Any:
+    gathered = up_adjoint(grad, size, call)
+    return -gathered if call.subtract else gathered
+
+
+# Schemas. Each filter's derivative is its partner.
 
 _OPTIONS = '*, int[] dim=[-2, -1], str rounding="half_up"'
-PYR_UP: Op = linear_op(
+PYR_UP = linear_op(
     f"pyr_up(Tensor input, SymInt[]? size=None, {_OPTIONS}) -> Tensor",
+    PyrUpCall,
+    _prepare_pyr_up,
+    lambda backend, out, call: backend.plan_pyr_up(out, call),
     node="PyrUp",
-    definition=define_pyr_up,
-    prepare=_prepare_pyr_up,
-    plan=_plan_pyr_up,
-    adjoints=[lambda grad, size, dim, **_: PYR_UP_ADJOINT(grad, size, dim)],
+    adjoints={"input": up_adjoint},
+    definition=_define_pyr_up,
 )
-PYR_UP_ADJOINT: Op = linear_op(
+_PYR_UP_ADJOINT = linear_op(
     "_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    AdjointCall,
+    _prepare_up_adjoint,
+    lambda backend, out, call: backend.plan_pyr_up_adjoint(out, call),
     node="PyrUpAdjoint",
-    definition=None,
-    prepare=_prepare_pyr_up_adjoint,
-    plan=_plan_pyr_up_adjoint,
-    adjoints=[PYR_UP],
+    adjoints={"grad": _up},
 )
-PYR_DOWN: Op = linear_op(
+PYR_DOWN = linear_op(
     f"pyr_down(Tensor input, {_OPTIONS}) -> Tensor",
+    PyrDownCall,
+    _prepare_pyr_down,
+    lambda backend, out, call: backend.plan_pyr_down(out, call),
     node="PyrDown",
+    adjoints={"input": down_adjoint},
     definition=_define_pyr_down,
-    prepare=_prepare_pyr_down,
-    plan=_plan_pyr_down,
-    adjoints=[lambda grad, size, dim, **_: PYR_DOWN_ADJOINT(grad, size, dim)],
 )
-PYR_DOWN_ADJOINT: Op = linear_op(
+_PYR_DOWN_ADJOINT = linear_op(
     "_pyr_down_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    AdjointCall,
+    _prepare_down_adjoint,
+    lambda backend, out, call: backend.plan_pyr_down_adjoint(out, call),
     node="PyrDownAdjoint",
-    definition=None,
-    prepare=_prepare_pyr_down_adjoint,
-    plan=_plan_pyr_down_adjoint,
-    adjoints=[lambda grad, size, dim: PYR_DOWN(grad, dim=dim)],
+    adjoints={"grad": lambda grad, size, call: down(grad, call)},
+)
+_PYR_UP_ADD = linear_op(
+    "_pyr_up_add(Tensor input, Tensor base, int[] dim, bool subtract) -> Tensor",
+    UpAddCall,
+    _prepare_up_add,
+    _plan_up_add,
+    node="PyrUpAdd",
+    adjoints={"input": _up_add_adjoint, "base": lambda grad, size, call: grad},
+    definition=_define_up_add,
 )
 
 
-def pyr_up_to_traced_size(input: Tensor, size: Sequence[Any], dim: Size, rounding: str) -> Tensor:
+def pyr_up_to_traced_size(call: PyrUpCall) -> Tensor:
     """A JIT trace cannot pass a traced size to a custom op, but it records a script that can."""
-    sides = (n if isinstance(n, Tensor) else torch.full((), n) for n in size)
+    sides = (n if isinstance(n, Tensor) else torch.full((), n) for n in call.size or ())
     jit: Any = torch.jit  # later releases of torch have neither the tracer nor `script`
-    result: Tensor = jit.script(_script)(input, *sides, list(dim), rounding)
+    result: Tensor = jit.script(_script)(call.input, *sides, list(call.dim), call.rounding)
     return result
 
 

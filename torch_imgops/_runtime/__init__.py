@@ -1,4 +1,4 @@
-"""What all ops share: registration, autograd, the back ends' protocol and the plan cache."""
+"""What all ops share: registration, autograd, the choice of back end and the plan cache."""
 
 try:
     from . import fast_path as fast_path

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
+from .._core.calls import Call
 from . import fast_path
 from .torch_private import (
     GraphNode,
@@ -31,9 +32,9 @@ class Derivative(GraphNode):
 
     A subclass's name shows in ``grad_fn`` and in profiles. It defines:
 
-    - ``save(ctx, *args, **options)``, which keeps what ``gradients`` needs;
-    - ``gradients(ctx, *grads)``, which returns those of the op's first arguments;
-    - ``tangent(tangents, *args, **options)``, which returns that of the result.
+    - ``save(ctx, call)``, which keeps what ``gradients`` needs;
+    - ``gradients(ctx, *grads)``, which returns those of the call's first inputs;
+    - ``tangent(call, tangents)``, which returns the result's, from the inputs' by their names.
     """
 
     save: Callable[..., None]
@@ -41,18 +42,16 @@ class Derivative(GraphNode):
     tangent: Callable[..., Any]
 
     @classmethod
-    def differentiate(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    def differentiate(cls, compute: Callable[[Any], Any], call: Any) -> Any:
         """Call ``compute``, and give its result a graph node and a tangent where it needs them."""
-        tensors = [x for x in args if isinstance(x, Tensor)]
+        tensors = call.tensors()
         run = partial(cls.record, compute) if needs_graph(tensors) else compute
         if not any(map(has_tangent, tensors)):
-            return run(*args, **options)
-        duals = [
-            _unpack(x) if isinstance(x, Tensor) and has_tangent(x) else (x, None) for x in args
-        ]
-        primals, tangents = zip(*duals, strict=True)
-        result = run(*primals, **options)
-        tangent = cls.tangent(tangents, *primals, **options)
+            return run(call)
+        fields = vars(call).items()
+        duals = {name: _unpack(x) for name, x in fields if isinstance(x, Tensor) and has_tangent(x)}
+        result = run(call := call.replace(**{name: dual[0] for name, dual in duals.items()}))
+        tangent = cls.tangent(call, {name: dual[1] for name, dual in duals.items()})
         if tangent is None:
             return result
         if isinstance(result, Tensor):
@@ -61,11 +60,17 @@ class Derivative(GraphNode):
         return tuple(forward_ad.make_dual(*pair, level=_LEVEL) for pair in pairs)
 
     @classmethod
+    def record(cls, compute: Callable[[Any], Any], call: Any) -> Any:
+        """Call ``compute``, and give its result a graph node."""
+        result = cls.add_node(compute, call)
+        return list(result) if type(result) is tuple else result
+
+    @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
-        *args, (compute, options) = inputs
-        result = compute(*args, **options)
-        cls.save(ctx, *args, **options)
-        return result
+        compute, call = inputs[-1]
+        result = compute(call)
+        cls.save(ctx, call)
+        return tuple(result) if type(result) is list else result  # a node does not look into lists
 
     def __init_subclass__(cls) -> None:
         """Compiled autograd traces ``backward``, and takes only plain functions."""
@@ -86,9 +91,9 @@ def needs_more_than_backward(*tensors: Tensor) -> bool:
     return is_in_torch_func() or (not is_below_autograd() and any(map(has_tangent, tensors)))
 
 
-def needs_definition(args: Sequence[Any]) -> bool:
-    """Whether a call asks more than a fused op does. Its tensors may come as one list."""
-    tensors = [x for x in (args[0] if isinstance(args[0], list) else args) if isinstance(x, Tensor)]
+def needs_definition(call: Call) -> bool:
+    """Whether a call asks more than a fused op does."""
+    tensors = call.tensors()
     return needs_more_than_backward(*tensors) or any(map(is_dtensor, tensors))
 
 

@@ -1,4 +1,4 @@
-"""Runs the ops on DTensors. Importing this module loads DTensor, and registers the ops' rules."""
+"""Runs the ops on DTensors. Importing this module loads DTensor."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Shard
 from torch.distributed.tensor.experimental import register_sharding
 
-from .op import Shardings, sharding_rules
+from .._core.calls import Call
 from .torch_private import Operator, dtensor_dispatches_in_python, key_sharding_by_every_argument
 
 # No collective takes these dtypes, so their bits travel as others.
@@ -20,17 +20,28 @@ _SENT_AS = {
     torch.uint64: torch.int64,
 }
 _EXTREMES: dict[Placement, str] = {Partial("max"): "amax", Partial("min"): "amin"}
+_registered: set[Operator] = set()
 
 
-def dispatch(op: Operator, proceed: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def register(rules: dict[Operator, Callable[..., Any]]) -> None:
+    """Give DTensor those of the ops' sharding rules that it lacks."""
+    for op in rules.keys() - _registered:
+        register_sharding(op)(partial(_as_placements, rules[op]))
+        key_sharding_by_every_argument(op)
+        if dtensor_dispatches_in_python():  # that dispatcher cannot hash a list such as `dim`
+            torch.library.register_torch_dispatch(op, DTensor, _with_hashable_dim)
+        _registered.add(op)
+
+
+def dispatch(rule: Callable[[], Any], proceed: Callable[[Call], Any], call: Call) -> Any:
     """``proceed`` is DTensor's own way. This does first, or after, what that would get wrong."""
-    tensors = [x for x in args if isinstance(x, DTensor)]
-    if any(x.dtype in _SENT_AS for x in tensors):
-        taken = [inputs for _, inputs in _as_placements(sharding_rules[op], *args, **options)]
-        by_mesh_axis = enumerate(zip(*[x.placements for x in tensors], strict=True))
+    tensors = {name: x for name, x in vars(call).items() if isinstance(x, DTensor)}
+    if any(x.dtype in _SENT_AS for x in tensors.values()):
+        taken = [inputs for _, inputs in _as_placements(rule)]
+        by_mesh_axis = enumerate(zip(*[x.placements for x in tensors.values()], strict=True))
         for axis in [axis for axis, given in by_mesh_axis if list(given) not in taken]:
-            args = tuple(_replicated(x, axis) if isinstance(x, DTensor) else x for x in args)
-    result = proceed(*args, **options)
+            tensors = {name: _replicated(x, axis) for name, x in tensors.items()}
+    result = proceed(call.replace(**tensors))
     if isinstance(result, DTensor) and (result.is_floating_point() or result.dtype in _SENT_AS):
         for axis, placement in enumerate(result.placements):
             if placement in _EXTREMES:
@@ -67,7 +78,7 @@ def _placement(axis: int | str | None) -> Placement:
     return Partial(axis) if isinstance(axis, str) else Shard(axis)
 
 
-def _as_placements(rule: Callable[..., Shardings], *args: Any, **options: Any) -> Any:
+def _as_placements(rule: Callable[..., Any], *args: Any, **options: Any) -> Any:
     return [
         ([*map(_placement, results)], [*map(_placement, inputs)])
         for results, inputs in rule(*args, **options)
@@ -77,10 +88,3 @@ def _as_placements(rule: Callable[..., Shardings], *args: Any, **options: Any) -
 def _with_hashable_dim(kind: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:
     options = {name: tuple(x) if name == "dim" else x for name, x in options.items()}
     return kind.__torch_dispatch__(op, types, args, options)
-
-
-for _op, _rule in sharding_rules.items():
-    register_sharding(_op)(partial(_as_placements, _rule))
-    key_sharding_by_every_argument(_op)
-    if dtensor_dispatches_in_python():  # that dispatcher cannot hash a list such as `dim`
-        torch.library.register_torch_dispatch(_op, DTensor, _with_hashable_dim)

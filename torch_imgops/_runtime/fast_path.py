@@ -1,14 +1,11 @@
-"""Quicker ways to do what torch and Triton also do through their public functions.
+"""Finds out, through private names, when the dispatcher has no work and can be skipped.
 
-Every private name that only serves speed is here. The package works without this module: if
-importing it fails, as the checks at its end see to when a name has changed, calls take the public
-route. What needs a GPU is checked on first use instead.
+The package works without this module: if importing it fails, as the checks at its end see to when
+a name has changed, calls take the public route.
 """
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import reduce
-from itertools import starmap
 from operator import or_
 from typing import Any, TypeVar
 
@@ -19,9 +16,7 @@ from torch.overrides import has_torch_function
 
 from .torch_private import is_below_autograd
 
-Kernel = TypeVar("Kernel")
-Allocator = Callable[[list[Any]], list[Tensor]]
-Launcher = Callable[[int, tuple[Any, ...]], None]
+_Route = TypeVar("_Route")
 
 unpack_dual = torch._unpack_dual
 _keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
@@ -39,8 +34,8 @@ _ALL_BUT_INERT = ~_bits("BackendSelect", "ADInplaceOrView", "AutocastCPU", "Auto
 _ALL_BUT_PLAIN = _ALL_BUT_INERT & ~reduce(or_, _PLAIN_KEYS)
 
 
-def choose_kernel(args: Sequence[Any], with_graph: Kernel, without_graph: Kernel) -> Kernel | None:
-    """The kernel to call in place of the dispatcher, or None if the dispatcher has work to do.
+def choose(args: Sequence[Any], with_graph: _Route, without_graph: _Route) -> _Route | None:
+    """What to call in place of the dispatcher, or None if the dispatcher has work to do.
 
     It has work for a mode, a subclass, a transform, a tracer, the profiler, forward mode, and any
     tensor that is not plain, strided and on a CPU or GPU.
@@ -66,50 +61,6 @@ def choose_kernel(args: Sequence[Any], with_graph: Kernel, without_graph: Kernel
 def only_the_device_is_left(keys: torch.DispatchKeySet) -> bool:
     """Whether an Autograd kernel may skip its second trip through the dispatcher."""
     return keys.raw_repr() in _PLAIN_KEYS
-
-
-def allocator(device: torch.device, public: Allocator) -> Allocator:
-    """Allocates GPU tensors as Inductor's generated code does."""
-    index = device.index
-    with suppress(Exception):
-        empty = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
-        current_device = torch._C._cuda_getDevice
-        if isinstance(current_device(), int) and _allocates_as_asked(empty):
-            return lambda x: list(starmap(empty, x)) if current_device() == index else public(x)
-    return public
-
-
-def _allocates_as_asked(allocate: Callable[..., Tensor]) -> bool:
-    x = allocate((0, 2), (1, 3), torch.int8)
-    return x.is_cuda and (x.shape, x.stride(), x.dtype) == ((0, 2), (1, 3), torch.int8)
-
-
-def launcher(kernel: Any, device: int, public: Launcher) -> Launcher:
-    """Launches a loaded Triton kernel without preparing a report for profilers that are off."""
-    try:
-        from triton import knobs
-        from triton.runtime import driver
-
-        run, function, metadata = kernel.run, kernel.function, kernel.packed_metadata
-        current_stream, hooks = driver.active.get_current_stream, knobs.runtime
-        current_device = torch._C._cuda_getDevice
-    except (AttributeError, ImportError):
-        return public
-
-    def launch(programs: int, arguments: tuple[Any, ...]) -> None:
-        try:
-            # Tools add to Triton's lists of hooks, or replace one with a function or None.
-            enter, leave = hooks.launch_enter_hook, hooks.launch_exit_hook
-            is_watched = getattr(enter, "calls", enter) or getattr(leave, "calls", leave)
-            if not is_watched and current_device() == device:
-                stream = current_stream(device)
-                run(programs, 1, 1, stream, function, metadata, None, None, None, *arguments)
-                return
-        except (AttributeError, TypeError):
-            pass  # the arguments were refused, so nothing was launched
-        public(programs, arguments)
-
-    return launch
 
 
 _meta = torch.empty(0, device="meta")

@@ -1,109 +1,103 @@
 """The two kinds of op. Building one registers it, and calling one is how the package uses it.
 
-Users' saved programs depend on the schemas. No argument has a default, so that an op states even
-what it lacks.
+Users' saved programs depend on the schemas.
 """
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
 import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from .._checks.symbolic import is_exporting_to_onnx
+from .._core.backend import Backend, Plan
+from .._core.symbolic import is_exporting_to_onnx
 from . import fast_path
-from .backend import Fill
 from .compile_cache import keyed_by_source
 from .derivative import Derivative, needs_definition
 from .plan_cache import Runner
-from .torch_private import (
-    Operator,
-    call_below_autograd,
-    decompose_when_compiled,
-    is_dtensor,
-    keyword_tensors,
-)
+from .signature import CallT, Signature
+from .torch_private import Operator, call_below_autograd, decompose_when_compiled, is_dtensor
 
-Kernel = Callable[..., Any]
+Implementation = Callable[[Any], Any]  # takes a call's record
 # Each way to shard a call so that every process can work alone. It gives the axis on which each
 # result is sharded, and that of each tensor argument, with None for one that is replicated.
 # In place of an axis, a partial result has the name of the collective that completes it.
 Shardings = list[tuple[Sequence[int | str | None], Sequence[int | None]]]
 
 _library = torch.library.Library("torch_imgops", "DEF")
-sharding_rules: dict[Operator, Callable[..., Shardings]] = {}
+_sharding_rules: dict[Operator, Callable[..., Shardings]] = {}
 
 
-class _Registered:
+def _define(schema: str, tags: Sequence[torch.Tag] = ()) -> Operator:
+    _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
+    name, _, overload = schema.partition("(")[0].partition(".")
+    return getattr(getattr(torch.ops.torch_imgops, name), overload or "default")  # type: ignore[no-any-return]
+
+
+class _Registered(Generic[CallT]):
+    # What a call runs in place of the dispatcher.
+    with_graph: Implementation
+    without_graph: Implementation
+
     def __init__(
-        self,
-        schema: str,
-        definition: Kernel | None,
-        with_graph: Kernel,
-        without_graph: Kernel,
-        tags: Sequence[torch.Tag] = (),
+        self, overload: Operator, signature: Signature[CallT], definition: Implementation | None
     ) -> None:
-        _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
-        name, _, overload = schema.partition("(")[0].partition(".")
-        self.overload: Operator = getattr(
-            getattr(torch.ops.torch_imgops, name), overload or "default"
-        )
-        self.definition, self._keyword_tensors = definition, keyword_tensors(self.overload)
-        self._with_graph, self._without_graph = with_graph, without_graph
+        self.overload, self.signature, self.definition = overload, signature, definition
         # Subclasses and modes pass this key in inference mode too, which skips the Autograd one.
-        self._dispatch_in_python = torch.library.get_kernel(self.overload, "Python").call_boxed
-        _library.impl(self.overload, self._python_kernel, "Python", with_keyset=True)
+        self._dispatch_in_python = torch.library.get_kernel(overload, "Python").call_boxed
+        _library.impl(overload, self._at_python_key, "Python", with_keyset=True)
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def __call__(self, call: CallT) -> Any:
         """The dispatcher takes much of a small call's time, so it is skipped if it has no work."""
         if is_dynamo_compiling():
-            return self.overload(*args, **options)
-        operands = args[0] if type(args[0]) is list else args
-        for name in self._keyword_tensors:
-            if options.get(name) is not None:
-                operands = (*operands, options[name])
+            return self.dispatch(call)
         if fast_path and (
-            kernel := fast_path.choose_kernel(operands, self._with_graph, self._without_graph)
+            run := fast_path.choose(call.inputs(), self.with_graph, self.without_graph)
         ):
-            return kernel(*args, **options)
-        return self._unless_for_onnx(self.overload, *args, **options)
+            return run(call)
+        return self._unless_for_onnx(self.dispatch, call)
 
-    def implement(self, key: str, kernel: Kernel) -> None:
-        """Register a kernel for one dispatch key."""
-        _library.impl(self.overload, kernel, key)
+    def dispatch(self, call: CallT) -> Any:
+        return self.signature.unbind(self.overload, call)
 
-    def _unless_for_onnx(self, proceed: Kernel, *args: Any, **options: Any) -> Any:
+    def implement(self, implementation: Implementation, *dispatch_keys: str) -> None:
+        for key in dispatch_keys:
+            _library.impl(self.overload, self.signature.bound(implementation), key)
+
+    def _unless_for_onnx(self, proceed: Implementation, call: CallT) -> Any:
         """The exporter passes tensors of its own classes, and gets the definition."""
-        is_traced = type(args[0]) is not Tensor and not is_dynamo_compiling()
+        is_traced = type(call.inputs()[0]) is not Tensor and not is_dynamo_compiling()
         if is_traced and self.definition and is_exporting_to_onnx():
-            return self.definition(*args, **options)
-        return proceed(*args, **options)
+            return self.definition(call)
+        return proceed(call)
 
-    def _python_kernel(self, keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
-        proceed = partial(self._dispatch_in_python, keys)
-        if not any(map(is_dtensor, args[0] if isinstance(args[0], list) else args)):
-            return self._unless_for_onnx(proceed, *args, **options)
-        if self.overload in sharding_rules:
+    def _at_python_key(self, keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
+        call = self.signature.bind(*args, **options)
+        proceed = partial(self.signature.unbind, partial(self._dispatch_in_python, keys))
+        if not any(map(is_dtensor, call.inputs())):
+            return self._unless_for_onnx(proceed, call)
+        if rule := _sharding_rules.get(self.overload):
             # DTensor takes a second to import, so the rules wait until an op meets one.
             from . import dtensor
 
-            return dtensor.dispatch(self.overload, proceed, *args, **options)
-        return (self.definition or proceed)(*args, **options)
+            dtensor.register(_sharding_rules)
+            return dtensor.dispatch(partial(rule, *args, **options), proceed, call)
+        return (self.definition or proceed)(call)
 
 
-class Op(_Registered):
-    """An op that the back ends compute. Its functions take the schema's arguments, unless noted.
+class Op(_Registered[CallT]):
+    """An op that the back ends compute. Its functions take a record of the type ``call``.
 
     Args:
-        operands: how many of the first arguments hold data. The others are options.
-        definition: the op in plain torch, for any size. ONNX export and traces record this.
         prepare: checks a call and allocates its results, reading no data. It serves fake and real
             calls alike.
-        plan: takes a `Backend` and the results first, and returns a `Fill`.
+        plan: takes a `Backend` and the results first, and returns a `Plan`.
         derivative: the formulas of reverse and forward mode.
-        vmap: takes the op, vmap's ``info`` and the mapped axes first.
+        numbers: the float fields that are data. Any other option gets a plan for each value.
+        definition: the op in plain torch, for any size. ONNX export and traces record this.
+        vmap: takes the op first, and after the call its mapped axes by name, and their length.
         sharding: the DTensor rule.
         inductor: arithmetic that torch.compile may fuse. It returns None to leave a call as it is.
     """
@@ -111,75 +105,87 @@ class Op(_Registered):
     def __init__(
         self,
         schema: str,
-        *,
-        operands: int,
-        definition: Kernel | None,
-        prepare: Kernel,
-        plan: Callable[..., Fill],
+        call: type[CallT],
+        prepare: Callable[[CallT], Any],
+        plan: Callable[[Backend, Any, CallT], Plan],
         derivative: type[Derivative],
-        vmap: Kernel | None,
-        sharding: Callable[..., Shardings] | None,
-        inductor: Kernel | None,
+        *,
+        numbers: Sequence[str] = (),
+        definition: Implementation | None = None,
+        vmap: Callable[..., Any] | None = None,
+        sharding: Callable[[CallT], Shardings] | None = None,
+        inductor: Implementation | None = None,
     ) -> None:
-        self.runner = Runner(operands, prepare, plan)
+        overload = _define(schema)
+        super().__init__(overload, signature := Signature(overload, call, numbers), definition)
+        self.runner = Runner(signature, prepare, plan)
         run = self.runner.run_cached
-        super().__init__(schema, definition, partial(derivative.record, run), run)
-        redispatch = partial(derivative.differentiate, partial(call_below_autograd, self.overload))
+        self.with_graph, self.without_graph = partial(derivative.record, run), run
+        below_autograd = partial(signature.unbind, partial(call_below_autograd, overload))
+        redispatch = partial(derivative.differentiate, below_autograd)
 
-        def autograd_kernel(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
+        def at_autograd_key(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
+            call = signature.bind(*args, **options)
             if fast_path and fast_path.only_the_device_is_left(keys):
-                return derivative.differentiate(run, *args, **options)
-            return self._unless_for_onnx(redispatch, *args, **options)
+                return derivative.differentiate(run, call)
+            return self._unless_for_onnx(redispatch, call)
 
-        _library.impl(self.overload, autograd_kernel, "Autograd", with_keyset=True)
-        for key in ("CPU", "CUDA"):
-            self.implement(key, run)
+        def batch(info: Any, in_dims: Sequence[Any], *args: Any, **options: Any) -> Any:
+            assert vmap
+            axes = {n: x for n, x in zip(signature.names, in_dims, strict=False) if type(x) is int}
+            return vmap(self, signature.bind(*args, **options), axes, info.batch_size)
+
+        _library.impl(overload, at_autograd_key, "Autograd", with_keyset=True)
+        self.implement(run, "CPU", "CUDA")
         # Nested tensors get a kernel only so that `prepare` can refuse them in plain words.
-        for key in ("CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorCUDA"):
-            self.implement(key, partial(self.runner.run, None))
-        torch.library.register_fake(self.overload, keyed_by_source(prepare), lib=_library)
+        self.implement(
+            self.runner.run, "CompositeExplicitAutograd", "NestedTensorCPU", "NestedTensorCUDA"
+        )
+        fake = keyed_by_source(signature.bound(prepare))
+        torch.library.register_fake(overload, fake, lib=_library)
         if vmap:
-            torch.library.register_vmap(self.overload, partial(vmap, self.overload), lib=_library)
+            torch.library.register_vmap(overload, batch, lib=_library)
         if sharding:
-            sharding_rules[self.overload] = sharding
+            _sharding_rules[overload] = signature.bound(sharding)
         if inductor:
-            decompose_when_compiled(self.overload, inductor, _library)
+            decompose_when_compiled(overload, signature.bound(inductor), _library)
 
 
-class CompositeOp(_Registered):
+class CompositeOp(_Registered[CallT]):
     """An op built from others. An exported program holds it whole, and chooses when it runs.
 
     Args:
         definition: the op in terms of others. It serves torch.func, forward mode, ONNX and DTensor.
         fused_op: an op that does the same work faster. It need support only reverse mode.
-        fused: takes ``fused_op`` first, and gets the result from it.
+        by_fused: takes ``fused_op`` and the call, if the op must do more than hand the call on.
         tags: any that the schema needs.
     """
 
     def __init__(
         self,
         schema: str,
-        *,
-        definition: Kernel,
-        fused_op: Op,
-        fused: Kernel,
+        call: type[CallT],
+        definition: Callable[[CallT], Any],
+        fused_op: Op[Any],
+        by_fused: Callable[[Implementation, CallT], Any] | None = None,
         tags: Sequence[torch.Tag] = (),
     ) -> None:
-        def choose(*args: Any, **options: Any) -> Any:
-            if needs_definition((*args, *options.values())) or is_exporting_to_onnx():
-                return definition(*args, **options)
-            return fused(fused_op, *args, **options)
-
-        with_graph, without_graph = (
-            partial(fused, kernel) for kernel in (fused_op._with_graph, fused_op._without_graph)
+        overload = _define(schema, tags)
+        super().__init__(overload, Signature(overload, call), definition)
+        fused, self.with_graph, self.without_graph = (
+            partial(by_fused, run) if by_fused else run
+            for run in (fused_op, fused_op.with_graph, fused_op.without_graph)
         )
-        super().__init__(schema, definition, with_graph, without_graph, tags)
-        self.implement("CompositeImplicitAutograd", choose)
-        self.implement("FuncTorchBatched", definition)
+
+        def choose(call: CallT) -> Any:
+            return (definition if needs_definition(call) or is_exporting_to_onnx() else fused)(call)
+
+        self.implement(choose, "CompositeImplicitAutograd")
+        self.implement(definition, "FuncTorchBatched")
 
 
-def define_retired(schema: str, kernel: Kernel) -> None:
-    """Register an op that only stored programs call. ``kernel`` computes it from today's ops."""
-    op = _Registered(schema, kernel, kernel, kernel)
-    for key in ("CompositeImplicitAutograd", "FuncTorchBatched"):
-        op.implement(key, kernel)
+def define_migration(schema: str, function: Callable[..., Any]) -> None:
+    """Register an op that only stored programs call. ``function`` computes it from today's ops."""
+    overload = _define(schema)
+    for key in ("CompositeImplicitAutograd", "FuncTorchBatched", "Python"):
+        _library.impl(overload, function, key)

@@ -1,97 +1,98 @@
 """Runs calls on a device, and caches their plans.
 
 Applying an op's rules and choosing a kernel takes longer than most kernels run. A plan depends on
-how the arguments lie in memory but not on their data, so the next call that looks alike reuses it.
+the options and on how the operands lie in memory, but not on their data, so the next call that
+looks alike reuses it.
 """
 
 from collections import OrderedDict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import Any, Generic
 
 import torch
 from torch import Tensor
 
+from .._core.allocation import allocator
+from .._core.backend import Backend, Plan, UnusableError
+from .._core.calls import Call
+from .._core.fast_calls import Allocator
+from .._core.images import Layout
 from . import selection
-from .allocation import Allocator, Layout, allocator
-from .backend import Backend, BackendChangedError, Fill
+from .signature import CallT, Signature
 
 ALIGNMENT = 16  # no kernel needs more, and every new tensor has this much
 CAPACITY = 1024
-_OPTION_TYPES = {type(None), tuple, str, torch.dtype}
 
 # Turns a list of results into what the op returns, by the type that `prepare` gave.
 _Packer = Callable[[list[Tensor]], Any]
 _PACKERS: dict[type, _Packer] = {list: list, tuple: tuple, type(None): lambda _: None}
 _ONLY_RESULT: _Packer = itemgetter(0)
 
-_plans: OrderedDict[tuple[Any, ...], tuple[Allocator, list[Layout], Fill, _Packer]] = OrderedDict()
+_plans: OrderedDict[tuple[Any, ...], tuple[Allocator, list[Layout], _Packer, Plan]] = OrderedDict()
 clear = _plans.clear
 
 
-@dataclass(frozen=True, eq=False)
-class Runner:
-    """An op's kernel for real tensors. `Op` describes the fields."""
+class Runner(Generic[CallT]):
+    """Computes an op for real tensors. `Op` describes the arguments."""
 
-    operands: int
-    prepare: Callable[..., Any]
-    plan: Callable[..., Fill]
+    def __init__(
+        self,
+        signature: Signature[CallT],
+        prepare: Callable[[CallT], Any],
+        plan: Callable[..., Plan],
+    ) -> None:
+        self._operands, self._options = signature.operands, signature.options
+        self._prepare, self._plan = prepare, plan
 
-    def run(self, backend: Backend | None, *args: Any, **options: Any) -> Any:
-        """Run without the cache, on ``backend`` or else on that of the results' device."""
-        results, _, fill, pack = self._plan(backend, args, options)
-        fill(*results, *args[: self.operands])
-        return pack(results)
+    def run(self, call: CallT, backend: Backend | None = None, key: Any = None) -> Any:
+        """Plan afresh, on ``backend`` or on that of the results' device. A ``key`` keeps the plan."""
+        result = self._prepare(call)
+        pack = _PACKERS.get(type(result), _ONLY_RESULT)
+        results = [result] if pack is _ONLY_RESULT else result or ()
+        device = (results or call.tensors())[-1].device  # without results, that is `out`
+        plan: Plan = _do_nothing
+        if not results or any(map(Tensor.numel, results)):
+            plan = self._plan(backend or selection.for_device(device), result, call)
+        if key:
+            layouts = [(tuple(x.shape), x.stride(), x.dtype) for x in results]
+            _plans[key] = allocator(device), layouts, pack, plan
+            if len(_plans) > CAPACITY:
+                # The oldest goes, since noting each use would cost every call.
+                with suppress(KeyError):  # another thread may have cleared the cache
+                    _plans.popitem(last=False)
+        plan(result, call)
+        return result
 
-    def run_cached(self, *args: Any, **options: Any) -> Any:
+    def run_cached(self, call: CallT) -> Any:
         """The tensors must be strided and have memory, since their addresses are read."""
-        key = (self, *map(_signature, args))
-        if options:
-            key += (*options, *map(_signature, options.values()))
+        key = [self, *map(_facts_of, self._operands(call))]
+        for option in self._options(call):
+            key.append(tuple(option) if type(option) is list else option)
         try:
-            if known := _plans.get(key):
-                allocate, layouts, fill, pack = known
-                results = allocate(layouts)
-            else:
-                results, device, fill, pack = self._plan(None, args, options)
-                layouts = [(tuple(x.shape), x.stride(), x.dtype) for x in results]
-                _plans[key] = allocator(device), layouts, fill, pack
-                if len(_plans) > CAPACITY:
-                    # The oldest goes, since noting each use would cost every call.
-                    with suppress(KeyError):  # another thread may have cleared the cache
-                        _plans.popitem(last=False)
-            fill(*results, *args[: self.operands])
-            return pack(results)
-        except BackendChangedError:
+            if not (known := _plans.get(frozen := tuple(key))):
+                return self.run(call, key=frozen)
+            allocate, layouts, pack, plan = known
+            plan(result := pack(allocate(layouts)), call)
+            return result
+        except UnusableError as error:
+            selection.fall_back(error)
             clear()
-        return self.run(None, *args, **options)
-
-    def _plan(
-        self, backend: Backend | None, args: tuple[Any, ...], options: dict[str, Any]
-    ) -> tuple[list[Tensor], torch.device, Fill, _Packer]:
-        prepared = self.prepare(*args, **options)
-        pack = _PACKERS.get(type(prepared), _ONLY_RESULT)
-        results = [prepared] if pack is _ONLY_RESULT else list(prepared or ())
-        device = (results[0] if results else args[-1]).device  # the last argument is then `out`
-        if results and not any(map(Tensor.numel, results)):
-            return results, device, lambda *_: None, pack
-        backend = backend or selection.for_device(device)
-        return results, device, self.plan(backend, *results, *args, **options), pack
+        return self.run(call)
 
 
-def _signature(value: Any) -> Any:
+def _do_nothing(result: Any, call: Call) -> None:
+    pass
+
+
+def _facts_of(operand: Any) -> Any:
     """All that a plan may depend on. It may not depend on the value of a float."""
-    kind = type(value)
-    if kind in _OPTION_TYPES:  # a quicker test than the next
-        return value
-    if isinstance(value, Tensor):
-        return value.dtype, value.shape, value.stride(), value.device, value.data_ptr() % ALIGNMENT
-    if kind is float:
+    if isinstance(operand, Tensor):
+        alignment = operand.data_ptr() % ALIGNMENT
+        return operand.dtype, operand.shape, operand.stride(), operand.device, alignment
+    if (kind := type(operand)) is float:
         return kind, torch.get_default_dtype()
     if kind is not list:
-        return kind, value
-    if value and type(value[0]) is float:
-        return kind, len(value)
-    return tuple(map(_signature, value) if value and isinstance(value[0], Tensor) else value)
+        return kind, operand
+    return len(operand) if operand and type(operand[0]) is float else tuple(map(_facts_of, operand))

@@ -1,4 +1,4 @@
-"""Every private torch name that the package needs. Those that only serve speed are in fast_path."""
+"""Every private torch name that the package needs. None of them only serves speed."""
 
 import importlib
 import sys
@@ -12,6 +12,8 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
+
+from .._core.calls import Call
 
 DTENSOR = "torch.distributed.tensor"
 Operator = torch._ops.OpOverload
@@ -29,12 +31,8 @@ def is_dtensor(x: Any) -> bool:
     return DTENSOR in sys.modules and isinstance(x, importlib.import_module(DTENSOR).DTensor)
 
 
-def argument_names(op: Operator) -> list[str]:
-    return [argument.name for argument in op._schema.arguments]
-
-
-def keyword_tensors(op: Operator) -> list[str]:
-    return [x.name for x in op._schema.arguments if x.kwarg_only and "Tensor" in str(x.type)]
+def arguments_of(op: Operator) -> list[torch.Argument]:
+    return op._schema.arguments
 
 
 def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
@@ -58,19 +56,19 @@ class GraphNode(_SingleLevelFunction):
     _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
     @classmethod
-    def record(cls, compute: Callable[..., Any], *args: Any, **options: Any) -> Any:
-        """Run ``forward`` on the arguments and ``(compute, options)``, and add a node for it."""
+    def add_node(cls, compute: Callable[[Any], Any], call: Call) -> Any:
+        """Run ``forward`` on the call's inputs and ``(compute, call)``, and add a node for it."""
         if not is_in_torch_func():
-            return cls.apply(*args, (compute, options))  # type: ignore[attr-defined]
+            return cls.apply(*call.inputs(), (compute, call))  # type: ignore[attr-defined]
         forward_mode = forward_ad._is_fwd_grad_enabled()
 
-        def for_outer_levels(*args: Any, **options: Any) -> Any:
+        def for_outer_levels(call: Call) -> Any:
             # A Function switches autograd off, which would hide the call from outer transforms.
             with torch.enable_grad(), forward_ad._set_fwd_grad_enabled(forward_mode):
-                return compute(*args, **options)
+                return compute(call)
 
         with enable_single_level_autograd_function():
-            return cls.apply(*args, (for_outer_levels, options))  # type: ignore[attr-defined]
+            return cls.apply(*call.inputs(), (for_outer_levels, call))  # type: ignore[attr-defined]
 
 
 def _is_tracing_to_compile() -> bool:

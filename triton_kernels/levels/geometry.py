@@ -15,9 +15,10 @@ The halo of a coarse row is computed again by each lane that needs it, so lanes 
 A walk starts a few steps above its strip, to fill the registers.
 
 Lanes are numbered by interleaved channel, then run, then strip, then image. A large level takes a
-launch of its own. Small levels share one: each program then owns whole images, and goes from level
-to level with a barrier between them. In an ascent, few images are cut into slabs of rows as well.
-Each program then makes the few coarser rows that its slab needs, and so waits for no other.
+launch of its own. Small levels go in one multilevel launch: each program then owns whole images,
+and goes from level to level with a barrier between them. In an ascent, few images are cut into
+blocks of rows as well. Each program then makes the few coarser rows that its block needs, and so
+waits for no other.
 
 All values are ``[lanes, n]`` tiles. A row is a tuple of them: pieces as loaded, or single columns.
 """
@@ -29,27 +30,58 @@ import triton.language as tl
 
 
 @dataclass(frozen=True)
-class Walk:
-    """What a kernel knows of a lane's work when it is compiled. Each field is a constexpr."""
+class Run:
+    """The pixels of a row that a lane loads: its own, and its halo on each side."""
 
-    shrinks: bool  # whether it filters the fine level down
-    expands: bool  # whether it filters the coarse level up
-    ascends: bool  # whether it goes from coarse to fine, and so loads the coarse level
-    adjoint: bool  # whether each filter is the adjoint of the other's usual one
-    shared: bool  # whether several levels share the launch
-    tops: bool  # whether a level may be the top, which has no coarse level
+    before: int
+    length: int
+    after: int
+
+
+@dataclass(frozen=True)
+class Config:
+    """What a kernel knows when it is compiled. `Job` and `Form` explain the first ten fields."""
+
+    name: str
+    shrinks: bool
+    expands: bool
+    ascends: bool
+    scales_by_mask: bool
+    sums_by: str | None
+    multilevel: bool
+    has_coarsest: bool
+    level: tl.dtype  # of the coarse level, to which the fine one is converted
+    out: tl.dtype | None
     aligned: bool  # whether rows are whole runs, which can be accessed as vectors
     pixels: int  # in a run of the coarse level
     channels: int  # that a lane takes from each pixel
+    signs: bool  # whether the fine level holds signs, which are loaded doubled
     keeps_rows: bool  # whether fine rows stay in registers until their band, or are read again
     prefetches: bool  # NVIDIA only
     lanes: int  # in a program
     index: tl.dtype
-    mask: Any = None  # the `Walk` by which a mask's rows are loaded
+    own_run: Run  # of the fine level, with no halo
+    shrunk_run: Run  # with the halo that shrinking needs
+    coarse_run: Run
+    shrinking: Any  # the `Taps` of each direction
+    expanding: Any
+    mask: Any  # the `Config` by which a mask's rows are loaded
 
-    @classmethod
-    def of(cls, mask: "Walk | None" = None, **fields: Any) -> "Walk":
-        return cls(**{name: tl.constexpr(value) for name, value in fields.items()}, mask=mask)
+
+class Operands(NamedTuple):
+    """A launch's data. A plural has an entry for each level, finest first. An absent one is None."""
+
+    fines: Any
+    coarses: Any
+    outs: Any = None
+    other: Any = None  # is subtracted from the fine level as that is loaded
+    mask: Any = None  # of the finest level; the others read it decimated
+    masks: Any = None  # in place of that, a mask's own pyramid
+    weights: Any = None  # a number for each level
+    sums: Any = None  # where the sums of the epilogue's terms go
+    mask_sums: Any = None
+    extras: Any = None  # an array for each level that only the job knows
+    options: Any = None  # a record that only the job knows
 
 
 class Sizes(NamedTuple):
@@ -61,11 +93,16 @@ class Sizes(NamedTuple):
     middle: Any
     interleave: Any  # how many channels go to adjacent lanes
     images: Any  # sets of that many channels
-    rows: Any  # in a strip, or if levels share the launch in a slab; counted in the coarse level
-    images_per_program: Any  # if levels share the launch
+    rows: Any  # in a strip, or in a multilevel launch in a block; counted in the coarse level
+    images_per_program: Any  # in a multilevel launch
     levels: Any
-    top: Any  # the level, counted from the launch's finest, that has no coarse level
-    strided: Any  # whether the finest level lies as its view says; all others are dense
+    coarsest: Any  # the level, counted from the launch's finest, that has no coarse level
+    strided: Any  # whether the finest level has `strides`; all others are dense
+    batch: Any  # the length of each axis but the rows and columns
+    strides: Any  # of a row, a pixel, and each axis of the batch
+    other_strides: Any
+    mask_strides: Any  # for each entry of `Operands.masks`, or for the one mask
+    images_per_mask: Any  # that many take turns strip by strip, to find their mask in the cache
 
 
 class Level(NamedTuple):
@@ -105,3 +142,19 @@ class Plane(NamedTuple):
     width: Any
     row_stride: Any
     pixel_stride: Any
+
+
+class Work(NamedTuple):
+    """All that a job is given to make one strip for each lane."""
+
+    fine: Any  # these five are a `Plane` or None
+    coarse: Any
+    out: Any
+    other: Any
+    mask: Any
+    weight: Any  # float64
+    extras: Any
+    is_coarsest: Any  # the coarse level then counts as zeros; None where no level can be that
+    place: Place
+    level: Level
+    sizes: Sizes

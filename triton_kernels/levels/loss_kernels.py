@@ -1,64 +1,61 @@
-"""The kernels of the loss. ``loss_planners.py`` says how they work together."""
+"""The kernels of the loss. ``loss.py`` says how they work together.
+
+A descent's epilogue is a penalty, which gives its derivative and its value. A pixel whose mask is
+zero counts for nothing, even if its band is not finite.
+"""
 
 from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
 
-from ..pyramid.registers import pick
-from .geometry import Sizes
-from .passes import end_level, level_at, place_lanes, walk_round
+from ..stencil.registers import pick
+from .geometry import Operands, Sizes, Work
+from .loop import run_levels
+from .walk import walk
 
 _SUMS_AT_ONCE = tl.constexpr(2048)
 
 
-class Samples(NamedTuple):
-    """The first axis, where each of its entries has a loss of its own."""
-
-    step: Any  # in planes
-    length: Any
-    scale_stride: Any
+@triton.jit
+def _band(fine: tl.tensor, up: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    return fine - up if mask is None else tl.where(mask != 0, fine - up, 0.0)
 
 
 @triton.jit
-def _number(x: tl.tensor, DTYPE: tl.constexpr) -> tl.tensor:
-    return tl.full((), x, tl.float64).to(DTYPE)
+def _masked(x: tl.tensor, mask: tl.tensor) -> tl.tensor:
+    return x if mask is None else x * mask
 
 
 @triton.jit
-def _sum_of_lanes(x: tl.tensor) -> tl.tensor:
-    return tl.sum(tl.sum(x, 1), 0)
+def _l1(
+    fine: tl.tensor, up: tl.tensor, mask: tl.tensor, options: tl.tuple, CONFIG: tl.constexpr
+) -> tl.tuple:
+    """Signs fit a byte, so the ascent multiplies them by the mask, unless that is bool."""
+    band = _band(fine, up, mask)
+    return tl.where(band > 0, 1, tl.where(band < 0, -1, 0)), _masked(tl.abs(band), mask)
 
 
 @triton.jit
-def laplacian_loss_levels(
-    fines: tl.tuple,
-    coarses: tl.tuple,
-    outs: tl.tuple,
-    weights: tl.tuple,
-    sums: tl.tensor,
-    target: tl.tensor,
-    eps_squared: tl.tensor,
-    sizes: Sizes,
-    batch: tl.tuple,
-    views: tl.tuple,
-    WALK: tl.constexpr,
-    PENALTY: tl.constexpr,
-) -> None:
-    """Store the penalty's derivatives, and each program's share of the loss."""
-    LEVEL: tl.constexpr = coarses[0].dtype.element_ty
-    total = tl.zeros((WALK.lanes, 1), LEVEL)
-    weights = [_number(x, LEVEL) for x in weights]
-    options = None if eps_squared is None else (_number(eps_squared, LEVEL),)
-    for turn in range(sizes.levels if WALK.shared else 1):
-        level = level_at(turn, sizes, WALK)
-        weight = pick(weights, level.number)
-        for done in range(0, level.stop - level.start if WALK.shared else 1, WALK.lanes):
-            place = place_lanes(level, done, sizes, WALK)
-            data = fines, coarses, outs, sizes, batch, views, level, place
-            total += weight * walk_round(*data, PENALTY, WALK, target, options=options)[0]
-        end_level(WALK)
-    tl.store(sums + tl.program_id(0), _sum_of_lanes(total))
+def _l2(
+    fine: tl.tensor, up: tl.tensor, mask: tl.tensor, options: tl.tuple, CONFIG: tl.constexpr
+) -> tl.tuple:
+    band = _band(fine, up, mask)
+    weighted = _masked(band, mask)
+    return 2 * weighted, band * weighted
+
+
+@triton.jit
+def _charbonnier(
+    fine: tl.tensor, up: tl.tensor, mask: tl.tensor, eps_squared: tl.tensor, CONFIG: tl.constexpr
+) -> tl.tuple:
+    band = _band(fine, up, mask)
+    square = band * band + tl.full((), eps_squared, tl.float64).to(CONFIG.level)
+    root = tl.sqrt(square) if CONFIG.level.is_fp64() else tl.sqrt_rn(square)  # as torch rounds
+    return _masked(band / root, mask), _masked(root, mask)
+
+
+PENALTIES = {"l1": _l1, "l2": _l2, "charbonnier": _charbonnier}
 
 
 @triton.jit
@@ -69,48 +66,6 @@ def laplacian_loss_total(loss: tl.tensor, sums: tl.tensor, count: tl.tensor) -> 
         index = start + tl.arange(0, _SUMS_AT_ONCE)
         total += tl.load(sums + index, index < count, 0.0).to(tl.float64)
     tl.store(loss, tl.sum(total, 0).to(loss.dtype.element_ty))
-
-
-@triton.jit
-def laplacian_loss_level_sums(
-    fines: tl.tuple,
-    coarses: tl.tuple,
-    outs: tl.tuple,
-    sums: tl.tuple,
-    mask_sums: tl.tuple,
-    target: tl.tensor,
-    mask: tl.tensor,
-    eps_squared: tl.tensor,
-    sizes: Sizes,
-    batch: tl.tuple,
-    views: tl.tuple,
-    WALK: tl.constexpr,
-    PENALTY: tl.constexpr,
-    PER_SAMPLE: tl.constexpr,
-) -> None:
-    """Store the penalty's derivatives, and for each level the sums of the penalty and the mask.
-
-    Each program stores its own. A program may span several samples, so for those each lane does.
-    """
-    LEVEL: tl.constexpr = coarses[0].dtype.element_ty
-    options = None if eps_squared is None else (_number(eps_squared, LEVEL),)
-    for turn in range(sizes.levels if WALK.shared else 1):
-        level = level_at(turn, sizes, WALK)
-        total, mask_total = tl.zeros((WALK.lanes, 1), LEVEL), tl.zeros((WALK.lanes, 1), LEVEL)
-        for done in range(0, level.stop - level.start if WALK.shared else 1, WALK.lanes):
-            place = place_lanes(level, done, sizes, WALK)
-            data = fines, coarses, outs, sizes, batch, views, level, place
-            terms, masks = walk_round(*data, PENALTY, WALK, target, mask, options=options)
-            if PER_SAMPLE:
-                tl.store(pick(sums, level.number) + place.lane, terms, place.active)
-                if mask is not None:
-                    tl.store(pick(mask_sums, level.number) + place.lane, masks, place.active)
-            else:
-                total, mask_total = total + terms, mask_total + masks
-        if not PER_SAMPLE:
-            tl.store(pick(sums, level.number) + tl.program_id(0), _sum_of_lanes(total))
-            tl.store(pick(mask_sums, level.number) + tl.program_id(0), _sum_of_lanes(mask_total))
-        end_level(WALK)
 
 
 @triton.jit
@@ -131,7 +86,7 @@ def laplacian_loss_means(
     """
     LEVEL: tl.constexpr = loss.dtype.element_ty
     own, total = tl.program_id(0), tl.zeros((), tl.float64)
-    weights = [_number(x, tl.float64) for x in weights]
+    weights = [tl.full((), x, tl.float64) for x in weights]
     for level in range(len(sums)):
         count, span = pick(counts, level), pick(spans, level)
         terms, masks = tl.zeros((TILE,), tl.float64), tl.zeros((TILE,), tl.float64)
@@ -151,63 +106,49 @@ def laplacian_loss_means(
     tl.store(loss + own, total.to(LEVEL))
 
 
+class Ascent(NamedTuple):
+    """The options of an ascent, whose `extras` are the reciprocals of its masks' sums."""
+
+    samples: Any  # where the first axis has a loss for each entry: its step in planes, its length
+    scale: Any  # in backward, the loss's own gradient, and the stride of its samples
+    total: (
+        Any  # for forward to add up the loss too, which saves a launch: it, its sums, their count
+    )
+
+
+class _Factors(NamedTuple):
+    weight: Any
+    scale: Any
+
+
 @triton.jit
-def _gradient(
-    derivative: tl.tensor,
-    spread: tl.tensor,
-    weight: tl.tensor,
-    options: tl.tuple,
-    LEVEL: tl.constexpr,
-    OUT: tl.constexpr,
+def gradient(
+    derivative: tl.tensor, spread: tl.tensor, mask: None, factors: _Factors, CONFIG: tl.constexpr
 ) -> tl.tuple:
-    gradient = tl.fma(derivative, weight, spread)
-    if options is not None:
-        gradient *= options[0]
-    return gradient.to(OUT), 0
+    """That of a Gaussian level, from its band's derivatives and the next level's gradient."""
+    total = tl.fma(derivative, factors.weight, spread)
+    return total if factors.scale is None else total * factors.scale, 0
+
+
+@triton.jit
+def gradient_strip(work: Work, own: Ascent, EPILOGUE: tl.constexpr, CONFIG: tl.constexpr) -> None:
+    sample = 0 if own.samples is None else work.place.plane // own.samples[0] % own.samples[1]
+    weight = (work.weight / 2 if CONFIG.signs else work.weight).to(CONFIG.level)
+    if work.extras is not None:
+        weight *= tl.load(pick(work.extras, work.level.number) + sample)
+    scale = None if own.scale is None else tl.load(own.scale[0] + sample * own.scale[1])
+    walk(work, _Factors(weight, scale), EPILOGUE, CONFIG)
 
 
 @triton.jit
 def laplacian_loss_gradient(
-    fines: tl.tuple,
-    coarses: tl.tuple,
-    outs: tl.tuple,
-    weights: tl.tuple,
-    reciprocals: tl.tuple,
-    mask: tl.tensor,
-    samples: Samples,
-    scale: tl.tensor,
-    loss: tl.tensor,
-    sums: tl.tensor,
-    count: tl.tensor,
+    operands: Operands,
     sizes: Sizes,
-    batch: tl.tuple,
-    views: tl.tuple,
-    WALK: tl.constexpr,
+    CONFIG: tl.constexpr,
+    STRIP: tl.constexpr,
+    EPILOGUE: tl.constexpr,
 ) -> None:
-    """The gradient of a Gaussian level, from its band's derivatives and the next level's gradient.
-
-    Backward gives a ``scale``. Forward may have one launch add up the loss too, to save another.
-    """
-    LEVEL: tl.constexpr = coarses[0].dtype.element_ty
-    if scale is None and reciprocals is None:  # noqa: SIM102, since this is tested when compiling
-        if (tl.program_id(0) == 0) & (count > 0):
-            laplacian_loss_total(loss, sums, count)
-    if fines[0].dtype.element_ty.is_int():  # signs are loaded doubled
-        weights = [_number(x, tl.float64) / 2 for x in weights]
-    common = (tl.load(scale),) if scale is not None and samples is None else None
-    weights = [_number(x, LEVEL) for x in weights]
-    for turn in range(sizes.levels if WALK.shared else 1):
-        level = level_at(turn, sizes, WALK)
-        weight = pick(weights, level.number)
-        for done in range(0, level.stop - level.start if WALK.shared else 1, WALK.lanes):
-            place = place_lanes(level, done, sizes, WALK)
-            sample = 0 if samples is None else place.plane // samples.step % samples.length
-            share = weight
-            if reciprocals is not None:
-                share *= tl.load(pick(reciprocals, level.number) + sample)
-            options = common
-            if scale is not None and samples is not None:
-                options = (tl.load(scale + sample * samples.scale_stride),)
-            data = fines, coarses, outs, sizes, batch, views, level, place
-            walk_round(*data, _gradient, WALK, None, mask, share, options)
-        end_level(WALK)
+    if operands.options.total is not None and CONFIG.has_coarsest:  # noqa: SIM102, a constexpr
+        if (tl.program_id(0) == 0) & (sizes.coarsest < sizes.levels):  # the ascent's first launch
+            laplacian_loss_total(*operands.options.total)
+    run_levels(operands, sizes, CONFIG, STRIP, EPILOGUE)

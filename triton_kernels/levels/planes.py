@@ -3,57 +3,39 @@
 import triton
 import triton.language as tl
 
-from ..pyramid.registers import pick
-from .geometry import Level, Place, Plane, Sizes
+from ..stencil.registers import or_else, pick
+from .geometry import Level, Operands, Place, Plane, Sizes, Work
 
 
 @triton.jit
-def dense(
-    image: tl.tensor,
-    height: tl.tensor,
-    width: tl.tensor,
-    sizes: Sizes,
-    place: Place,
-    WALK: tl.constexpr,
+def _dense(
+    image: tl.tensor, size: tl.tuple, sizes: Sizes, place: Place, CONFIG: tl.constexpr
 ) -> Plane:
-    inner = WALK.channels if WALK.aligned else sizes.inner
+    height, width = size
+    inner = CONFIG.channels if CONFIG.aligned else sizes.inner
     rest, row_length = place.plane // inner, width * inner
     start = (rest + rest // sizes.middle * (height - 1) * sizes.middle) * row_length
-    if not WALK.aligned:
+    if not CONFIG.aligned:
         start += place.plane - rest * inner
     return Plane(image + start, height, width, sizes.middle * row_length, sizes.inner)
 
 
 @triton.jit
-def strided(
-    image: tl.tensor, view: tl.tuple, batch: tl.tuple, size: tl.tuple, place: Place
+def _strided(
+    image: tl.tensor, strides: tl.tuple, batch: tl.tuple, level: Level, place: Place
 ) -> Plane:
-    """``view`` has the strides of a row, a pixel, and each axis of the ``batch``.
-
-    ``size`` is the `Sizes` of a launch, for its finest level, or else a `Level`.
-    """
     rest = place.plane
     for axis in tl.static_range(len(batch) - 1):
-        image += rest % batch[axis] * view[2 + axis]
+        image += rest % batch[axis] * strides[2 + axis]
         rest //= batch[axis]
-    return Plane(image + rest * view[len(view) - 1], size.height, size.width, view[0], view[1])
-
-
-@triton.jit
-def decimated(finest: Plane, level: Level) -> Plane:
-    strides = finest.row_stride << level.number, finest.pixel_stride << level.number
-    return Plane(finest.origin, level.height, level.width, strides[0], strides[1])
+    origin = image + rest * strides[len(strides) - 1]
+    return Plane(origin, level.height, level.width, strides[0], strides[1])
 
 
 @triton.jit
 def _either(condition: tl.tensor, a: Plane, b: Plane) -> Plane:
-    return Plane(
-        tl.where(condition, a.origin, b.origin),
-        b.height,
-        b.width,
-        tl.where(condition, a.row_stride, b.row_stride),
-        tl.where(condition, a.pixel_stride, b.pixel_stride),
-    )
+    origin, strides = tl.where(condition, a.origin, b.origin), or_else(condition, a[3:5], b[3:5])
+    return Plane(origin, b.height, b.width, strides[0], strides[1])
 
 
 @triton.jit
@@ -62,29 +44,65 @@ def is_strided(level: Level, sizes: Sizes) -> tl.tensor:
 
 
 @triton.jit
-def fine(
-    fines: tl.tuple,
-    view: tl.tuple,
-    batch: tl.tuple,
-    sizes: Sizes,
-    level: Level,
-    place: Place,
-    WALK: tl.constexpr,
+def mask_strides(sizes: Sizes, level: Level) -> tl.tuple:
+    """That level's, of a mask that has a pyramid."""
+    strides: tl.tuple = ()
+    for i in tl.static_range(len(sizes.strides)):
+        strides = strides + (pick([x[i] for x in sizes.mask_strides], level.number),)
+    return strides
+
+
+@triton.jit
+def coarse_plane(
+    coarses: tl.tuple, sizes: Sizes, level: Level, place: Place, CONFIG: tl.constexpr
 ) -> Plane:
-    plane: Plane = _either(
-        is_strided(level, sizes),
-        strided(fines[0], view, batch, sizes, place),
-        dense(pick(fines, level.number), level.height, level.width, sizes, place, WALK),
-    )
+    size = level.coarse_height, level.coarse_width
+    plane: Plane = _dense(pick(coarses, level.number), size, sizes, place, CONFIG)
+    if (
+        CONFIG.has_coarsest and CONFIG.ascends
+    ):  # any element stands in for a level that is not there
+        plane = _either(level.number == sizes.coarsest, Plane(coarses[0], 1, 1, 0, 0), plane)
     return plane
 
 
 @triton.jit
-def coarse(
-    coarses: tl.tuple, sizes: Sizes, level: Level, place: Place, WALK: tl.constexpr
-) -> Plane:
-    image = pick(coarses, level.number)
-    plane: Plane = dense(image, level.coarse_height, level.coarse_width, sizes, place, WALK)
-    if WALK.tops and WALK.ascends:  # any element stands in for a level that is not there
-        plane = _either(level.number == sizes.top, Plane(coarses[0], 1, 1, 0, 0), plane)
-    return plane
+def weight_of(operands: Operands, level: Level) -> tl.tensor:
+    return pick([tl.full((), x, tl.float64) for x in operands.weights], level.number)
+
+
+@triton.jit
+def make_strip(
+    operands: Operands,
+    sizes: Sizes,
+    level: Level,
+    place: Place,
+    CONFIG: tl.constexpr,
+    STRIP: tl.constexpr,
+    EPILOGUE: tl.constexpr,
+) -> tl.tuple:
+    """Find each lane's planes, and give them to STRIP. Triton cannot return a record with a None."""
+    n, size = level.number, (level.height, level.width)
+    fine = _either(
+        is_strided(level, sizes),
+        _strided(operands.fines[0], sizes.strides, sizes.batch, level, place),
+        _dense(pick(operands.fines, n), size, sizes, place, CONFIG),
+    )
+    coarse = coarse_plane(operands.coarses, sizes, level, place, CONFIG)
+    out, other, mask, weight = None, None, None, None
+    if operands.outs is not None:
+        out = _dense(pick(operands.outs, n), size, sizes, place, CONFIG)
+    if operands.other is not None:
+        other = _strided(operands.other, sizes.other_strides, sizes.batch, level, place)
+    if operands.mask is not None:
+        finest = sizes.mask_strides[0]
+        strides = (finest[0] << n, finest[1] << n) + finest[2 : len(finest)]
+        mask = _strided(operands.mask, strides, sizes.batch, level, place)
+    if operands.masks is not None:
+        strides = mask_strides(sizes, level)
+        mask = _strided(pick(operands.masks, n), strides, sizes.batch, level, place)
+    if operands.weights is not None:
+        weight = weight_of(operands, level)
+    is_coarsest = n == sizes.coarsest if CONFIG.has_coarsest else None
+    planes = fine, coarse, out, other, mask
+    work = Work(*planes, weight, operands.extras, is_coarsest, place, level, sizes)
+    return STRIP(work, operands.options, EPILOGUE, CONFIG)

@@ -6,17 +6,24 @@ Rows are filtered along their length first, as in the single filters, so floats 
 import triton
 import triton.language as tl
 
-from ..pyramid import taps
-from ..pyramid.registers import differences, products, widen
-from .geometry import Place, Plane
-from .rows import as_pieces, load_run, mirrored, prefetch, replaced, window
+from ..stencil import taps
+from ..stencil.registers import differences, products, widen
+from .geometry import Level, Place, Plane, Work
+from .rows import (
+    as_columns,
+    as_pieces,
+    load_run,
+    prefetch,
+    replaced,
+    store_run,
+    window,
+    with_border,
+)
 
 
 @triton.jit
-def zeros(
-    COUNT: tl.constexpr, WIDTH: tl.constexpr, LEVEL: tl.constexpr, WALK: tl.constexpr
-) -> tl.tuple:
-    zero = widen(tl.zeros((WALK.lanes, WIDTH), LEVEL))
+def zeros(COUNT: tl.constexpr, WIDTH: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
+    zero = widen(tl.zeros((CONFIG.lanes, WIDTH), CONFIG.level))
     found: tl.tuple = ()
     for _ in tl.static_range(COUNT):
         found = found + (zero,)
@@ -24,144 +31,87 @@ def zeros(
 
 
 @triton.jit
-def _load_fine(
-    fine: Plane,
-    target: Plane,
-    row: tl.tensor,
-    first: tl.tensor,
-    BEFORE: tl.constexpr,
-    AFTER: tl.constexpr,
-    LEVEL: tl.constexpr,
-    WALK: tl.constexpr,
-) -> tl.tuple:
-    COUNT: tl.constexpr = 2 * WALK.pixels
-    pieces = load_run(fine, row, first, BEFORE, COUNT, AFTER, LEVEL, WALK)
-    if target is not None:
-        others = load_run(target, row, first, BEFORE, COUNT, AFTER, LEVEL, WALK)
-        pieces = differences(pieces, others)
-    return pieces
-
-
-@triton.jit
-def _load_mask(
-    mask: Plane,
-    row: tl.tensor,
-    first: tl.tensor,
-    BEFORE: tl.constexpr,
-    AFTER: tl.constexpr,
-    LEVEL: tl.constexpr,
-    WALK: tl.constexpr,
-) -> tl.tuple:
-    """The pixels of a run and its halo. A lane's channels share one plane of the mask."""
-    COUNT: tl.constexpr = 2 * WALK.pixels
-    MASK_WALK: tl.constexpr = WALK.mask
-    pieces = load_run(mask, row, first, BEFORE, COUNT, AFTER, LEVEL, MASK_WALK)
-    return window(pieces, BEFORE, COUNT, AFTER, MASK_WALK)
-
-
-@triton.jit
-def _repeated(pixels: tl.tuple, WALK: tl.constexpr) -> tl.tuple:
+def _repeated(pixels: tl.tuple, CONFIG: tl.constexpr) -> tl.tuple:
     columns: tl.tuple = ()
     for i in tl.static_range(len(pixels)):
-        for _ in tl.static_range(WALK.channels):
+        for _ in tl.static_range(CONFIG.channels):
             columns = columns + (pixels[i],)
     return columns
 
 
 @triton.jit
-def for_each_channel(pixels: tl.tuple, WALK: tl.constexpr) -> tl.tuple:
+def for_each_channel(pixels: tl.tuple, CONFIG: tl.constexpr) -> tl.tuple:
     """From the pixels of whole runs of a mask, the pieces that match an image's."""
-    return as_pieces(_repeated(pixels, WALK), 2 * WALK.pixels, WALK)
+    return as_pieces(_repeated(pixels, CONFIG), 2 * CONFIG.pixels, CONFIG)
 
 
 @triton.jit
-def load_mask_pixels(
-    mask: Plane, row: tl.tensor, first: tl.tensor, LEVEL: tl.constexpr, WALK: tl.constexpr
-) -> tl.tuple:
-    """A lane's run of row ``2 * row``, and then that of row ``2 * row + 1``."""
-    pixels: tl.tuple = ()
+def load_pair(plane: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
+    """The pieces of a lane's run of fine row ``2 * row``, and then those of the next row."""
+    RUN: tl.constexpr = CONFIG.own_run
+    pieces: tl.tuple = ()
     for i in tl.static_range(2):
-        y = tl.minimum(2 * row + i, mask.height - 1)
-        pixels = pixels + _load_mask(mask, y, first, 0, 0, LEVEL, WALK)
-    return pixels
+        y = tl.minimum(2 * row + i, plane.height - 1)
+        pieces = pieces + load_run(plane, y, 2 * place.column, RUN, CONFIG)
+    return pieces
 
 
 @triton.jit
-def load_own_mask(
-    mask: Plane, row: tl.tensor, first: tl.tensor, LEVEL: tl.constexpr, WALK: tl.constexpr
-) -> tl.tuple:
-    """The pieces that match those of `load_own`."""
-    pieces = for_each_channel(load_mask_pixels(mask, row, first, LEVEL, WALK), WALK)
-    return pieces[0 : len(pieces) // 2], pieces[len(pieces) // 2 : len(pieces)]
+def load_mask_pair(mask: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
+    """Likewise, as single pixels. A lane's channels share one plane of the mask."""
+    OF_MASK: tl.constexpr = CONFIG.mask
+    return as_columns(load_pair(mask, row, place, OF_MASK))
 
 
 @triton.jit
-def load_own(
-    fine: Plane,
-    target: Plane,
-    mask: Plane,
-    row: tl.tensor,
-    first: tl.tensor,
-    LEVEL: tl.constexpr,
-    WALK: tl.constexpr,
-) -> tl.tuple:
-    """A lane's run of fine rows ``2 * row`` and ``2 * row + 1``."""
-    rows: tl.tuple = ()
+def load_fine_pair(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
+    pieces = load_pair(work.fine, row, work.place, CONFIG)
+    if work.other is not None:
+        pieces = differences(pieces, load_pair(work.other, row, work.place, CONFIG))
+    if CONFIG.scales_by_mask:
+        factors = load_mask_pair(work.mask, row, work.place, CONFIG)
+        pieces = products(pieces, for_each_channel(factors, CONFIG))
+    return pieces
+
+
+@triton.jit
+def store_pair(work: Work, row: tl.tensor, pieces: tl.tuple, CONFIG: tl.constexpr) -> None:
+    COUNT: tl.constexpr = len(pieces) // 2
     for i in tl.static_range(2):
-        y = tl.minimum(2 * row + i, fine.height - 1)
-        rows = rows + (_load_fine(fine, target, y, first, 0, 0, LEVEL, WALK),)
-    if mask is not None:
-        masks = load_own_mask(mask, row, first, LEVEL, WALK)
-        rows = products(rows[0], masks[0]), products(rows[1], masks[1])
-    return rows
+        inside = work.place.active & (2 * row + i < work.place.stop_row)
+        run = pieces[i * COUNT : (i + 1) * COUNT]
+        store_run(work.out, 2 * row + i, 2 * work.place.column, inside, run, CONFIG)
 
 
 @triton.jit
-def shrink_along(
-    fine: Plane,
-    target: Plane,
-    mask: Plane,
-    row: tl.tensor,
-    place: Place,
-    LEVEL: tl.constexpr,
-    WALK: tl.constexpr,
-) -> tl.tuple:
+def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     """Load a fine row. Return the columns of the coarse run and its halo, and the run as loaded."""
-    HALO: tl.constexpr = 1 if WALK.expands else 0
-    BEFORE: tl.constexpr = 2 + 2 * HALO
-    COUNT: tl.constexpr = 2 * WALK.pixels
-    AFTER: tl.constexpr = 1 + 2 * HALO
-    C: tl.constexpr = WALK.channels
-    first = 2 * place.column
-    row, _ = taps.border(row, fine.height, MIRROR=True)
-    pieces = _load_fine(fine, target, row, first, BEFORE, AFTER, LEVEL, WALK)
-    values = window(pieces, BEFORE, COUNT, AFTER, WALK)
-    OWN: tl.constexpr = BEFORE * C // pieces[0].shape[1]
-    own = pieces[OWN : OWN + (C if WALK.aligned else COUNT)]
-    if mask is not None:
-        factors = _load_mask(mask, row, first, BEFORE, AFTER, LEVEL, WALK)
-        values = products(values, _repeated(factors, WALK))
-        own = as_pieces(values[BEFORE * C : (BEFORE + COUNT) * C], COUNT, WALK)
+    RUN: tl.constexpr = CONFIG.shrunk_run
+    TAPS: tl.constexpr = CONFIG.shrinking
+    HALO: tl.constexpr = 1 if CONFIG.expands else 0
+    C: tl.constexpr = CONFIG.channels
+    first, row = 2 * work.place.column, taps.source_index(row, work.fine.height, TAPS)
+    pieces = load_run(work.fine, row, first, RUN, CONFIG)
+    if work.other is not None:
+        pieces = differences(pieces, load_run(work.other, row, first, RUN, CONFIG))
+    values = window(pieces, RUN, CONFIG)
+    OWN: tl.constexpr = RUN.before * C // pieces[0].shape[1]
+    own = pieces[OWN : OWN + (C if CONFIG.aligned else RUN.length)]
+    if CONFIG.scales_by_mask:
+        OF_MASK: tl.constexpr = CONFIG.mask
+        factors = window(load_run(work.mask, row, first, RUN, OF_MASK), RUN, OF_MASK)
+        values = products(values, _repeated(factors, CONFIG))
+        own = as_pieces(values[RUN.before * C : (RUN.before + RUN.length) * C], RUN.length, CONFIG)
     # An adjoint gives no weight to what lies past a border, but a NaN from afar would still spread.
-    if WALK.aligned and not (WALK.adjoint and fine.origin.dtype.element_ty.is_int()):
-        values = mirrored(values, first, fine.width, BEFORE, COUNT, WALK)
+    if CONFIG.aligned and not CONFIG.signs:
+        values = with_border(values, first, work.fine.width, RUN, CONFIG)
     filtered: tl.tuple = ()
-    for i in tl.static_range(WALK.pixels + 2 * HALO):
-        column = place.column + (i - HALO)
+    for i in tl.static_range(CONFIG.pixels + 2 * HALO):
+        column = work.place.column + (i - HALO)
         for j in tl.static_range(2 * i * C, (2 * i + 1) * C):
             five = values[j : j + 4 * C + 1 : C]
-            filtered = filtered + (_shrink(five, column, fine.width, WALK),)
+            filtered = filtered + (taps.shrink(five, column, work.fine.width, TAPS),)
     return filtered, own
-
-
-@triton.jit
-def _shrink(five: tl.tuple, i: tl.tensor, n: tl.tensor, WALK: tl.constexpr) -> tl.tensor:
-    return taps.mirrored_up_adjoint(five, i, n) if WALK.adjoint else taps.down(five, i, n)
-
-
-@triton.jit
-def _expand(three: tl.tuple, i: tl.tensor, n: tl.tensor, WALK: tl.constexpr) -> tl.tuple:
-    return taps.down_adjoint(*three, i, n) if WALK.adjoint else taps.up(*three, i, n)
 
 
 @triton.jit
@@ -173,84 +123,76 @@ def _as_stored(total: tl.tensor, SHIFT: tl.constexpr, LEVEL: tl.constexpr) -> tl
 
 
 @triton.jit
-def shrink_across(
-    rows: tl.tuple, row: tl.tensor, fine: Plane, LEVEL: tl.constexpr, WALK: tl.constexpr
-) -> tl.tuple:
+def shrink_across(rows: tl.tuple, row: tl.tensor, level: Level, CONFIG: tl.constexpr) -> tl.tuple:
+    TAPS: tl.constexpr = CONFIG.shrinking
     values: tl.tuple = ()
     for i in tl.static_range(len(rows[0])):
-        five = rows[0][i], rows[1][i], rows[2][i], rows[3][i], rows[4][i]
-        values = values + (_as_stored(_shrink(five, row, fine.height, WALK), 8, LEVEL),)
+        total = taps.shrink([x[i] for x in rows], row, level.height, TAPS)
+        values = values + (_as_stored(total, taps.DOWN_SHIFT, CONFIG.level),)
     return values
 
 
 @triton.jit
-def load_coarse(coarse: Plane, row: tl.tensor, place: Place, WALK: tl.constexpr) -> tl.tuple:
-    LEVEL: tl.constexpr = coarse.origin.dtype.element_ty
+def load_coarse(coarse: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
+    RUN: tl.constexpr = CONFIG.coarse_run
     row = tl.minimum(tl.maximum(row, 0), coarse.height - 1)
-    pieces = load_run(coarse, row, place.column, 1, WALK.pixels, 1, LEVEL, WALK)
-    return window(pieces, 1, WALK.pixels, 1, WALK)
+    return window(load_run(coarse, row, place.column, RUN, CONFIG), RUN, CONFIG)
 
 
 @triton.jit
-def expand_along(
-    values: tl.tuple, fine: Plane, coarse: Plane, place: Place, WALK: tl.constexpr
-) -> tl.tuple:
+def expand_along(values: tl.tuple, place: Place, level: Level, CONFIG: tl.constexpr) -> tl.tuple:
     """Filter a coarse run and its halo into the pieces of a fine run."""
-    C: tl.constexpr = WALK.channels
-    if not WALK.adjoint:  # pyrUp repeats the last column, and mirrors the first
-        for i in tl.static_range(WALK.pixels if WALK.aligned else 1, WALK.pixels + 1):
-            values = replaced(values, place.column + i >= coarse.width, i + 1, i, WALK)
-        values = replaced(values, place.column == 0, 0, 2, WALK)
+    TAPS: tl.constexpr = CONFIG.expanding
+    C: tl.constexpr = CONFIG.channels
+    if not TAPS.adjoint:
+        for i in tl.static_range(CONFIG.pixels if CONFIG.aligned else 1, CONFIG.pixels + 1):
+            is_past = place.column + i >= level.coarse_width
+            values = replaced(values, is_past, i + 1, i + 1 + TAPS.after, C)
+        values = replaced(values, place.column == 0, 0, 1 + TAPS.before[0], C)
     filtered: tl.tuple = ()
-    for i in tl.static_range(WALK.pixels):
+    for i in tl.static_range(CONFIG.pixels):
         evens: tl.tuple = ()
         odds: tl.tuple = ()
         for j in tl.static_range(i * C, (i + 1) * C):
-            even, odd = _expand(values[j : j + 2 * C + 1 : C], place.column + i, fine.width, WALK)
+            even, odd = taps.expand(
+                values[j : j + 2 * C + 1 : C], place.column + i, level.width, TAPS
+            )
             evens, odds = evens + (even,), odds + (odd,)
         filtered = filtered + evens + odds
-    return as_pieces(filtered, 2 * WALK.pixels, WALK)
+    return as_pieces(filtered, 2 * CONFIG.pixels, CONFIG)
 
 
 @triton.jit
-def expand_across(
-    rows: tl.tuple, row: tl.tensor, fine: Plane, coarse: Plane, WALK: tl.constexpr
-) -> tl.tuple:
-    """The pieces of fine rows ``2 * row`` and ``2 * row + 1``."""
-    LEVEL: tl.constexpr = coarse.origin.dtype.element_ty
+def expand_across(rows: tl.tuple, row: tl.tensor, level: Level, CONFIG: tl.constexpr) -> tl.tuple:
+    """The pieces of fine row ``2 * row``, and then those of the next row."""
+    TAPS: tl.constexpr = CONFIG.expanding
     evens: tl.tuple = ()
     odds: tl.tuple = ()
     for i in tl.static_range(len(rows[0])):
-        before, centre, after = rows[0][i], rows[1][i], rows[2][i]
-        if not WALK.adjoint:
-            after = tl.where(row + 1 < coarse.height, after, centre)
-            before = tl.where(row > 0, before, after)
-        even, odd = _expand((before, centre, after), row, fine.height, WALK)
-        evens, odds = evens + (_as_stored(even, 6, LEVEL),), odds + (_as_stored(odd, 6, LEVEL),)
-    return evens, odds
+        three = rows[0][i], rows[1][i], rows[2][i]
+        if not TAPS.adjoint:
+            three = replaced(three, row + 1 >= level.coarse_height, 2, 2 + TAPS.after, 1)
+            three = replaced(three, row <= 0, 0, 1 + TAPS.before[0], 1)
+        even, odd = taps.expand(three, row, level.height, TAPS)
+        evens = evens + (_as_stored(even, taps.UP_SHIFT, CONFIG.level),)
+        odds = odds + (_as_stored(odd, taps.UP_SHIFT, CONFIG.level),)
+    return evens + odds
 
 
 @triton.jit
-def prefetch_step(
-    fine: Plane,
-    target: Plane,
-    mask: Plane,
-    coarse: Plane,
-    step: tl.tensor,
-    place: Place,
-    WALK: tl.constexpr,
-) -> None:
+def prefetch_step(work: Work, step: tl.tensor, CONFIG: tl.constexpr) -> None:
     """Prefetch what that step will load. A longer lead is evicted before it is used."""
-    row = place.row + tl.minimum(step, place.rows - 1)
-    ahead = row + (1 if WALK.expands else 0)
-    MASK_WALK: tl.constexpr = WALK.mask
-    first_row = 2 * ahead + 1 if WALK.shrinks else 2 * tl.maximum(row, place.row)
+    OF_MASK: tl.constexpr = CONFIG.mask
+    place = work.place
+    row, first = place.row + tl.minimum(step, place.rows - 1), 2 * place.column
+    ahead, own_row = row + (1 if CONFIG.expands else 0), 2 * tl.maximum(row, place.row)
+    first_row = 2 * ahead + 1 if CONFIG.shrinks else own_row
     for i in tl.static_range(2):
-        prefetch(fine, first_row + i, 2 * place.column, 2 * WALK.pixels, WALK)
-        if target is not None:
-            prefetch(target, first_row + i, 2 * place.column, 2 * WALK.pixels, WALK)
-        if mask is not None:
-            y = first_row if WALK.ascends else 2 * tl.maximum(row, place.row)
-            prefetch(mask, y + i, 2 * place.column, 2 * WALK.pixels, MASK_WALK)
-    if WALK.ascends:
-        prefetch(coarse, ahead, place.column, WALK.pixels, WALK)
+        prefetch(work.fine, first_row + i, first, 2 * CONFIG.pixels, CONFIG)
+        if work.other is not None:
+            prefetch(work.other, first_row + i, first, 2 * CONFIG.pixels, CONFIG)
+        if work.mask is not None:
+            y = first_row if CONFIG.scales_by_mask else own_row
+            prefetch(work.mask, y + i, first, 2 * CONFIG.pixels, OF_MASK)
+    if CONFIG.ascends:
+        prefetch(work.coarse, ahead, place.column, CONFIG.pixels, CONFIG)

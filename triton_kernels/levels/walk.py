@@ -6,103 +6,88 @@ The loop over rows is not unrolled, since compile time grows faster than a kerne
 import triton
 import triton.language as tl
 
-from ..pyramid.registers import differences
+from ..stencil.registers import differences
 from . import steps
-from .geometry import Place, Plane
+from .geometry import Work
 from .rows import as_pieces, piece_exists, store_run
 
 
 @triton.jit
-def walk(
-    fine: Plane,
-    target: Plane,
-    mask: Plane,
-    coarse: Plane,
-    out: Plane,
-    place: Place,
-    is_top: tl.tensor,
-    weight: tl.tensor,
-    options: tl.tuple,
-    FINISH: tl.constexpr,
-    WALK: tl.constexpr,
-) -> tl.tuple:
-    """Make a strip of one level. Return each lane's sum of FINISH's terms, and that of its mask.
+def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
+    """Make a strip of one level. Return each lane's sum of the epilogue's terms, and of its mask.
 
     A descent stores the coarse level, which is the fine one shrunk. An ascent loads it, and if it
-    shrinks too, subtracts that times ``weight``. Where ``is_top``, the coarse level is all zeros.
-    Given a ``target``, the fine level is ``fine - target``. An ascent multiplies it by ``mask``,
-    and a descent gives FINISH the mask's piece in place of ``weight``.
+    shrinks too, subtracts that times ``options.weight``.
 
-    FINISH takes a piece of the fine level, that of the expanded coarse level, ``weight``,
-    ``options``, and the dtypes LEVEL and OUT. It returns what to store in ``out``, and a term.
+    EPILOGUE takes a piece of the fine level, of the expanded coarse level and of any mask that the
+    fine level was not scaled by, and then ``options`` and CONFIG. It returns what to store, and a
+    term.
     """
-    LEVEL: tl.constexpr = coarse.origin.dtype.element_ty
-    OUT: tl.constexpr = out.origin.dtype.element_ty
-    C: tl.constexpr = WALK.channels
-    HALO: tl.constexpr = 1 if WALK.expands else 0
-    PIECE: tl.constexpr = 2 * WALK.pixels if WALK.aligned else 1
+    C: tl.constexpr = CONFIG.channels
+    HALO: tl.constexpr = 1 if CONFIG.expands else 0
+    PIECE: tl.constexpr = 2 * CONFIG.pixels if CONFIG.aligned else 1
+    PIECES: tl.constexpr = 2 * CONFIG.pixels * C // PIECE
+    WEIGHS: tl.constexpr = work.mask is not None and not CONFIG.scales_by_mask
     # Rows from earlier steps: fine ones shrunk along, coarse ones expanded along, and fine ones.
-    columns = steps.zeros((WALK.pixels + 2 * HALO) * C, 1, LEVEL, WALK)
-    pieces = steps.zeros(2 * WALK.pixels * C // PIECE, PIECE, LEVEL, WALK)
+    columns = steps.zeros((CONFIG.pixels + 2 * HALO) * C, 1, CONFIG)
+    pieces = steps.zeros(PIECES, PIECE, CONFIG)
     shrunk, expanded, kept = (columns, columns, columns), (pieces, pieces), (pieces, pieces, pieces)
-    total, mask_total, first = pieces[0], pieces[0], 2 * place.column
-    factor = mask if WALK.ascends else None
-    WEIGHS: tl.constexpr = mask is not None and not WALK.ascends
+    total, mask_total, place = pieces[0], pieces[0], work.place
 
-    start = -2 * HALO - (2 if WALK.shrinks else 0)
-    if WALK.tops:  # the top has no filter to fill
-        start = tl.where(is_top, -2 if WALK.keeps_rows else 0, start)
+    start = -2 * HALO - (2 if CONFIG.shrinks else 0)
+    if CONFIG.has_coarsest:  # that level has no filter to fill
+        start = tl.where(work.is_coarsest, -2 if CONFIG.keeps_rows else 0, start)
     for step in range(start, place.rows):
         row = place.row + step
-        ahead = row + HALO
-        if WALK.prefetches:
-            steps.prefetch_step(fine, target, mask, coarse, step + 1, place, WALK)
+        ahead, own_row = row + HALO, tl.maximum(row, place.row)
+        if CONFIG.prefetches:
+            steps.prefetch_step(work, step + 1, CONFIG)
         if WEIGHS:  # these are loaded first, so that the filters hide their latency
-            masks = steps.load_own_mask(mask, tl.maximum(row, place.row), first, LEVEL, WALK)
-        if WALK.shrinks:
-            y = 2 * ahead
-            odd, odd_run = steps.shrink_along(fine, target, factor, y + 1, place, LEVEL, WALK)
-            even, even_run = steps.shrink_along(fine, target, factor, y + 2, place, LEVEL, WALK)
+            pixels = steps.load_mask_pair(work.mask, own_row, place, CONFIG)
+            masks = steps.for_each_channel(pixels, CONFIG)
+        if CONFIG.shrinks:
+            odd, odd_run = steps.shrink_along(work, 2 * ahead + 1, CONFIG)
+            even, even_run = steps.shrink_along(work, 2 * ahead + 2, CONFIG)
             five = shrunk + (odd, even)
-            shrunk, values = five[2:5], steps.shrink_across(five, ahead, fine, LEVEL, WALK)
-            if WALK.keeps_rows:
-                own, kept = kept[0:2], (kept[2], odd_run, even_run)
+            shrunk, values = five[2:5], steps.shrink_across(five, ahead, work.level, CONFIG)
+            if CONFIG.keeps_rows:
+                own, kept = kept[0] + kept[1], (kept[2], odd_run, even_run)
         else:  # these rows come from memory, so they must not wait for the coarse one
-            y = tl.maximum(row, place.row)
-            own = steps.load_own(fine, target, factor, y, first, LEVEL, WALK)
+            own = steps.load_fine_pair(work, own_row, CONFIG)
 
-        if not WALK.ascends:
+        if not CONFIG.ascends:
             exists = place.active & (step >= -HALO) & (step < place.rows - HALO)
-            exists &= ahead < coarse.height
-            if WALK.tops:
-                exists &= ~is_top
-            run = as_pieces(values[HALO * C : (HALO + WALK.pixels) * C], WALK.pixels, WALK)
-            store_run(coarse, ahead, place.column, exists, [x.to(LEVEL) for x in run], WALK)
-        elif WALK.shrinks:
-            loaded = steps.load_coarse(coarse, ahead, place, WALK)
-            values = differences(loaded, [x * weight for x in values])
+            exists &= ahead < work.coarse.height
+            if CONFIG.has_coarsest:
+                exists &= ~work.is_coarsest
+            run = as_pieces(values[HALO * C : (HALO + CONFIG.pixels) * C], CONFIG.pixels, CONFIG)
+            run = [x.to(CONFIG.level) for x in run]
+            store_run(work.coarse, ahead, place.column, exists, run, CONFIG)
+        elif CONFIG.shrinks:
+            loaded = steps.load_coarse(work.coarse, ahead, place, CONFIG)
+            values = differences(loaded, [x * options.weight for x in values])
         else:
-            values = steps.load_coarse(coarse, ahead, place, WALK)
+            values = steps.load_coarse(work.coarse, ahead, place, CONFIG)
 
-        if WALK.expands:
-            if WALK.tops:
-                values = [tl.where(is_top, 0, x) for x in values]
-            three = expanded + (steps.expand_along(values, fine, coarse, place, WALK),)
+        if CONFIG.expands:
+            if CONFIG.has_coarsest:
+                values = [tl.where(work.is_coarsest, 0, x) for x in values]
+            three = expanded + (steps.expand_along(values, place, work.level, CONFIG),)
             expanded = three[1:3]
             if step >= 0:
-                if WALK.shrinks and not WALK.keeps_rows:
-                    own = steps.load_own(fine, target, factor, row, first, LEVEL, WALK)
-                up = steps.expand_across(three, row, fine, coarse, WALK)
-                for i in tl.static_range(2):
-                    inside = place.active & (2 * row + i < place.stop_row)
-                    finished: tl.tuple = ()
-                    for j in tl.static_range(len(pieces)):
-                        share = masks[i][j] if WEIGHS else weight
-                        piece, term = FINISH(own[i][j], up[i][j], share, options, LEVEL, OUT)
-                        finished = finished + (piece,)
-                        counts = piece_exists(inside, first, j, fine.width, WALK)
-                        total += tl.where(counts, term, 0)
-                        if WEIGHS:
-                            mask_total += tl.where(counts, share, 0)
-                    store_run(out, 2 * row + i, first, inside, finished, WALK)
+                if CONFIG.shrinks and not CONFIG.keeps_rows:
+                    own = steps.load_fine_pair(work, row, CONFIG)
+                up = steps.expand_across(three, row, work.level, CONFIG)
+                results: tl.tuple = ()
+                for i in tl.static_range(2 * PIECES):
+                    mask = masks[i] if WEIGHS else None
+                    result, term = EPILOGUE(own[i], up[i], mask, options, CONFIG)
+                    results = results + (result.to(CONFIG.out),)
+                    inside = place.active & (2 * row + i // PIECES < place.stop_row)
+                    first, width = 2 * place.column, work.fine.width
+                    counts = piece_exists(inside, first, i % PIECES, width, CONFIG)
+                    total += tl.where(counts, term, 0)
+                    if WEIGHS:
+                        mask_total += tl.where(counts, mask, 0)
+                steps.store_pair(work, row, results, CONFIG)
     return tl.sum(total, 1, keep_dims=True), tl.sum(mask_total, 1, keep_dims=True)

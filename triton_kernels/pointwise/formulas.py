@@ -7,7 +7,7 @@ gradient formula returns the gradients of ``a`` and ``b``.
 import triton
 import triton.language as tl
 
-from ..._ops.pointwise import table
+from ..._core import pointwise_table as table
 from ..casts import promote, saturate
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ..._runtime.backend import Operand
+from ..._core.calls import Operand
 from ..launch import float_bits
 from ..layout import span
 

@@ -3,15 +3,17 @@
 import functools
 import math
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import torch
 import triton
 from torch import Tensor
 
-from ..._checks.axes import Axis, broadcast_strides, merge_axes
-from ..._ops.pointwise.table import Gradient, PointwiseOp
-from ..._runtime.backend import Fill, Operand, Pair
+from ..._core.axes import Axis, broadcast_strides, merge_axes
+from ..._core.backend import Plan
+from ..._core.calls import Operand, PointwiseCall, PointwiseGradientCall
+from ..._core.pointwise_table import PointwiseOp
 from ..casts import triton_dtype
 from ..launch import (
     THREADS_PER_WARP,
@@ -37,27 +39,21 @@ from .pointwise_kernels import PerOperand, pointwise_flat, pointwise_rows
 from .segments import MIN_RAGGED_ROW, SegmentTile, flat_tile, ragged_tile, segment_axes, vector_tile
 
 
-def plan_pointwise(
-    op: PointwiseOp, out: Tensor, a: Tensor, b: Operand, compute: torch.dtype
-) -> Fill:
-    launch = _launch(op.name, (None,), (out,), (a, b), compute)
-    if isinstance(b, Tensor):
-        return lambda out, a, b: launch(out, (out,), (a, b))
-    return lambda out, a, b: launch(out, (out,), (a, pack(b)))
+def plan_pointwise(op: PointwiseOp, out: Tensor, call: PointwiseCall, compute: torch.dtype) -> Plan:
+    launch = _launch(op.name, (None,), (out,), (call.input, call.other), compute)
+    if isinstance(call.other, Tensor):
+        return lambda out, call: launch(out, (out,), (call.input, call.other))
+    return lambda out, call: launch(out, (out,), (call.input, pack(call.other)))
 
 
-def plan_pointwise_gradients(
-    gradient: Gradient, outs: Pair, inputs: Sequence[Operand], compute: torch.dtype
-) -> Fill:
+def plan_pointwise_gradients(outs: Sequence[Tensor], call: PointwiseGradientCall) -> Plan:
     wrt = tuple(i for i, out in enumerate(outs) if out.numel())
-    wanted = slice(wrt[0], wrt[-1] + 1)
-    launch = _launch(gradient.name, wrt, [outs[i] for i in wrt], inputs, compute)
-    return lambda a_grad, b_grad, *inputs: launch(
-        a_grad, (a_grad, b_grad)[wanted], tuple(map(pack, inputs))
-    )
+    wanted, inputs = slice(wrt[0], wrt[-1] + 1), attrgetter("grad", "input", "other")
+    launch = _launch(call.formula, wrt, outs[wanted], inputs(call), call.compute)
+    return lambda outs, call: launch(outs[0], outs[wanted], tuple(map(pack, inputs(call))))
 
 
-class _Task(NamedTuple):
+class _Problem(NamedTuple):
     """What a kernel must compute, and from which dtypes."""
 
     name: str
@@ -111,29 +107,29 @@ def _launch(
     tensors = [*outputs, *[x for x in inputs if isinstance(x, Tensor)]]
     dtypes, numbers = tuple([x.dtype for x in tensors]), tuple(map(number_dtype, inputs))
     vector = VECTOR_BYTES // max([dtype.itemsize for dtype in dtypes])
-    task = _Task(name, wrt, dtypes, numbers, compute, vector, needs_wide_indices(*tensors))
+    problem = _Problem(name, wrt, dtypes, numbers, compute, vector, needs_wide_indices(*tensors))
 
     shape, ones = outputs[0].shape, (1,) * len(tensors)
     if all(x.is_contiguous() and x.shape == shape for x in tensors):  # a quicker test
-        return _plan_flat(task, tensors, [Axis(shape.numel(), ones)])
+        return _plan_flat(problem, tensors, [Axis(shape.numel(), ones)])
     strides = zip(*[broadcast_strides(x, shape) for x in tensors], strict=True)
     axes = merge_axes(zip(strides, shape, strict=True)) or [Axis(1, ones)]
     row, *outer = axes
     if not outer and set(row.strides) == {1}:
-        return _plan_flat(task, tensors, axes)
+        return _plan_flat(problem, tensors, axes)
     in_vectors = [
         row.strides[i] == 1
         and vector_length(x, row.size, *[axis.strides[i] for axis in outer]) >= vector
         for i, x in enumerate(tensors)
     ]
     if all(whole or step == 0 for whole, step in zip(in_vectors, row.strides, strict=True)):
-        return _plan_rows(task, tensors, axes, in_vectors, vector_tile(vector))
+        return _plan_rows(problem, tensors, axes, in_vectors, vector_tile(vector))
     if row.size >= MIN_RAGGED_ROW:
-        return _plan_rows(task, tensors, axes, in_vectors, ragged_tile(vector, row.size))
-    return _plan_flat(task, tensors, axes)
+        return _plan_rows(problem, tensors, axes, in_vectors, ragged_tile(vector, row.size))
+    return _plan_flat(problem, tensors, axes)
 
 
-def _plan_flat(task: _Task, tensors: list[Tensor], axes: list[Axis]) -> Launch:
+def _plan_flat(problem: _Problem, tensors: list[Tensor], axes: list[Axis]) -> Launch:
     dense, count = [], 1
     for axis in axes:
         dense.append(count)
@@ -141,30 +137,36 @@ def _plan_flat(task: _Task, tensors: list[Tensor], axes: list[Axis]) -> Launch:
     strides = list(zip(*[axis.strides for axis in axes], strict=True))
     # There are few such channel counts, so each may have a kernel that divides by a constant.
     few = axes[0].size if len(axes) > 1 and axes[0].size <= 4 else None
-    aligned = tuple([vector_length(x) >= task.vector for x in tensors])
+    aligned = tuple([vector_length(x) >= problem.vector for x in tensors])
     is_dense = tuple([[*steps] == dense for steps in strides])
-    kernel, block, tail_block = _flat_kernel(task, aligned, is_dense, len(axes), few)
-    sizes: list[Any] = [divisor(axis.size, task.wide) for axis in axes]
+    kernel, block, tail_block = _flat_kernel(problem, aligned, is_dense, len(axes), few)
+    sizes: list[Any] = [divisor(axis.size, problem.wide) for axis in axes]
     if few:
         sizes[0] = (few,)
     given = [None if whole else steps for whole, steps in zip(is_dense, strides, strict=True)]
     programs = count // block + cdiv(count % block, tail_block)
-    return Launch(kernel, programs, count, tuple(sizes), task.per_operand(given))
+    return Launch(kernel, programs, count, tuple(sizes), problem.per_operand(given))
 
 
 @functools.cache
 def _flat_kernel(
-    task: _Task, aligned: tuple[bool, ...], is_dense: tuple[bool, ...], rank: int, few: int | None
+    problem: _Problem,
+    aligned: tuple[bool, ...],
+    is_dense: tuple[bool, ...],
+    rank: int,
+    few: int | None,
 ) -> tuple[Kernel, int, int]:
     """With the lengths of its blocks."""
-    tile = flat_tile(task.vector)
+    tile = flat_tile(problem.vector)
     tail_block = tile.warps * THREADS_PER_WARP
-    kernel = task.kernel(
+    kernel = problem.kernel(
         pointwise_flat,
         tile.warps,
         aligned,
         sizes=(ConstantDivisor(few) if few else ANY_DIVISOR, *[ANY_DIVISOR] * (rank - 1)),
-        strides=PerOperand(*task.per_operand(None if x else (Index(),) * rank for x in is_dense)),
+        strides=PerOperand(
+            *problem.per_operand(None if x else (Index(),) * rank for x in is_dense)
+        ),
         BLOCK=tile.length,
         TAIL_BLOCK=tail_block,
     )
@@ -172,7 +174,11 @@ def _flat_kernel(
 
 
 def _plan_rows(
-    task: _Task, tensors: list[Tensor], axes: list[Axis], in_vectors: list[bool], tile: SegmentTile
+    problem: _Problem,
+    tensors: list[Tensor],
+    axes: list[Axis],
+    in_vectors: list[bool],
+    tile: SegmentTile,
 ) -> Launch:
     row, *outer = axes
     axes, row_axis = segment_axes(row, outer, cdiv(row.size, tile.length), tile.length)
@@ -181,20 +187,20 @@ def _plan_rows(
     steps = tuple([min(step, 2) for step in row.strides])
     in_words = tuple([last is not None for last in last_offsets])
     return Launch(
-        _rows_kernel(task, tile, tuple(in_vectors), in_words, steps, len(axes), row_axis),
+        _rows_kernel(problem, tile, tuple(in_vectors), in_words, steps, len(axes), row_axis),
         cdiv(count, tile.segments),
         count,
-        tuple([divisor(axis.size, task.wide) for axis in axes]),
-        task.per_operand(zip(*[axis.strides for axis in axes], strict=True)),
+        tuple([divisor(axis.size, problem.wide) for axis in axes]),
+        problem.per_operand(zip(*[axis.strides for axis in axes], strict=True)),
         row.size,
-        task.per_operand(row.strides),
-        task.per_operand(last_offsets),
+        problem.per_operand(row.strides),
+        problem.per_operand(last_offsets),
     )
 
 
 @functools.cache
 def _rows_kernel(
-    task: _Task,
+    problem: _Problem,
     tile: SegmentTile,
     in_vectors: tuple[bool, ...],
     in_words: tuple[bool, ...],
@@ -203,16 +209,16 @@ def _rows_kernel(
     row_axis: int,
 ) -> Kernel:
     """A step of 2 stands for any above 1."""
-    vectors = [task.vector if whole else 1 for whole in in_vectors]
-    return task.kernel(
+    vectors = [problem.vector if whole else 1 for whole in in_vectors]
+    return problem.kernel(
         pointwise_rows,
         tile.warps,
         in_vectors,
         sizes=(ANY_DIVISOR,) * rank,
-        strides=PerOperand(*task.per_operand((Index(n),) * rank for n in vectors)),
+        strides=PerOperand(*problem.per_operand((Index(n),) * rank for n in vectors)),
         row_length=Index(max(vectors)),
-        steps=PerOperand(*task.per_operand((None, 1, Index())[step] for step in steps)),
-        last_offsets=PerOperand(*task.per_operand(Index() if x else None for x in in_words)),
+        steps=PerOperand(*problem.per_operand((None, 1, Index())[step] for step in steps)),
+        last_offsets=PerOperand(*problem.per_operand(Index() if x else None for x in in_words)),
         ROW_AXIS=row_axis,
         SEGMENTS=tile.segments,
         LENGTH=tile.length,

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ..._checks.axes import Axis
+from ..._core.axes import Axis
 from ..launch import THREADS_PER_WARP, VECTOR_BYTES
 
 # In shorter rows, a segment would be mostly masked.

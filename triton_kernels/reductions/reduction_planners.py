@@ -2,31 +2,32 @@
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..._checks.axes import Axis
-from ..._checks.dtypes import INTEGER_RANGES
-from ..._ops.reductions import table
-from ..._runtime.allocation import Layout, allocator
-from ..._runtime.backend import Extent, Fill, Operand
+from ..._core import reduction_table as table
+from ..._core.allocation import allocator
+from ..._core.axes import Axis
+from ..._core.backend import Extent, Plan
+from ..._core.calls import Operand, ReductionCall
+from ..._core.dtypes import INTEGER_RANGES
+from ..._core.images import Layout
 from ..casts import triton_dtype
 from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar, float_bits
 from ..layout import ANY_DIVISOR, divisor, index_type, needs_wide_indices, vector_length
 from ..pointwise.operands import last_offset, number_dtype, pack
 from .reduction_kernels import Axes, Tile, reduce
 from .terms import TERMS
-from .tiles import FEW, Walk, choose_walk, count_of, total_walk
+from .tiles import FEW, Tiling, choose_tiling, count_of, total_tiling
 
 # Indices run past the end by up to one turn of every program.
 _WIDE_COUNT = 2**30
 _FLOAT32_TERMS = 1024  # a longer running sum is kept in float64, which bounds its error
 
 
-class _Stage(NamedTuple):
+class _Problem(NamedTuple):
     """What one launch computes, and from which dtypes."""
 
     name: str
@@ -39,15 +40,10 @@ class _Stage(NamedTuple):
     wide: bool
 
 
-def plan_reduction(
-    op: table.Reduction,
-    out: Tensor,
-    operands: Sequence[Operand],
-    extent: Extent,
-    compute: torch.dtype,
-) -> Fill:
+def plan_reduction(op: table.Reduction, out: Tensor, call: ReductionCall, extent: Extent) -> Plan:
+    operands, compute = call.operands, extent.compute
     tensors = [x for x in operands if isinstance(x, Tensor)]
-    stage = _Stage(
+    problem = _Problem(
         op.name,
         op.term.__name__,
         op.combine,
@@ -62,33 +58,35 @@ def plan_reduction(
         *[vector_length(x) if isinstance(x, Tensor) else 1 for x in operands],
     ]
     has_bytes = all(x.dtype in (torch.uint8, torch.int8) for x in tensors)
-    walk = choose_walk(extent.axes, alignments, stage.vector, has_bytes=has_bytes)
+    tiling = choose_tiling(extent.axes, alignments, problem.vector, has_bytes=has_bytes)
     # Words give a lane four neighbours, which a wider operand's single loads would not match.
     widest = 2 if all(x.itemsize <= 2 for x in tensors) else 1
     last_offsets = tuple(
         last_offset(x, step, whole, widest)
-        if isinstance(x, Tensor) and not walk.tile.whole
+        if isinstance(x, Tensor) and not tiling.tile.whole
         else None
-        for x, step, whole in zip(operands, walk.row.strides[1:], walk.in_vectors[1:], strict=True)
+        for x, step, whole in zip(
+            operands, tiling.row.strides[1:], tiling.in_vectors[1:], strict=True
+        )
     )
-    dtypes = _total_dtypes(stage, walk, extent.largest_term)
+    dtypes = _total_dtypes(problem, tiling, extent.largest_term)
     mean_of = extent.terms if op.averages else None
-    if walk.splits == 1:
-        launch = _launch(stage, walk, dtypes, out.dtype, last_offsets, mean_of)
-        return lambda out, *operands: launch(out, out, *_packed(*operands))
+    if tiling.splits == 1:
+        launch = _launch(problem, tiling, dtypes, out.dtype, last_offsets, mean_of)
+        return lambda out, call: launch(out, out, *_packed(*call.operands, *extent.bound(call)))
 
-    partial, splits = dtypes[1], walk.splits
-    first = _launch(stage, walk, dtypes, partial, last_offsets, None)
-    second = _total_launch(stage, out, partial, splits, mean_of)
+    partial, splits = dtypes[1], tiling.splits
+    first = _launch(problem, tiling, dtypes, partial, last_offsets, None)
+    second = _total_launch(problem, out, partial, splits, mean_of)
     allocate = allocator(out.device)
     layouts: list[Layout] = [((out.numel() * splits,), (1,), partial)]
 
-    def fill(out: Tensor, *operands: Any) -> None:
+    def in_two_launches(out: Tensor, call: ReductionCall) -> None:
         (partials,) = allocate(layouts)
-        first(out, partials, *_packed(*operands))
+        first(out, partials, *_packed(*call.operands, *extent.bound(call)))
         second(out, out, (partials,), None)
 
-    return fill
+    return in_two_launches
 
 
 def _packed(a: Tensor, b: Operand | None = None, bound: float | None = None) -> tuple[Any, Any]:
@@ -101,15 +99,15 @@ def _packed(a: Tensor, b: Operand | None = None, bound: float | None = None) -> 
 
 
 def _total_dtypes(
-    stage: _Stage, walk: Walk, largest: int | None
+    problem: _Problem, tiling: Tiling, largest: int | None
 ) -> tuple[torch.dtype, torch.dtype]:
     """The dtype of a lane's running totals, and that in which they are folded."""
-    compute, terms = stage.compute, walk.terms_for_each_total
+    compute, terms = problem.compute, tiling.terms_for_each_total
     if largest is not None:
         fits = largest * terms <= INTEGER_RANGES[torch.int32][1]
         return torch.int32 if fits else torch.int64, torch.int64
     if compute.is_floating_point:
-        is_long = stage.how == "sum" and terms > _FLOAT32_TERMS
+        is_long = problem.how == "sum" and terms > _FLOAT32_TERMS
         dtype = torch.float64 if is_long else torch.promote_types(compute, torch.float32)
     elif compute.itemsize < 4:
         dtype = torch.int32
@@ -119,18 +117,18 @@ def _total_dtypes(
 
 
 def _total_launch(
-    first: _Stage, out: Tensor, dtype: torch.dtype, splits: int, mean_of: int | None
+    first: _Problem, out: Tensor, dtype: torch.dtype, splits: int, mean_of: int | None
 ) -> Launch:
     """Reduces the partial results. It reads them one by one, so that few kernels serve all."""
     name, term = f"{first.name}_total", table.itself.__name__
-    stage = _Stage(name, term, first.how, dtype, (dtype,), (None,), 1, first.wide)
-    walk = total_walk(out.numel(), splits)
-    return _launch(stage, walk, (dtype, dtype), out.dtype, (None,), mean_of)
+    problem = _Problem(name, term, first.how, dtype, (dtype,), (None,), 1, first.wide)
+    tiling = total_tiling(out.numel(), splits)
+    return _launch(problem, tiling, (dtype, dtype), out.dtype, (None,), mean_of)
 
 
 def _launch(
-    stage: _Stage,
-    walk: Walk,
+    problem: _Problem,
+    tiling: Tiling,
     dtypes: tuple[torch.dtype, torch.dtype],
     out: torch.dtype,
     last_offsets: tuple[int | None, ...],
@@ -138,29 +136,29 @@ def _launch(
 ) -> Launch:
     def sizes(axes: list[Axis]) -> tuple[Any, ...]:
         out_strides, *strides = zip(*[axis.strides for axis in axes], strict=True)
-        strides.insert(0, tuple([walk.splits * step for step in out_strides]))
-        return count_of(axes), tuple([divisor(x.size, stage.wide) for x in axes]), tuple(strides)
+        strides.insert(0, tuple([tiling.splits * step for step in out_strides]))
+        return count_of(axes), tuple([divisor(x.size, problem.wide) for x in axes]), tuple(strides)
 
-    tile, (out_step, *steps) = walk.tile, walk.row.strides
-    out_step = walk.splits * (out_step if tile.row_is_kept else 1)
+    tile, (out_step, *steps) = tiling.tile, tiling.row.strides
+    out_step = tiling.splits * (out_step if tile.row_is_kept else 1)
     kernel = _kernel(
-        stage,
+        problem,
         tile,
-        walk.warps,
+        tiling.warps,
         (*dtypes, out),
-        (walk.in_vectors[0] and out_step == 1, *walk.in_vectors[1:]),
+        (tiling.in_vectors[0] and out_step == 1, *tiling.in_vectors[1:]),
         tuple([last is not None for last in last_offsets]),
         tuple([min(step, FEW + 1) if tile.length > 1 else 1 for step in steps]),
-        (len(walk.kept), len(walk.reduced)),
+        (len(tiling.kept), len(tiling.reduced)),
         averages=mean_of is not None,
     )
-    rest = walk.row.size, out_step, tuple(steps), last_offsets, walk.splits, mean_of
-    return Launch(kernel, walk.programs, sizes(walk.kept), sizes(walk.reduced), *rest)
+    rest = tiling.row.size, out_step, tuple(steps), last_offsets, tiling.splits, mean_of
+    return Launch(kernel, tiling.programs, sizes(tiling.kept), sizes(tiling.reduced), *rest)
 
 
 @functools.cache
 def _kernel(
-    stage: _Stage,
+    problem: _Problem,
     tile: Tile,
     warps: int,
     dtypes: tuple[torch.dtype, ...],
@@ -173,25 +171,25 @@ def _kernel(
 ) -> Kernel:
     """A step above `FEW` stands for any such. The others are constants."""
     running, folded, out = dtypes
-    vectors = [stage.vector if whole else 1 for whole in in_vectors]
+    vectors = [problem.vector if whole else 1 for whole in in_vectors]
     target, *pointers = (
         Pointer(dtype, min(dtype.itemsize * vector, VECTOR_BYTES))
-        for dtype, vector in zip((out, *stage.inputs), vectors, strict=False)
+        for dtype, vector in zip((out, *problem.inputs), vectors, strict=False)
     )
     runs = [step if whole else 0 for step, whole in zip(steps, in_vectors[1:], strict=True)]
-    across = [vectors[0], *[stage.vector if run == 1 else 1 for run in runs]]
+    across = [vectors[0], *[problem.vector if run == 1 else 1 for run in runs]]
     kept, reduced = (
         Axes(Index(), (ANY_DIVISOR,) * rank, tuple((Index(n),) * rank for n in multiples))
         for rank, multiples in zip(ranks, (vectors, across), strict=True)
     )
-    index, bits = index_type(wide=stage.wide), Scalar(torch.int64)
+    index, bits = index_type(wide=problem.wide), Scalar(torch.int64)
     return Kernel(
         reduce,
         warps,
         index,
         out=target,
-        inputs=(*pointers, *[bits for dtype in stage.numbers if dtype]),
-        bound=(bits, bits) if stage.term == table.exceeds.__name__ else None,
+        inputs=(*pointers, *[bits for dtype in problem.numbers if dtype]),
+        bound=(bits, bits) if problem.term == table.exceeds.__name__ else None,
         kept=kept,
         reduced=reduced,
         row_length=Index(max(vectors)),
@@ -200,14 +198,14 @@ def _kernel(
         last_offsets=tuple(Index() if x else None for x in in_words),
         splits=Index(),
         divisor=bits if averages else None,
-        NAME=stage.name,
-        TERM=TERMS[stage.term],
-        HOW=stage.how,
-        IDENTITY=_identity(stage.how, running),
-        COMPUTE=triton_dtype(running if stage.compute == torch.uint32 else stage.compute),
+        NAME=problem.name,
+        TERM=TERMS[problem.term],
+        HOW=problem.how,
+        IDENTITY=_identity(problem.how, running),
+        COMPUTE=triton_dtype(running if problem.compute == torch.uint32 else problem.compute),
         RUNNING=triton_dtype(running),
         FOLDED=triton_dtype(folded),
-        NUMBERS=tuple(dtype and triton_dtype(dtype) for dtype in stage.numbers),
+        NUMBERS=tuple(dtype and triton_dtype(dtype) for dtype in problem.numbers),
         RUNS=tuple(runs),
         TILE=tile,
         INDEX=index,

@@ -1,9 +1,9 @@
-"""Chooses how the reduction kernel walks a layout: its rows, its tile and its count of programs."""
+"""Chooses how the reduction kernel covers a layout: its rows, its tile and its count of programs."""
 
 import math
 from typing import NamedTuple
 
-from ..._checks.axes import Axis
+from ..._core.axes import Axis
 from ..launch import THREADS_PER_WARP
 from ..layout import cdiv
 from ..pointwise.segments import MIN_RAGGED_ROW, SegmentTile, segment_axes, vector_tile
@@ -20,7 +20,7 @@ _LEAST_TERMS = 128  # for each partial result, so that these stay small beside t
 _LOADS_IN_FLIGHT = 4  # for each thread
 
 
-class Walk(NamedTuple):
+class Tiling(NamedTuple):
     """Strides are the result's, and then each input's."""
 
     tile: Tile
@@ -44,7 +44,9 @@ def count_of(axes: list[Axis]) -> int:
     return math.prod([axis.size for axis in axes])
 
 
-def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_bytes: bool) -> Walk:
+def choose_tiling(
+    axes: list[Axis], alignments: list[int], vector: int, *, has_bytes: bool
+) -> Tiling:
     """``alignments`` has, for the result and each input, how many elements one access may take."""
     nowhere = Axis(1, (0,) * len(alignments))
     row, outer, channels = _choose_row(axes)
@@ -99,7 +101,7 @@ def choose_walk(axes: list[Axis], alignments: list[int], vector: int, *, has_byt
         channels=channels,
         is_split=splits > 1,
     )
-    return Walk(tile, shape.warps, row, kept, reduced, in_vectors, splits)
+    return Tiling(tile, shape.warps, row, kept, reduced, in_vectors, splits)
 
 
 def _reduced_at_once(shape: SegmentTile, in_kept_row: int, kept: int, reduced: int) -> int:
@@ -121,7 +123,7 @@ def _count_splits(*, warps: int, turns: int, terms: int) -> int:
     return min(_MOST_WARPS // warps, _MOST_SPLITS, turns // _LEAST_TURNS, terms // _LEAST_TERMS)
 
 
-def total_walk(results: int, splits: int) -> Walk:
+def total_tiling(results: int, splits: int) -> Tiling:
     """Over partial results. Where results are many each has few, and a tile holds several."""
     segments, warps = 32 * THREADS_PER_WARP, 4
     at_once = segments if results * warps < _ENOUGH_WARPS else 8
@@ -137,7 +139,7 @@ def total_walk(results: int, splits: int) -> Walk:
         is_split=False,
     )
     row = Axis(splits, (0, 1))
-    return Walk(tile, warps, row, [Axis(results, (1, splits))], [row], (False, False), 1)
+    return Tiling(tile, warps, row, [Axis(results, (1, splits))], [row], (False, False), 1)
 
 
 def _choose_row(axes: list[Axis]) -> tuple[Axis, list[Axis], int]:

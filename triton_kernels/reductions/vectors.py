@@ -5,7 +5,7 @@ import triton.language as tl
 
 from ..casts import promote
 from ..pointwise.loads import load
-from ..pyramid.registers import stack, unstack
+from ..stencil.registers import stack, unstack
 
 
 @triton.jit

@@ -21,7 +21,7 @@ from tests.support import (
     whole_storage,
     without_first_axes,
 )
-from torch_imgops._eager import pieces
+from torch_imgops._eager import chunks
 
 U8, U16, F16, F32, F64 = torch.uint8, torch.uint16, torch.float16, torch.float32, torch.float64
 
@@ -129,7 +129,7 @@ def test_any_strides_axes_and_broadcasts(device, stacked, examples):
 @pytest.mark.usefixtures("_on_the_reference")
 @pytest.mark.parametrize("piece_bytes", [4, 75, 1200])
 def test_the_reference_in_small_pieces(monkeypatch, piece_bytes):
-    monkeypatch.setattr(pieces, "_CPU_BYTES", piece_bytes)
+    monkeypatch.setattr(chunks, "_CPU_BYTES", piece_bytes)
     images, weights = random((5, 2, 7, 9), U8), torch.rand(5, 1, 7, 9)
     assert_is_rounded(
         ti.blend_stack(images, weights, 3), cv2_blend_stack(images, weights, 3), images

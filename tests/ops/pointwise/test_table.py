@@ -7,7 +7,7 @@ import torch
 
 import torch_imgops as ti
 from tests.support import POINTWISE, ROOT, assert_same, random, run_python
-from torch_imgops._ops.pointwise.table import ROWS
+from torch_imgops._core.pointwise_table import ROWS
 
 
 def test_the_tests_know_every_row():
@@ -24,8 +24,8 @@ def test_an_op_is_symmetric(name):
 @pytest.mark.parametrize(
     ("path", "piece", "message"),
     [
-        ("_ops/pointwise/table.py", "FMIN = ", "both a table row and a public function"),
-        ("_ops/pointwise/table.py", "onnx_formula=_absdiff,", "missing 1 required .*onnx_formula"),
+        ("_core/pointwise_table.py", "FMIN = ", "both a table row and a public function"),
+        ("_core/pointwise_table.py", "onnx_formula=_absdiff,", "missing 1 required .*onnx_formula"),
         ("_pointwise.py", '"fmin", ', "both a table row and a public function"),
         ("triton_kernels/pointwise/formulas.py", ", fmin", "and a Triton formula"),
         ("triton_kernels/pointwise/formulas.py", ", fmin_grad", "and a Triton gradient"),

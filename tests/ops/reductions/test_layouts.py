@@ -17,7 +17,7 @@ from tests.support import (
     random,
     short,
 )
-from torch_imgops._eager import pieces
+from torch_imgops._eager import chunks
 from torch_imgops._numba import run_planners
 
 from .expected import assert_is_reduced
@@ -65,9 +65,9 @@ WALKS = {
 def _work(request, backend, monkeypatch):
     """Small inputs are cut as large ones would be: into pieces, shares or programs."""
     if request.param == "shared" and backend == "reference":
-        monkeypatch.setattr(pieces, "_CPU_BYTES", 2**10)
+        monkeypatch.setattr(chunks, "_CPU_BYTES", 2**10)
     elif request.param == "shared" and backend == "numba":
-        monkeypatch.setattr(run_planners, "_LEAST_SHARE", 1)
+        monkeypatch.setattr(run_planners, "_LEAST_SPLIT", 1)
     elif request.param == "shared":
         from torch_imgops.triton_kernels.reductions import tiles
 
@@ -157,7 +157,7 @@ def test_a_long_float_sum_stays_accurate_and_is_the_same_on_every_run(real_devic
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.float16], ids=short)
 @pytest.mark.parametrize("dim", [None, 0, 1, (2, 3)], ids=str)
 def test_no_temporary_nears_the_size_of_the_input(real_device, monkeypatch, dtype, dim):
-    monkeypatch.setattr(pieces, "_CPU_BYTES", 2**15)
+    monkeypatch.setattr(chunks, "_CPU_BYTES", 2**15)
     frames = 64 if real_device.type == "cuda" else 8  # its allocator can round up by a megabyte
     a, b = (channels_last(random((frames, 3, 256, 384), dtype, real_device)) for _ in range(2))
     for name in ("absdiff_mean", "absdiff_count", "absdiff_max", "amin"):

@@ -1,4 +1,4 @@
-"""The pointwise ops. ``table`` defines each one, and the other modules serve every row of it.
+"""The pointwise ops. These modules serve every row of ``_core/pointwise_table.py``.
 
 ``rules`` has what the three kinds of call share: ``forward`` makes a new result, ``out`` writes
 into a given one, and ``backward`` computes the gradients.

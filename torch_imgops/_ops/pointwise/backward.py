@@ -1,6 +1,6 @@
 """The derivatives of the pointwise ops, and the one op that computes all their gradients.
 
-That op multiplies ``grad`` by the slope of a formula in each operand for which it is given a dtype.
+That op multiplies ``grad`` by a formula's derivative in each operand for which it is given a dtype.
 The gradient of any other operand comes back empty.
 """
 
@@ -12,57 +12,46 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._checks.symbolic import is_certainly
-from ..._runtime.backend import Backend, Fill, Operand, Pair
+from ..._core.backend import Backend, Plan
+from ..._core.calls import Operand, PointwiseCall, PointwiseGradientCall
+from ..._core.pointwise_table import GRADIENTS, PointwiseOp
+from ..._core.symbolic import is_certainly
 from ..._runtime.derivative import Derivative, MaybeTensors
 from ..._runtime.op import Op, Shardings
-from ..._runtime.torch_private import Operator
 from . import rules
-from .table import GRADIENTS, PointwiseOp
-
-Wanted = torch.dtype | None
 
 
-def _for_inductor(
-    grad: Tensor, input: Tensor, other: Operand, formula: str, compute: torch.dtype, *wanted: Wanted
-) -> tuple[Tensor, ...] | None:
-    results = _prepare(grad, input, other, formula, compute, *wanted)
-    if not rules.is_fusible(results[0], compute, grad, input, other):
+def _for_inductor(call: PointwiseGradientCall) -> tuple[Tensor, ...] | None:
+    results, compute = _prepare(call), call.compute
+    if not rules.is_fusible(results[0], compute, call.grad, call.input, call.other):
         return None
-    other = rules.rounded_for_inductor(other, results[0], compute)
-    for wrt, dtype in enumerate(wanted):
+    other = rules.rounded_for_inductor(call.other, results[0], compute)
+    for wrt, dtype in enumerate(call.wanted):
         if dtype:
-            results[wrt].copy_(GRADIENTS[formula].evaluate(grad, input, other, wrt, compute))
+            gradient = GRADIENTS[call.formula].evaluate(call.grad, call.input, other, wrt, compute)
+            results[wrt].copy_(gradient)
     return results
 
 
-def _prepare(
-    grad: Tensor, input: Tensor, other: Operand, formula: str, compute: torch.dtype, *wanted: Wanted
-) -> tuple[Tensor, ...]:
+def _prepare(call: PointwiseGradientCall) -> tuple[Tensor, ...]:
     """The gradients have the result's shape. Autograd sums them over broadcast axes."""
     # The operands go first, so that a gradient gets its operand's memory order.
-    shape, strides, device = rules.result_geometry(formula, input, other, grad)
+    shape, strides, device = rules.result_geometry(call.formula, call.input, call.other, call.grad)
     return tuple(
         torch.empty_strided(shape, strides, dtype=dtype, device=device)
         if dtype
-        else torch.empty(0, dtype=compute, device=device)
-        for dtype in wanted
+        else torch.empty(0, dtype=call.compute, device=device)
+        for dtype in call.wanted
     )
 
 
-def _plan(backend: Backend, a_grad: Tensor, b_grad: Tensor, *args: Any) -> Fill:
-    *inputs, formula, compute, _, _ = args
+def _plan(backend: Backend, outs: Sequence[Tensor], call: PointwiseGradientCall) -> Plan:
+    def with_host_scalars(outs: Sequence[Tensor], call: PointwiseGradientCall) -> None:
+        call = call.replace(**{name: getattr(call, name).item() for name in scalars})
+        backend.plan_pointwise_gradients(outs, call)(outs, call)
 
-    def plan_for(outs: Pair, inputs: Sequence[Operand]) -> Fill:
-        return backend.plan_pointwise_gradients(GRADIENTS[formula], outs, inputs, compute)
-
-    def fill_with_host_scalars(a_grad: Tensor, b_grad: Tensor, *inputs: Any) -> None:
-        operands = [x.item() if rules.is_host_scalar(x, a_grad) else x for x in inputs]
-        plan_for((a_grad, b_grad), operands)(a_grad, b_grad, *operands)
-
-    if any(rules.is_host_scalar(x, a_grad) for x in inputs):
-        return fill_with_host_scalars
-    return plan_for((a_grad, b_grad), inputs)
+    scalars = [name for name, x in vars(call).items() if rules.is_host_scalar(x, outs[0])]
+    return with_host_scalars if scalars else backend.plan_pointwise_gradients(outs, call)
 
 
 def save_operands(ctx: Any, input: Tensor, other: Operand) -> None:
@@ -86,19 +75,20 @@ def operand_gradients(
         (x.dtype if is_certainly(x.numel() == count) else ctx.compute) if is_needed else None
         for x, is_needed in zip(pair, ctx.needs_input_grad[:2], strict=True)
     ]
-    grads = _BACKWARD.taking(other)(grad, input, other, ctx.formula, ctx.compute, *wanted)
+    grads = _BACKWARD(PointwiseGradientCall(grad, input, other, ctx.formula, ctx.compute, *wanted))
     return [g if dtype else None for g, dtype in zip(grads, wanted, strict=True)]
 
 
 def weighted_sum(
     pair: MaybeTensors, input: Tensor, other: Operand, formula: str, compute: torch.dtype
 ) -> Tensor | None:
-    """The sum over both operands of a factor in ``pair`` times the slope in that operand."""
+    """The sum over both operands of a factor in ``pair`` times the derivative in that one."""
     total = None
     for wrt, factor in enumerate(pair):
         if factor is not None:
             wanted = (None, compute) if wrt else (compute, None)
-            term = _BACKWARD.taking(other)(factor, input, other, formula, compute, *wanted)[wrt]
+            call = PointwiseGradientCall(factor, input, other, formula, compute, *wanted)
+            term = _BACKWARD(call)[wrt]
             total = term if total is None else total + term
     return total
 
@@ -131,19 +121,20 @@ class _ForwardDerivative(Derivative):
         return (older if older and not _torch_splits_fmax_ties() else cls.op.gradient).name
 
     @classmethod
-    def save(cls, ctx: Any, input: Tensor, other: Operand, **options: Any) -> None:
-        save_operands(ctx, input, other)
+    def save(cls, ctx: Any, call: PointwiseCall) -> None:
+        save_operands(ctx, call.input, call.other)
         ctx.formula = cls._formula()
-        ctx.compute, _ = rules.dtypes_of(cls.op.name, input, other, **options)
+        ctx.compute, _ = rules.dtypes_of(cls.op.name, call)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
         return operand_gradients(ctx, grad, grad.numel(), *saved_operands(ctx))
 
     @classmethod
-    def tangent(cls, tangents: MaybeTensors, input: Tensor, other: Operand, **options: Any) -> Any:
-        compute, result = rules.dtypes_of(cls.op.name, input, other, **options)
-        total = weighted_sum(tangents, input, other, cls._formula(), compute)
+    def tangent(cls, call: PointwiseCall, tangents: dict[str, Tensor]) -> Any:
+        compute, result = rules.dtypes_of(cls.op.name, call)
+        pair = tangents.get("input"), tangents.get("other")
+        total = weighted_sum(pair, call.input, call.other, cls._formula(), compute)
         return None if total is None else total.to(result)
 
 
@@ -151,9 +142,9 @@ class PointwiseGradient(Derivative):
     """The backward op is linear in ``grad``, and piecewise constant in the operands."""
 
     @staticmethod
-    def save(ctx: Any, grad: Tensor, input: Tensor, other: Operand, *options: Any) -> None:
-        save_operands(ctx, input, other)
-        ctx.formula, ctx.compute, *ctx.wanted = options
+    def save(ctx: Any, call: PointwiseGradientCall) -> None:
+        save_operands(ctx, call.input, call.other)
+        ctx.formula, ctx.compute, ctx.wanted = call.formula, call.compute, call.wanted
         ctx.set_materialize_grads(value=False)
 
     @staticmethod
@@ -167,36 +158,32 @@ class PointwiseGradient(Derivative):
         return total, *zeros
 
     @staticmethod
-    def tangent(tangents: MaybeTensors, grad: Tensor, input: Tensor, other: Any, *rest: Any) -> Any:
-        backward = _BACKWARD.taking(other)
-        return None if tangents[0] is None else backward(tangents[0], input, other, *rest)
+    def tangent(call: PointwiseGradientCall, tangents: dict[str, Tensor]) -> Any:
+        return _BACKWARD(call.replace(grad=tangents["grad"])) if "grad" in tangents else None
 
 
-def _vmap(op: Operator, info: Any, in_dims: Sequence[Any], *args: Any) -> tuple[Any, Any]:
-    *inputs, formula, compute, input_grad, other_grad = args
-    results = op(*rules.mapped_in_front(inputs, in_dims), formula, compute, input_grad, other_grad)
-    return results, (0 if input_grad else None, 0 if other_grad else None)
+def _vmap(op: Op[Any], call: PointwiseGradientCall, mapped: dict[str, int], length: int) -> Any:
+    results = op.dispatch(call.replace(**rules.mapped_in_front(call, mapped)))
+    return results, tuple(0 if dtype else None for dtype in call.wanted)
 
 
-def _sharding(*args: Any) -> Shardings:
-    *_, input_grad, other_grad = args
+def _shard(call: PointwiseGradientCall) -> Shardings:
     return [
-        ([axis if input_grad else None, axis if other_grad else None], inputs)
-        for axis, inputs in rules.shardings(args)
+        ([axis if dtype else None for dtype in call.wanted], inputs)
+        for axis, inputs in rules.shardings(call)
     ]
 
 
-def _register(overload: str, other: str) -> Op:
+def _register(overload: str, other: str) -> Op[PointwiseGradientCall]:
     return Op(
         f"_pointwise_backward{overload}(Tensor grad, Tensor input, {other}, str formula, "
         "ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> (Tensor, Tensor)",
-        operands=3,
-        definition=None,
-        prepare=_prepare,
-        plan=_plan,
-        derivative=PointwiseGradient,
+        PointwiseGradientCall,
+        _prepare,
+        _plan,
+        PointwiseGradient,
         vmap=_vmap,
-        sharding=_sharding,
+        sharding=_shard,
         inductor=_for_inductor,
     )
 

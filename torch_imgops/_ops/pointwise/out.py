@@ -1,36 +1,37 @@
 """The pointwise ops that write into ``out``."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..._checks import dtypes
+from ..._checks.dtypes import check_out_dtype, check_tensor, promoted_dtype
 from ..._checks.images import mixed_devices
 from ..._checks.overlap import check_overlap
-from ..._runtime.backend import Backend, Fill, Operand
+from ..._core import dtypes
+from ..._core.backend import Backend, Plan
+from ..._core.calls import OutCall
+from ..._core.pointwise_table import ROWS, PointwiseOp
 from ..._runtime.derivative import Derivative, has_tangent, needs_graph
-from ..._runtime.op import Op
-from ..._runtime.torch_private import Operator, call_below_version_counting
+from ..._runtime.op import Implementation, Op
+from ..._runtime.torch_private import call_below_version_counting
 from . import forward, rules
-from .table import ROWS, PointwiseOp
 
 
-def _define(op: PointwiseOp, input: Tensor, other: Operand, out: Tensor) -> None:
-    _check(op, input, other, out)
-    out.copy_(forward.define(op, input, other, out.dtype))
+def _define(op: PointwiseOp, call: OutCall) -> None:
+    _check(op, call)
+    call.out.copy_(forward.define(op, call))
 
 
-def _check(op: PointwiseOp, input: Tensor, other: Operand, out: Tensor) -> None:
-    name = op.name
+def _check(op: PointwiseOp, call: OutCall) -> None:
+    name, input, other, out = op.name, call.input, call.other, call.out
     rules.check_operands(name, input, other)
     shape, _, device = rules.result_geometry(name, input, other)
-    promoted = dtypes.promoted(name, input, other)
-    dtypes.check_tensor(name, "out", out, dtypes.POINTWISE)
+    promoted = promoted_dtype(name, input, other)
+    check_tensor(name, "out", out, dtypes.POINTWISE)
     if not op.chooses:
-        dtypes.check_out_dtype(name, "the dtype of out", out.dtype, promoted)
+        check_out_dtype(name, "the dtype of out", out.dtype, promoted)
     elif out.dtype != promoted:
         raise TypeError(f"{name}: out must have the result's dtype {promoted}, got {out.dtype}")
     if out.device != device:
@@ -40,26 +41,26 @@ def _check(op: PointwiseOp, input: Tensor, other: Operand, out: Tensor) -> None:
         raise ValueError(f"{name}: out must have the result's shape {shape}, got {got}")
 
 
-def _plan(op: PointwiseOp, backend: Backend, input: Tensor, other: Operand, out: Tensor) -> Fill:
-    name, fill = op.name, forward.plan(op, backend, out, input, other) if out.numel() else None
-    strides_differ = any(
-        x.stride() != out.stride() for x in (input, other) if isinstance(x, Tensor)
-    )
+def _plan(op: PointwiseOp, backend: Backend, _: None, call: OutCall) -> Plan:
+    name, out = op.name, call.out
+    plan = forward.plan(op, backend, out, call) if out.numel() else None
+    strides_differ = any(x.stride() != out.stride() for x in call.tensors())
 
-    def check_and_fill(input: Tensor, other: Operand, out: Tensor) -> None:
+    def check_and_write(_: None, call: OutCall) -> None:
         """These checks depend on addresses and modes, so they run at every call."""
+        out = call.out
         if out.is_inference() and not torch.is_inference_mode_enabled():
             raise RuntimeError(
                 f"{name}: out is an inference tensor, which only inference mode may write; clone it"
             )
-        if fill:
-            check_overlap(name, out, input=input, other=other)
+        if plan:
+            check_overlap(name, out, input=call.input, other=call.other)
             if strides_differ:
-                input, other = _or_out(input, out), _or_out(other, out)
-            fill(out, input, other)
+                call = OutCall(_or_out(call.input, out), _or_out(call.other, out), out)
+            plan(out, call)
         torch.autograd.graph.increment_version(out)
 
-    return check_and_fill
+    return check_and_write
 
 
 def _or_out(operand: Any, out: Tensor) -> Any:
@@ -68,49 +69,45 @@ def _or_out(operand: Any, out: Tensor) -> Any:
     return out if is_alike and operand.data_ptr() == out.data_ptr() else operand
 
 
-def refuse_derivatives(name: str, compute: Callable[..., Any], *args: Any) -> None:
+def refuse_derivatives(name: str, compute: Implementation, call: OutCall) -> None:
     """Call ``compute``, unless autograd would need to know of it."""
-    tensors = [x for x in args if isinstance(x, Tensor)]
+    tensors = call.tensors()
     if needs_graph(tensors) or any(map(has_tangent, tensors)):
         raise RuntimeError(
             f"{name}: out= does not support automatic differentiation, but an argument requires "
             "grad or has a tangent; drop out=, or detach the arguments"
         )
-    compute(*args)
+    compute(call)
 
 
-def _count_version(op: Operator, input: Tensor, other: Operand, out: Tensor) -> None:
+def _count_version(op: Op[OutCall], call: OutCall) -> None:
     """A wrapper subclass has its own version counter, which the device's kernel never sees."""
-    call_below_version_counting(op, input, other, out)
-    torch.autograd.graph.increment_version(out)
+    op.signature.unbind(partial(call_below_version_counting, op.overload), call)
+    torch.autograd.graph.increment_version(call.out)
 
 
-def _resolve_negation(op: Callable[..., None], input: Tensor, other: Any, out: Tensor) -> None:
+def _resolve_negation(op: Op[OutCall], call: OutCall) -> None:
     """For lazily negated tensors. torch's own fallback needs an op that returns its ``out``."""
-    operands = [x.resolve_neg() if isinstance(x, Tensor) else x for x in (input, other)]
-    if out.is_neg():
-        op(*operands, result := torch.empty_like(out))
-        out.copy_(result)
-    else:
-        op(*operands, out)
+    other = call.other.resolve_neg() if isinstance(call.other, Tensor) else call.other
+    out = torch.empty_like(call.out) if call.out.is_neg() else call.out
+    op.dispatch(OutCall(call.input.resolve_neg(), other, out))
+    if out is not call.out:
+        call.out.copy_(out)
 
 
-def _register(op: PointwiseOp, overload: str, other: str) -> Op:
+def _register(op: PointwiseOp, overload: str, other: str) -> Op[OutCall]:
     refuse = staticmethod(partial(refuse_derivatives, op.name))
     # It returns nothing because torch.compile cannot trace a custom op that returns its `out`.
     writing = Op(
         f"_{op.name}_out{overload}(Tensor input, {other}, Tensor(a!) out) -> ()",
-        operands=3,
+        OutCall,
+        partial(_check, op),
+        partial(_plan, op),
+        type("Refusal", (Derivative,), {"differentiate": refuse, "record": refuse}),
         definition=partial(_define, op),
-        prepare=partial(_check, op),
-        plan=partial(_plan, op),
-        derivative=type("Refusal", (Derivative,), {"differentiate": refuse, "record": refuse}),
-        vmap=None,
-        sharding=None,
-        inductor=None,
     )
-    writing.implement("ADInplaceOrView", partial(_count_version, writing.overload))
-    writing.implement("Negative", partial(_resolve_negation, writing.overload))
+    writing.implement(partial(_count_version, writing), "ADInplaceOrView")
+    writing.implement(partial(_resolve_negation, writing), "Negative")
     return writing
 
 

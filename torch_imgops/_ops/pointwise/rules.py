@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._checks import dtypes
 from ..._checks.arguments import TENSORS
+from ..._checks.dtypes import check_tensor, promoted_dtype
 from ..._checks.images import mixed_devices
-from ..._checks.memory_order import dense_strides, memory_order
-from ..._checks.symbolic import are_plain, is_certainly
-from ..._eager.conversions import as_tensor
-from ..._runtime.backend import Fill, Operand
+from ..._core import dtypes
+from ..._core.backend import Plan
+from ..._core.calls import Call, Operand, PointwiseCall
+from ..._core.conversions import as_tensor
+from ..._core.memory_order import dense_strides, memory_order
+from ..._core.symbolic import are_plain, is_certainly
 from ..._runtime.op import Op
+from ..._runtime.signature import CallT
 
 Sizes = tuple[int, ...]
 # These dtypes are tested to stay exact under Inductor.
@@ -24,31 +27,32 @@ _HALVES = (torch.float16, torch.bfloat16)
 class Overloads(NamedTuple):
     """An op's two schemas, by the kind of ``other`` that they take."""
 
-    tensor: Op
-    number: Op
+    tensor: Op[Any]
+    number: Op[Any]
 
     @classmethod
-    def of(cls, register: Callable[[str, str], Op]) -> "Overloads":
+    def of(cls, register: Callable[[str, str], Op[Any]]) -> "Overloads":
         """``register`` takes an overload's suffix, and its declaration of ``other``."""
         return cls(register("", "Tensor other"), register(".Scalar", "Scalar other"))
 
-    def taking(self, other: Any) -> Op:
-        return self.tensor if isinstance(other, TENSORS) else self.number
+    def taking(self, call: Any) -> Op[Any]:
+        return self.tensor if isinstance(call.other, TENSORS) else self.number
+
+    def __call__(self, call: Any) -> Any:
+        return self.taking(call)(call)
 
 
 def check_operands(op: str, input: Tensor, other: Operand) -> None:
-    dtypes.check_tensor(op, "input", input, dtypes.POINTWISE)
+    check_tensor(op, "input", input, dtypes.POINTWISE)
     if isinstance(other, Tensor):
-        dtypes.check_tensor(op, "other", other, dtypes.POINTWISE)
+        check_tensor(op, "other", other, dtypes.POINTWISE)
 
 
-def dtypes_of(
-    op: str, input: Tensor, other: Operand, out_dtype: torch.dtype | None = None
-) -> tuple[torch.dtype, torch.dtype]:
+def dtypes_of(op: str, call: PointwiseCall) -> tuple[torch.dtype, torch.dtype]:
     """The dtype that a call computes in, and that of its result."""
-    promoted = dtypes.promoted(op, input, other)
-    result = out_dtype or promoted
-    return dtypes.compute_dtype(input, other, promoted, result), result
+    promoted = promoted_dtype(op, call.input, call.other)
+    result = call.result_dtype or promoted
+    return dtypes.compute_dtype(call.input, call.other, promoted, result), result
 
 
 def is_host_scalar(operand: Operand, result: Tensor) -> bool:
@@ -56,18 +60,17 @@ def is_host_scalar(operand: Operand, result: Tensor) -> bool:
     return isinstance(operand, Tensor) and operand.device != result.device
 
 
-def plan_pair(plan_for: Callable[..., Fill], out: Tensor, a: Tensor, b: Operand) -> Fill:
-    """``plan_for(out, a, b)``, for an op in which the two operands may swap places."""
+def plan_pair(planner: Callable[[Tensor, Any], Plan], out: Tensor, call: Any) -> Plan:
+    """``planner(out, call)``, for an op in which ``input`` and ``other`` may swap places."""
 
-    def fill_with_host_scalar(out: Tensor, a: Tensor, b: Tensor, *rest: Any) -> None:
+    def with_host_scalar(out: Tensor, call: Any) -> None:
         """A 0-d CPU tensor is passed on as a number. Its value can change the plan."""
-        image, scalar = (b, a) if is_host_scalar(a, out) else (a, b)
-        number = scalar.item()
-        plan_for(out, image, number)(out, image, number, *rest)
+        image, scalar = (call.other, call.input) if swaps else (call.input, call.other)
+        call = call.replace(input=image, other=scalar.item())
+        planner(out, call)(out, call)
 
-    if is_host_scalar(a, out) or is_host_scalar(b, out):
-        return fill_with_host_scalar
-    return plan_for(out, a, b)
+    swaps = is_host_scalar(call.input, out)
+    return with_host_scalar if swaps or is_host_scalar(call.other, out) else planner(out, call)
 
 
 def result_geometry(op: str, *operands: Operand) -> tuple[Sizes, Sizes, torch.device]:
@@ -144,26 +147,28 @@ def rounded_for_inductor(other: Any, result: Tensor, compute: torch.dtype) -> An
     return other
 
 
-def mapped_in_front(operands: Sequence[Any], in_dims: Sequence[Any]) -> list[Any]:
-    """Put each mapped axis in front of all the axes that the samples broadcast over."""
-    pairs = list(zip(operands, in_dims, strict=False))
-    rank = max(x.dim() - (d is not None) for x, d in pairs if isinstance(x, Tensor))
-    return [
-        x if d is None else x.movedim(d, 0)[(slice(None), *[None] * (rank + 1 - x.dim()))]
-        for x, d in pairs
-    ]
+def mapped_in_front(call: Call, mapped: dict[str, int]) -> dict[str, Tensor]:
+    """The call's tensors, each mapped axis in front of all those that the samples broadcast over."""
+    tensors = {name: x for name, x in vars(call).items() if isinstance(x, Tensor)}
+    rank = max(x.dim() - (name in mapped) for name, x in tensors.items())
+    for name, axis in mapped.items():
+        x = tensors[name]
+        tensors[name] = x.movedim(axis, 0)[(slice(None), *[None] * (rank + 1 - x.dim()))]
+    return tensors
 
 
-def sample(x: Any, in_dim: int | None) -> Any:
-    """A stand-in for what a mapped function sees, for the rules to look at."""
-    if in_dim is None:
-        return x
-    return torch.empty(x.shape[:in_dim] + x.shape[in_dim + 1 :], dtype=x.dtype, device="meta")
+def one_sample(call: CallT, mapped: dict[str, int]) -> CallT:
+    """A stand-in for the call that a mapped function makes, for the rules to look at."""
+    for name, axis in mapped.items():
+        x = getattr(call, name)
+        sample = torch.empty(x.shape[:axis] + x.shape[axis + 1 :], dtype=x.dtype, device="meta")
+        call = call.replace(**{name: sample})
+    return call
 
 
-def shardings(operands: Sequence[Any]) -> Iterator[tuple[int | None, list[int | None]]]:
+def shardings(call: Call) -> Iterator[tuple[int | None, list[int | None]]]:
     """The result may be sharded on any axis. An operand that broadcasts over it is replicated."""
-    shapes = [operand.shape for operand in operands if hasattr(operand, "placements")]
+    shapes = [operand.shape for operand in call.inputs() if hasattr(operand, "placements")]
     result = torch.broadcast_shapes(*shapes)
     yield None, [None] * len(shapes)
     for back in range(1, len(result) + 1):

@@ -1,1 +1,1 @@
-"""The reductions. ``table`` lists them, and the other modules serve every row of it."""
+"""The reductions. These modules serve every row of ``_core/reduction_table.py``."""

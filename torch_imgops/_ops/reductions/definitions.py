@@ -1,25 +1,29 @@
 """The reductions in operators that ONNX has, for any size."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from ..._eager.conversions import TOP_BIT, as_tensor
-from ..._runtime.backend import Operand
+from ..._core.calls import ConvertingCall, CountCall, Operand, PointwiseCall
+from ..._core.conversions import TOP_BIT, as_tensor
+from ..._core.pointwise_table import ABSDIFF, widened_for_onnx
+from ..._core.reduction_table import Reduction, exceeds
 from ..pointwise import forward as pointwise
-from ..pointwise.table import ABSDIFF, widened_for_onnx
 from . import rules
-from .table import Reduction, exceeds
 
 
-def define(op: Reduction, call: rules.Call) -> Tensor:
-    shape, _, _, axes = rules.geometry(op, call.operands, call.dim)
+def define(op: Reduction, call: Any) -> Tensor:
+    shape, _, _, axes = rules.geometry(op, call)
     dtype = rules.promoted(op, call.operands)
     if op.combine != "sum":
-        values = call.operands[0] if op.operands == 1 else pointwise.define(ABSDIFF, *call.operands)
+        values = (
+            pointwise.define(ABSDIFF, PointwiseCall(*call.operands)) if op.compares else call.input
+        )
         return _extreme(op, values, axes, call.keepdim)
     compute = rules.compute_dtype(op, call.operands, dtype)
     if op.counts:
-        return _exceeding(compute, *call.operands, *call.threshold).sum(axes, call.keepdim)
+        return _exceeding(compute, call).sum(axes, call.keepdim)
     distances = _distances(compute, *call.operands)
     # ONNX Runtime adds one term after another, which loses 3% of a 4K frame in float32.
     total = (distances.double() if compute.is_floating_point else distances).sum(axes, call.keepdim)
@@ -29,11 +33,13 @@ def define(op: Reduction, call: rules.Call) -> Tensor:
 
 
 def _distances(compute: torch.dtype, a: Tensor, b: Operand) -> Tensor:
-    return pointwise.define(ABSDIFF, a, b, compute if compute.is_floating_point else torch.int64)
+    dtype = compute if compute.is_floating_point else torch.int64
+    return pointwise.define(ABSDIFF, ConvertingCall(a, b, dtype))
 
 
-def _exceeding(compute: torch.dtype, a: Tensor, b: Operand, threshold: float) -> Tensor:
-    bound = rules.bounding(compute, a, b)(threshold)
+def _exceeding(compute: torch.dtype, call: CountCall) -> Tensor:
+    a, b = call.operands
+    bound = rules.bounding(compute, a, b)(call)
     if compute == torch.uint64:
         return exceeds(compute, a, b, bound).long()
     distances = _distances(compute, a, b)

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..._core.calls import ConvertingCall, ReductionCall
+from ..._core.pointwise_table import ABSDIFF
+from ..._core.reduction_table import Reduction
 from ..._runtime.derivative import Derivative, MaybeTensors
 from ..pointwise import backward
 from ..pointwise import forward as pointwise
-from ..pointwise.table import ABSDIFF
 from . import rules
-from .table import Reduction
 
 _OPS = torch.ops.torch_imgops
 
@@ -25,7 +26,7 @@ def _chosen(op: Reduction, operands: Sequence[Any], axes: rules.Axes) -> tuple[T
     """Which elements are extremes, and how many of them share each result."""
     values, *other = (x.detach() if isinstance(x, Tensor) else x for x in operands)
     if other:
-        values = pointwise.OPS[ABSDIFF.name].taking(*other)(values, *other)
+        values = pointwise.OPS[ABSDIFF.name](ConvertingCall(values, other[0], out_dtype=None))
     extreme = _OPS.amax if op.combine == "max" else _OPS.amin
     chosen = values == extreme(values, axes, keepdim=True)
     # On a CPU, `chosen.sum` would first make an int64 copy.
@@ -38,15 +39,14 @@ class _ReductionDerivative(Derivative):
     op: Reduction
 
     @classmethod
-    def _describe(cls, call: rules.Call) -> tuple[Sequence[int], rules.Axes, torch.dtype]:
+    def _describe(cls, call: ReductionCall) -> tuple[Sequence[int], rules.Axes, torch.dtype]:
         """The operands' shape, the reduced axes, and the dtype that the call computes in."""
-        shape, _, _, axes = rules.geometry(cls.op, call.operands, call.dim)
+        shape, _, _, axes = rules.geometry(cls.op, call)
         compute = rules.compute_dtype(cls.op, call.operands, rules.promoted(cls.op, call.operands))
         return shape, axes, compute
 
     @classmethod
-    def save(cls, ctx: Any, *args: Any) -> None:
-        call = rules.Call.of(cls.op, args)
+    def save(cls, ctx: Any, call: ReductionCall) -> None:
         input, other, *_ = *call.operands, 0
         backward.save_operands(ctx, input, other)
         ctx.op, ctx.formula, ctx.keepdim = cls.op, ABSDIFF.gradient.name, call.keepdim
@@ -55,7 +55,7 @@ class _ReductionDerivative(Derivative):
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
         op, shape, axes = ctx.op, ctx.shape, ctx.axes
-        operands = backward.saved_operands(ctx)[: op.operands]
+        operands = backward.saved_operands(ctx)[: 1 + op.compares]
         if grad.dim() and not ctx.keepdim:
             for axis in axes:
                 grad = grad.unsqueeze(axis)
@@ -64,22 +64,18 @@ class _ReductionDerivative(Derivative):
             grad = grad / ties * chosen
         elif op.averages:
             grad = grad / rules.count_of(shape, axes)
-        if op.operands == 1:
+        if not op.compares:
             return [grad]
         return backward.operand_gradients(ctx, grad, math.prod(shape), *operands)
 
     @classmethod
-    def tangent(cls, tangents: MaybeTensors, *args: Any) -> Any:
-        op, call = cls.op, rules.Call.of(cls.op, args)
-        if op.counts:
+    def tangent(cls, call: Any, tangents: dict[str, Tensor]) -> Any:
+        if (op := cls.op).counts:
             return None
-        _, axes, compute = cls._describe(call)
-        terms = tangents[0]
-        if op.operands == 2:
-            input, other = call.operands
-            terms = backward.weighted_sum(
-                tangents[:2], input, other, ABSDIFF.gradient.name, compute
-            )
+        (_, axes, compute), terms = cls._describe(call), tangents.get("input")
+        if op.compares:
+            pair, formula = (terms, tangents.get("other")), ABSDIFF.gradient.name
+            terms = backward.weighted_sum(pair, call.input, call.other, formula, compute)
         assert terms is not None
         if op.combine == "sum":
             return (terms.mean if op.averages else terms.sum)(axes, call.keepdim)

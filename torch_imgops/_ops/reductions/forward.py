@@ -7,35 +7,34 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._checks import dtypes
-from ..._checks.axes import Axis, broadcast_strides, merge_axes
-from ..._checks.memory_order import dense_strides
-from ..._runtime.backend import Backend, Extent, Fill
+from ..._core import dtypes
+from ..._core.axes import Axis, broadcast_strides, merge_axes
+from ..._core.backend import Backend, Extent, Plan
+from ..._core.calls import ConvertingCall, CountCall, ExtremeCall, ReductionCall
+from ..._core.memory_order import dense_strides
+from ..._core.pointwise_table import ABSDIFF
+from ..._core.reduction_table import REDUCTIONS, Reduction
 from ..._runtime.op import Op, Shardings
-from ..._runtime.torch_private import Operator
 from ..pointwise import forward as pointwise
 from ..pointwise import rules as operand_rules
-from ..pointwise.table import ABSDIFF
 from . import definitions, rules
 from .derivatives import derivative_of
-from .table import ROWS, Reduction
 
 
-def _define(op: Reduction, *args: Any) -> Tensor:
-    _prepare(op, *args)
-    return definitions.define(op, rules.Call.of(op, args))
+def _define(op: Reduction, call: ReductionCall) -> Tensor:
+    _prepare(op, call)
+    return definitions.define(op, call)
 
 
-def _prepare(op: Reduction, *args: Any) -> Tensor:
-    operands, threshold, dim, keepdim = rules.Call.of(op, args)
-    if threshold and isinstance(threshold[0], complex):
+def _prepare(op: Reduction, call: ReductionCall) -> Tensor:
+    if isinstance(call, CountCall) and isinstance(call.threshold, complex):
         raise TypeError(f"{op.name}: threshold must be a real number, got complex")
-    dtype = rules.promoted(op, operands)
-    shape, order, device, axes = rules.geometry(op, operands, dim)
+    dtype = rules.promoted(op, operands := call.operands)
+    shape, order, device, axes = rules.geometry(op, call)
     rules.check_reducible(op, operands, dtype, rules.count_of(shape, axes), shape)
     sizes = [1 if axis in axes else size for axis, size in enumerate(shape)]
     strides = dense_strides(sizes, order)
-    kept = [axis for axis in range(len(shape)) if keepdim or axis not in axes]
+    kept = [axis for axis in range(len(shape)) if call.keepdim or axis not in axes]
     return torch.empty_strided(
         [sizes[axis] for axis in kept],
         [strides[axis] for axis in kept],
@@ -44,30 +43,25 @@ def _prepare(op: Reduction, *args: Any) -> Tensor:
     )
 
 
-def _plan(op: Reduction, backend: Backend, out: Tensor, *args: Any) -> Fill:
-    operands, _, dim, keepdim = rules.Call.of(op, args)
-    dtype = rules.promoted(op, operands)
-    shape, order, _, axes = rules.geometry(op, operands, dim)
+def _plan(op: Reduction, backend: Backend, out: Tensor, call: ReductionCall) -> Plan:
+    dtype, (shape, order, _, axes) = rules.promoted(op, call.operands), rules.geometry(op, call)
     if not (terms := rules.count_of(shape, axes)):
-        return lambda out, *_: out.fill_(torch.nan if op.averages else 0)
+        return lambda out, call: out.fill_(torch.nan if op.averages else 0)
     out_strides = list(out.stride())
     for axis in axes:
-        out_strides[axis : axis + keepdim] = [0]
+        out_strides[axis : axis + call.keepdim] = [0]
 
-    def plan_for(out: Tensor, *operands: Any) -> Fill:
-        compute, largest = rules.compute_dtype(op, operands, dtype), None
+    def planner(out: Tensor, call: ReductionCall) -> Plan:
+        compute, largest = rules.compute_dtype(op, operands := call.operands, dtype), None
         if op.combine == "sum" and (op.counts or not dtype.is_floating_point):
             largest = 1 if op.counts else dtypes.largest_distance(*operands)
-        extent = Extent(_merged_axes(shape, order, out_strides, operands), terms, largest)
-        fill = backend.plan_reduction(op, out, operands, extent, compute)
-        if not op.counts:
-            return fill
-        bound_of = rules.bounding(compute, *operands)
-        return lambda out, a, b, threshold: fill(out, a, b, bound_of(threshold))
+        bound_of = rules.bounding(compute, *operands) if op.counts else None
+        merged = _merged_axes(shape, order, out_strides, operands)
+        return backend.plan_reduction(
+            op, out, call, Extent(merged, terms, largest, compute, bound_of)
+        )
 
-    if op.operands == 1:
-        return plan_for(out, *operands)
-    return operand_rules.plan_pair(plan_for, out, *operands)
+    return operand_rules.plan_pair(planner, out, call) if op.compares else planner(out, call)
 
 
 def _merged_axes(
@@ -82,38 +76,42 @@ def _merged_axes(
     return merged or [Axis(1, (0,) * (1 + len(operands)))]
 
 
-def _vmap(op: Reduction, run: Operator, info: Any, in_dims: Any, *args: Any) -> tuple[Tensor, int]:
+def _vmap(
+    op: Reduction, registered: Op[Any], call: ReductionCall, mapped: dict[str, int], length: int
+) -> tuple[Tensor, int]:
     """The mapped axis goes in front as one more axis to keep, and the op is called once."""
-    operands, threshold, dim, keepdim = rules.Call.of(op, args)
-    samples = list(map(operand_rules.sample, operands, in_dims))
-    ranks = [x.dim() for x in samples if isinstance(x, Tensor)]
-    axes = [axis + 1 for axis in rules.reduced_axes(op.name, max(ranks), dim)]
-    batched = operand_rules.mapped_in_front(operands, in_dims)
+    sample = operand_rules.one_sample(call, mapped)
+    ranks, batched = (
+        [x.dim() for x in sample.tensors()],
+        operand_rules.mapped_in_front(call, mapped),
+    )
+    axes = [axis + 1 for axis in rules.reduced_axes(op.name, max(ranks), call.dim)]
     if len(ranks) == 2 and 0 in ranks:
         # A 0-d sample yields to the other operand's dtype, but a batch of them would not.
-        dtype = rules.promoted(op, samples)
+        dtype = rules.promoted(op, sample.operands)
         if dtype.is_floating_point:
-            batched = [x.to(rules.compute_dtype(op, samples, dtype)) for x in batched]
+            compute = rules.compute_dtype(op, sample.operands, dtype)
+            batched = {name: x.to(compute) for name, x in batched.items()}
         elif op.combine == "max":
-            run = OF_ONE["amax"].overload
-            batched = [pointwise.OPS[ABSDIFF.name].tensor(*batched, out_dtype=dtype)]
+            distances = pointwise.OPS[ABSDIFF.name](ConvertingCall(**batched, out_dtype=dtype))
+            registered, batched = OF_ONE["amax"], {"input": distances}
+            call = ExtremeCall(distances, call.dim, call.keepdim)
     if not axes:  # an empty `dim` would reduce the mapped axis too
-        batched = [x[..., None] if isinstance(x, Tensor) else x for x in batched]
-        axes, keepdim = [1], False
-    return run(*batched, *threshold, axes, keepdim), 0
+        batched, axes = {name: x[..., None] for name, x in batched.items()}, [1]
+        call = call.replace(keepdim=False)
+    return registered.dispatch(call.replace(**batched, dim=axes)), 0
 
 
-def _sharding(op: Reduction, *args: Any) -> Shardings:
+def _shard(op: Reduction, call: ReductionCall) -> Shardings:
     """A shard of a kept axis gives a shard of the result, and one of a reduced axis a partial."""
-    operands, _, dim, keepdim = rules.Call.of(op, args)
-    specs = [x for x in operands if hasattr(x, "placements")]
+    specs = [x for x in call.operands if hasattr(x, "placements")]
     shape = torch.broadcast_shapes(*[x.shape for x in specs])
-    axes, found = rules.reduced_axes(op.name, len(shape), dim), Shardings()
-    for axis, inputs in operand_rules.shardings(operands):
+    axes, found = rules.reduced_axes(op.name, len(shape), call.dim), Shardings()
+    for axis, inputs in operand_rules.shardings(call):
         if axis is None:
             found.append(([None], inputs))
         elif axis not in axes:
-            found.append(([axis if keepdim else axis - sum(x < axis for x in axes)], inputs))
+            found.append(([axis if call.keepdim else axis - sum(x < axis for x in axes)], inputs))
         elif _has_partial(op, shape[axis], specs[0].device_mesh.size()):
             found.append((["avg" if op.averages else op.combine], inputs))
     return found
@@ -127,22 +125,21 @@ def _has_partial(op: Reduction, size: int, processes: int) -> bool:
     return size >= processes**2  # below that a shard may be empty, and have no extreme
 
 
-def _register(op: Reduction, overload: str = "", other: str = "") -> Op:
-    operands = ", ".join(["Tensor input", other, "Scalar threshold"][: op.operands])
+def _register(op: Reduction, overload: str = "", other: str = "") -> Op[Any]:
+    operands = ", ".join(["Tensor input", other, "Scalar threshold"][: 1 + op.compares + op.counts])
     return Op(
         f"{op.name}{overload}({operands}, int[1]? dim=None, bool keepdim=False) -> Tensor",
-        operands=op.operands,
+        op.call,
+        partial(_prepare, op),
+        partial(_plan, op),
+        derivative_of(op),
         definition=partial(_define, op),
-        prepare=partial(_prepare, op),
-        plan=partial(_plan, op),
-        derivative=derivative_of(op),
         vmap=partial(_vmap, op),
-        sharding=partial(_sharding, op),
-        inductor=None,
+        sharding=partial(_shard, op),
     )
 
 
-OF_ONE = {op.name: _register(op) for op in ROWS if op.operands == 1}
+OF_ONE = {op.name: _register(op) for op in REDUCTIONS if not op.compares}
 OF_TWO = {
-    op.name: operand_rules.Overloads.of(partial(_register, op)) for op in ROWS if op.operands > 1
+    op.name: operand_rules.Overloads.of(partial(_register, op)) for op in REDUCTIONS if op.compares
 }

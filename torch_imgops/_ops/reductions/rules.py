@@ -3,34 +3,21 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..._checks import dtypes
-from ..._checks.symbolic import are_plain, is_certainly
-from ..._runtime.backend import Operand
+from ..._checks.dtypes import check_tensor, promoted_dtype
+from ..._core import dtypes
+from ..._core.calls import Operand, ReductionCall
+from ..._core.reduction_table import Reduction
+from ..._core.symbolic import are_plain, is_certainly
 from ..pointwise import rules as pointwise
-from .table import Reduction
 
 Axes = tuple[int, ...]
 _FLOAT32_MAX = torch.finfo(torch.float32).max
 _INT64_MAX = torch.iinfo(torch.int64).max
-
-
-class Call(NamedTuple):
-    """A call's arguments. The dispatcher leaves out those that have their default values."""
-
-    operands: tuple[Any, ...]  # ``input``, and ``other`` if there is one
-    threshold: tuple[Any, ...]  # empty but for a count
-    dim: Sequence[int] | None = None
-    keepdim: bool = False
-
-    @classmethod
-    def of(cls, op: Reduction, args: tuple[Any, ...]) -> "Call":
-        return cls(args[: min(op.operands, 2)], args[2 : op.operands], *args[op.operands :])
 
 
 class Geometry(NamedTuple):
@@ -40,9 +27,9 @@ class Geometry(NamedTuple):
     axes: Axes  # those that are reduced
 
 
-def geometry(op: Reduction, operands: Sequence[Any], dim: Sequence[int] | None) -> Geometry:
-    shape, order, device = pointwise.broadcast(op.name, *operands)
-    return Geometry(shape, order, device, reduced_axes(op.name, len(shape), dim))
+def geometry(op: Reduction, call: ReductionCall) -> Geometry:
+    shape, order, device = pointwise.broadcast(op.name, *call.operands)
+    return Geometry(shape, order, device, reduced_axes(op.name, len(shape), call.dim))
 
 
 def reduced_axes(op: str, rank: int, dim: Sequence[int] | None) -> Axes:
@@ -66,11 +53,11 @@ def count_of(shape: Sequence[int], axes: Sequence[int]) -> int:
 
 
 def promoted(op: Reduction, operands: Sequence[Any]) -> torch.dtype:
-    if op.operands == 1:
-        dtypes.check_tensor(op.name, "input", operands[0], dtypes.POINTWISE)
+    if not op.compares:
+        check_tensor(op.name, "input", operands[0], dtypes.POINTWISE)
         return operands[0].dtype  # type: ignore[no-any-return]
     pointwise.check_operands(op.name, *operands)
-    return dtypes.promoted(op.name, *operands)
+    return promoted_dtype(op.name, *operands)
 
 
 def result_dtype(op: Reduction, dtype: torch.dtype) -> torch.dtype:
@@ -83,7 +70,7 @@ def result_dtype(op: Reduction, dtype: torch.dtype) -> torch.dtype:
 
 
 def compute_dtype(op: Reduction, operands: Sequence[Any], dtype: torch.dtype) -> torch.dtype:
-    if op.operands == 1:
+    if not op.compares:
         return dtype
     a, b = operands
     return dtypes.compute_dtype(a, b, dtype, torch.float32 if op.combine == "sum" else dtype)
@@ -119,18 +106,16 @@ def _check_sum_fits(op: str, count: int, input: Tensor, other: Operand) -> None:
             )
 
 
-def bounding(compute: torch.dtype, a: Tensor, b: Operand) -> Callable[[float], float]:
-    """Gives a threshold's bound: -1, or a value in the distances' own dtype.
+def bounding(compute: torch.dtype, a: Tensor, b: Operand) -> Callable[[Any], float]:
+    """Gives a count's bound: -1, or a value in the distances' own dtype.
 
     A distance is above the bound just when it is above the threshold.
     """
     if compute.is_floating_point:
-        return partial(_float_bound, compute)
-    return partial(_integer_bound, dtypes.largest_distance(a, b))
-
-
-def _integer_bound(largest: int, threshold: float) -> int:
-    return math.floor(max(threshold, -1)) if threshold < largest else largest  # NaN goes last
+        return lambda call: _float_bound(compute, call.threshold)
+    largest = dtypes.largest_distance(a, b)
+    # NaN goes last.
+    return lambda call: math.floor(max(call.threshold, -1)) if call.threshold < largest else largest
 
 
 def _float_bound(dtype: torch.dtype, threshold: float) -> float:

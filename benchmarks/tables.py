@@ -1,0 +1,48 @@
+"""Writes the page of all tables, beside the records that they come from."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from . import first_call, report, sweep
+from .cpu import tables as cpu
+
+_HEAD = """# All benchmark tables
+
+`make bench NAME=tables ARGS="--output benchmarks/results"` writes this page from the records beside
+it, which also have the time of every form of each peer. The [manual](../../docs/benchmarks.md) has
+the method and the inputs. A cell such as 2.00x is a time over ours, so below 1x we lose."""
+
+
+def _tables_of(record: dict[str, Any]) -> Iterator[str]:
+    if "rows" in record:
+        yield from (report.table(record["rows"]), report.memory_table(record["rows"]))
+    elif "layouts" in record:
+        yield sweep.table(record["layouts"])
+    else:
+        for name, rows in record["tables"].items():
+            is_cpu = isinstance(rows, list)
+            yield f"### {name}\n\n{cpu.table(name, rows)}" if is_cpu else first_call.table(name, rows)
+
+
+def page(folder: Path) -> str:
+    parts = [_HEAD]
+    for path in sorted(folder.glob("*.json")):
+        record, chart = json.loads(path.read_text("utf-8")), path.with_suffix(".png")
+        facts = [record["machine"], *map(" ".join, record.get("versions", {}).items())]
+        parts += [f"## {path.stem}", f"{', '.join(facts)}.", *filter(None, _tables_of(record))]
+        parts += [f"![A chart of {path.stem}]({chart.name})"] * chart.exists()
+    return "\n\n".join(parts) + "\n"
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    """It has none of its own."""
+
+
+def run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
+    if not any(options.output.glob("*.json")):
+        parser.error(f"{options.output} has no records; run a benchmark, or name another --output")
+    (path := options.output / "README.md").write_text(page(options.output), "utf-8")
+    print(f"Saved {path}")

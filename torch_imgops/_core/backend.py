@@ -1,0 +1,118 @@
+"""What a back end is: an object with a planner for each op."""
+
+import importlib
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import torch
+from torch import Tensor
+
+from .axes import Axis
+from .calls import (
+    AdjointCall,
+    BlendCall,
+    CollapseCall,
+    FusedLossCall,
+    LossGradientCall,
+    PointwiseCall,
+    PointwiseGradientCall,
+    PyramidCall,
+    PyrDownCall,
+    PyrUpCall,
+    ReductionCall,
+    StackCall,
+    UpAddCall,
+)
+from .pointwise_table import PointwiseOp
+from .reduction_table import Reduction
+
+# Takes a call's results, and the call, and writes the results. The plan cache keeps it for later
+# calls that look alike, so it must hold no tensor.
+Plan = Callable[[Any, Any], object]
+_OLDEST = {"Triton": (3, 5), "Numba": (0, 62)}
+
+
+class Extent(NamedTuple):
+    """What a reduction runs over, and in which dtype."""
+
+    # From the fastest in memory to the slowest, and never none. Their strides are the result's,
+    # which is 0 on an axis that is reduced, and then each operand's.
+    axes: list[Axis]
+    terms: int  # for each element of the result
+    # Of an integer sum or count, the most that one element can add. Otherwise None.
+    largest_term: int | None
+    compute: torch.dtype
+    # Gives a count's bound: its threshold, rounded down to a value that a distance has, or to -1.
+    bound_of: Callable[[Any], float] | None
+
+    def bound(self, call: ReductionCall) -> tuple[float, ...]:
+        """What a term takes after the operands."""
+        return (self.bound_of(call),) if self.bound_of else ()
+
+
+class Backend(Protocol):
+    """A planner takes a checked call and its results, which are not empty. It reads no data."""
+
+    @property
+    def name(self) -> str: ...
+
+    def plan_pointwise(
+        self, op: PointwiseOp, out: Tensor, call: PointwiseCall, compute: torch.dtype
+    ) -> Plan:
+        """The operands broadcast to the shape of ``out``, and either may be ``out``."""
+
+    def plan_pointwise_gradients(self, outs: Sequence[Tensor], call: PointwiseGradientCall) -> Plan:
+        """One of the two may be empty."""
+
+    def plan_reduction(
+        self, op: Reduction, out: Tensor, call: ReductionCall, extent: Extent
+    ) -> Plan: ...
+
+    def plan_pyr_up(self, out: Tensor, call: PyrUpCall) -> Plan: ...
+
+    def plan_pyr_down(self, out: Tensor, call: PyrDownCall) -> Plan: ...
+
+    def plan_pyr_up_adjoint(self, out: Tensor, call: AdjointCall) -> Plan: ...
+
+    def plan_pyr_down_adjoint(self, out: Tensor, call: AdjointCall) -> Plan: ...
+
+    def plan_pyr_up_subtract(self, out: Tensor, call: UpAddCall) -> Plan: ...
+
+    def plan_gaussian_pyramid(self, levels: list[Tensor], call: PyramidCall) -> Plan:
+        """``levels`` are those from 1 on."""
+
+    def plan_laplacian_pyramid(self, levels: list[Tensor], call: PyramidCall) -> Plan: ...
+
+    def plan_collapse_pyramid(self, out: Tensor, call: CollapseCall) -> Plan:
+        """There are two levels or more."""
+
+    def plan_laplacian_loss(self, results: list[Tensor], call: FusedLossCall) -> Plan:
+        """``results`` are the fields of `LossResults`. A mask is always sampled."""
+
+    def plan_laplacian_loss_gradient(self, out: Tensor, call: LossGradientCall) -> Plan: ...
+
+    def plan_blend(self, out: Tensor, call: BlendCall) -> Plan: ...
+
+    def plan_blend_stack(self, out: Tensor, call: StackCall) -> Plan: ...
+
+
+class UnusableError(Exception):
+    """A back end cannot run at all, and has changed no operand. Its device takes the reference."""
+
+    def __init__(self, device_type: str, cause: str, cure: str) -> None:
+        super().__init__(device_type, cause, cure)
+        self.device_type, self.cause, self.cure = device_type, cause, cure
+
+
+def require(package: str, device_type: str, cure: str) -> Any:
+    """Import the package that a back end runs on."""
+    try:
+        module = importlib.import_module(package.lower())
+        version = module.__version__
+    except Exception as error:  # a broken install raises more than ImportError
+        raise UnusableError(device_type, f"cannot import {package} ({error!r})", cure) from error
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) < _OLDEST[package]:
+        oldest = ".".join(map(str, _OLDEST[package]))
+        raise UnusableError(device_type, f"needs {package} {oldest} or later, not {version}", cure)
+    return module

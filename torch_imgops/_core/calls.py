@@ -1,0 +1,275 @@
+"""A call of each kind of op, as one record from the public function to the planner.
+
+A record's fields are its schema's arguments, in their order. None has a default, so that whoever
+makes a call states every option.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypedDict, TypeVar
+
+import torch
+from torch import Tensor
+
+from . import dtypes
+from .filter import OPENCV
+from .images import Dim, Size
+
+Operand = Tensor | float
+_Self = TypeVar("_Self", bound="Call")
+
+
+class Call:
+    def inputs(self) -> Sequence[Any]:
+        """What autograd gives gradients to, in order. No tensor is within a list."""
+        return tuple(vars(self).values())
+
+    def tensors(self) -> list[Tensor]:
+        return [x for x in self.inputs() if isinstance(x, Tensor)]
+
+    def replace(self: _Self, **changes: Any) -> _Self:
+        return type(self)(**vars(self) | changes)
+
+
+@dataclass
+class PointwiseCall(Call):
+    input: Tensor
+    other: Operand
+
+    @property
+    def result_dtype(self) -> torch.dtype | None:
+        """The one that the caller asks for, if any."""
+        return None
+
+
+@dataclass
+class ConvertingCall(PointwiseCall):
+    out_dtype: torch.dtype | None
+
+    @property
+    def result_dtype(self) -> torch.dtype | None:
+        return self.out_dtype
+
+
+@dataclass
+class OutCall(PointwiseCall):
+    out: Tensor
+
+    @property
+    def result_dtype(self) -> torch.dtype | None:
+        return self.out.dtype
+
+
+@dataclass
+class PointwiseGradientCall(Call):
+    grad: Tensor
+    input: Tensor
+    other: Operand
+    formula: str
+    compute: torch.dtype
+    input_grad: torch.dtype | None  # None where the gradient is not wanted
+    other_grad: torch.dtype | None
+
+    @property
+    def wanted(self) -> tuple[torch.dtype | None, ...]:
+        return self.input_grad, self.other_grad
+
+
+class ReductionCall(Call):
+    input: Tensor
+    dim: Size | None
+    keepdim: bool
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return (self.input,)
+
+
+@dataclass
+class ExtremeCall(ReductionCall):
+    input: Tensor
+    dim: Size | None
+    keepdim: bool
+
+
+@dataclass
+class ComparisonCall(ReductionCall):
+    input: Tensor
+    other: Operand
+    dim: Size | None
+    keepdim: bool
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.input, self.other
+
+
+@dataclass
+class CountCall(ReductionCall):
+    input: Tensor
+    other: Operand
+    threshold: float
+    dim: Size | None
+    keepdim: bool
+
+    @property
+    def operands(self) -> tuple[Any, ...]:
+        return self.input, self.other
+
+
+class Filtering(TypedDict):
+    """The options that a call hands on to each call of its definition and its gradient."""
+
+    dim: Size
+
+
+class ImageCall(Call):
+    """A call that filters. Its first tensor has the image's rank."""
+
+    dim: Size
+    filter = OPENCV
+
+    @property
+    def filtering(self) -> Filtering:
+        return {"dim": self.dim}
+
+    @property
+    def axes(self) -> Dim:
+        """Ask only once ``dim`` has been checked."""
+        rank = self.inputs()[0].dim()
+        return self.dim[0] % rank, self.dim[1] % rank
+
+
+@dataclass
+class PyrUpCall(ImageCall):
+    input: Tensor
+    size: Size | None
+    dim: Size
+    rounding: str
+
+
+@dataclass
+class PyrDownCall(ImageCall):
+    input: Tensor
+    dim: Size
+    rounding: str
+
+
+@dataclass
+class AdjointCall(ImageCall):
+    grad: Tensor
+    input_size: Size
+    dim: Size
+
+
+@dataclass
+class UpAddCall(ImageCall):
+    input: Tensor
+    base: Tensor
+    dim: Size
+    subtract: bool
+
+
+@dataclass
+class PyramidCall(ImageCall):
+    input: Tensor
+    levels: int
+    dim: Size
+
+
+@dataclass
+class CollapseCall(ImageCall):
+    pyramid: Sequence[Tensor]
+    dim: Size
+    out_dtype: torch.dtype | None
+
+    def inputs(self) -> Sequence[Any]:
+        return self.pyramid
+
+    @property
+    def compute(self) -> torch.dtype:
+        return dtypes.of_sum([level.dtype for level in self.pyramid])
+
+
+@dataclass
+class BlendCall(ImageCall):
+    input: Tensor
+    other: Tensor
+    mask: Tensor
+    levels: int
+    dim: Size
+    out_dtype: torch.dtype | None
+
+    @property
+    def compute(self) -> torch.dtype:
+        return dtypes.of_bands(self.input.dtype, self.other.dtype, self.mask.dtype)
+
+
+@dataclass
+class StackCall(ImageCall):
+    images: Tensor
+    weights: Tensor
+    levels: int
+    dim: Size  # counts the first axis of ``images``, which the result lacks
+    out_dtype: torch.dtype | None
+
+    @property
+    def compute(self) -> torch.dtype:
+        return dtypes.of_bands(self.images.dtype, self.weights.dtype)
+
+
+@dataclass
+class LossCall(ImageCall):
+    input: Tensor
+    target: Tensor
+    levels: int
+    weights: Sequence[float] | None
+    dim: Size
+    mask: Tensor | None
+    penalty: str
+    eps: float
+    reduction: str
+    mask_mode: str
+
+
+@dataclass
+class FusedLossCall(ImageCall):
+    input: Tensor
+    target: Tensor
+    mask: Tensor | None
+    weights: Sequence[float]  # one for each level
+    eps: float
+    dim: Size
+    penalty: str
+    reduction: str
+    for_backward: bool
+    mask_mode: str
+
+
+class LossResults(NamedTuple):
+    """What the fused loss returns. All but the loss are for backward, and are None without it."""
+
+    loss: Tensor  # 1-d if there is one for each sample
+    # The penalty's, at the first band, times the mask. For L1 they are int8 signs, which are zero
+    # where the mask is, and backward applies any mask that is not bool.
+    derivatives: Any = None
+    coarse_grad: Any = None  # the loss's gradient by Gaussian level 1; empty if there is none
+    reciprocal: Any = None  # with a mask, of its sum for each loss, or 0 where that sum is 0
+
+
+@dataclass
+class LossGradientCall(ImageCall):
+    """It gives the gradient of ``input - target``."""
+
+    grad: Tensor
+    derivatives: Tensor
+    coarse_grad: Tensor
+    reciprocal: Tensor | None
+    mask: Tensor | None
+    weight: float  # of the first band
+    dim: Size
+    dtype: torch.dtype
+
+    @property
+    def axes(self) -> Dim:
+        return self.dim[0] % self.derivatives.dim(), self.dim[1] % self.derivatives.dim()

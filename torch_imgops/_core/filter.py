@@ -1,0 +1,99 @@
+"""The pyramid's filter as a value. Every back end derives its arithmetic and adjoints from it."""
+
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from .images import Dim
+
+SCALE = 16  # the sum of the taps. Those of each phase of pyr_up add up to half of it.
+DOWN_SHIFT, UP_SHIFT = 8, 6  # divide an integer sum over both axes
+# Of pyr_up's float passes, across rows and along them. The odd rows then need no multiplying.
+UP_DIVISORS = 4, 16
+# For size 2n+1, OpenCV repeats the last column, but the row before the last.
+REPEATED_ROW, REPEATED_COLUMN = -2, -1
+
+
+class Border(NamedTuple):
+    """Past an end, a line is either mirrored about its last pixel, or repeats that pixel."""
+
+    mirrors_start: bool
+    mirrors_end: bool
+
+
+class Stencil(NamedTuple):
+    """Output ``i`` is the sum of ``weight * x[step * i + offset]``, in this order.
+
+    Only the first weight may be other than a power of two, so a fused multiply-add changes no
+    rounding. For floats each weight is divided first, so that large values stay finite. For
+    integers the sum is divided at the end.
+    """
+
+    weights: dict[int, int]  # by offset
+    step: int
+    border: Border
+
+    @property
+    def reach(self) -> int:
+        return max(self.weights)
+
+
+class Filter(NamedTuple):
+    taps: tuple[int, ...]  # five, symmetric, over `SCALE`
+    down_border: Border
+    up_border: Border
+
+    @property
+    def down(self) -> Stencil:
+        return Stencil({i: self.taps[2 + i] for i in (0, -2, 2, -1, 1)}, 2, self.down_border)
+
+    @property
+    def up(self) -> tuple[Stencil, Stencil]:
+        """Of the even outputs, and of the odd ones."""
+        even, odd = {i: self.taps[2 + 2 * i] for i in (0, -1, 1)}, dict(enumerate(self.taps[1::2]))
+        return Stencil(even, 1, self.up_border), Stencil(odd, 1, self.up_border)
+
+
+OPENCV = Filter(
+    taps=(1, 4, 6, 4, 1),
+    down_border=Border(mirrors_start=True, mirrors_end=True),
+    up_border=Border(mirrors_start=True, mirrors_end=False),
+)
+
+
+def source_index(i: Any, n: Any, border: Border) -> Any:
+    """What a line of ``n`` pixels holds at ``i``. This serves ints, tensors and Numba alike."""
+    i = abs(i) if border.mirrors_start else i * (i > 0)
+    i = i - (i - (n - 1)) * (i >= n) * (2 if border.mirrors_end else 1)
+    return i * (i > 0)
+
+
+def down_weight(filter: Filter, output: int, i: int, n: int) -> float:
+    """That of input ``i`` of ``n`` in an output of pyr_down. An adjoint sums by these."""
+    total = 0
+    for k in range(5):
+        total += filter.taps[k] * (source_index(2 * output + k - 2, n, filter.down_border) == i)
+    return total / SCALE
+
+
+def up_weight(filter: Filter, output: int, i: int, n: int, repeated: int) -> float:
+    """Likewise of pyr_up, whose output ``2 * n`` is a ``repeated`` line."""
+    total, output = 0, output if output < 2 * n else output + repeated
+    for k in range(output % 2, 5, 2):
+        total += filter.taps[k] * (source_index((output + k) // 2 - 1, n, filter.up_border) == i)
+    return 2 * total / SCALE
+
+
+def repeat_extra_lines(out: Tensor, input: Tensor, dim: Dim) -> None:
+    """Where ``out`` has size 2n+1, fill in its last column and row."""
+    for axis, repeated in ((dim[1], REPEATED_COLUMN), (dim[0], REPEATED_ROW)):
+        if out.shape[axis] > 2 * input.shape[axis]:
+            out.select(axis, -1).copy_(out.select(axis, repeated - 1))
+
+
+def rounded(total: Tensor, shift: int, rounding: str) -> Tensor:
+    """Divide an integer sum by ``2**shift``, in place. Half of that was added to it before."""
+    if rounding == "half_even":
+        total -= (total >> shift) & 1
+    total >>= shift
+    return total

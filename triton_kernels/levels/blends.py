@@ -1,0 +1,129 @@
+"""The planners of the blends.
+
+Two descents make the Gaussian pyramids of the images and of the mask, in floats, from level 1 on.
+Two images have one pyramid, of their difference. An ascent then makes each band again, weighs it,
+and adds the level above, so no band reaches memory. The mask's pyramid is not broadcast.
+"""
+
+import functools
+from collections.abc import Sequence
+from functools import partial
+from operator import attrgetter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ..._core.backend import Plan
+from ..._core.calls import BlendCall, StackCall
+from ..._core.images import level_layouts, unbroadcast
+from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scratch, addresses
+from . import blend_kernels as kernels
+from .geometry import Operands
+from .job import Dtypes, Job
+from .pyramids import GAUSSIAN
+from .schedule import Limits
+from .shapes import Pyramid
+from .sweep import Pick, Sweep, fit
+
+_blending = partial(
+    Job,
+    ascends=True,
+    mask_pyramid=True,
+    longest_strip=2,
+    declare=lambda dtype: {"extras": Pointer(dtype, VECTOR_BYTES)},
+    strip=kernels.ascend,
+)
+_BLEND = _blending("blend_levels", kernels.weighted_band)
+_STACK = _blending("blend_stack_levels", kernels.mean_band, merges=True)
+
+
+def plan_blend(limits: Limits, out: Tensor, call: BlendCall) -> Plan:
+    mask, tensors = unbroadcast(call.mask, out.dim()), attrgetter("mask", "input", "other")
+    return _plan(limits, _BLEND, out, call, (mask, call.input, call.other), tensors)
+
+
+def plan_blend_stack(limits: Limits, out: Tensor, call: StackCall) -> Plan:
+    images, weights = call.images, unbroadcast(call.weights, call.images.dim())
+    if images.dim() == 3:  # a batch is padded to two axes, and the layers must be its last
+        images, weights = images[..., None], weights[..., None]
+    return _plan(limits, _STACK, out, call, (weights, images), attrgetter("weights", "images"))
+
+
+def _first_descent(limits: Limits, pyramid: Pyramid, dtype: torch.dtype, *images: Tensor) -> Sweep:
+    given = Dtypes(images[0].dtype, dtype, other=images[1].dtype if images[1:] else None), images
+    return Sweep(limits, GAUSSIAN, pyramid, range(min(len(pyramid.sizes) - 1, 1)), None, [given])
+
+
+@functools.cache
+def _pair_kernel(image: Kernel, mask: Kernel) -> Kernel:
+    (first, first_sizes, config, *_), (second, second_sizes, of_mask, *_) = (
+        image.arguments,
+        mask.arguments,
+    )
+    arguments = first, second, Index(), first_sizes, second_sizes, config, of_mask
+    function = kernels.gaussian_level_pairs
+    named = dict(zip(function.arg_names, arguments, strict=True))
+    return Kernel(function, image.variant.warps, image.index, **named)
+
+
+def _upper_descents(
+    limits: Limits, of_images: Pyramid, of_mask: Pyramid, dtype: torch.dtype
+) -> list[tuple[Launch, Pick]]:
+    """Most of these levels are over as soon as they start, so both pyramids go in each launch."""
+    levels = range(1, len(of_images.sizes) - 1), Dtypes(dtype, dtype)
+    leading = Sweep(limits, GAUSSIAN, of_images, *levels)
+    apart = sum([not stage.split for stage in leading.stages])
+    following = Sweep(limits, GAUSSIAN, of_mask, *levels, multilevel_from=1 + apart)
+    leading.make_launches(None)
+    following.make_launches(None)
+    pairs = []
+    for (a, pick), (b, _) in zip(leading.launches, following.launches, strict=True):
+        kernel, sizes = _pair_kernel(a.kernel, b.kernel), (a.sizes[0], b.sizes[0])
+        pairs.append((Launch(kernel, a.programs + b.programs, a.programs, *sizes), pick))
+    return pairs
+
+
+def _plan(
+    limits: Limits, job: Job, out: Tensor, call: Any, views: Sequence[Tensor], tensors_of: Any
+) -> Plan:
+    """``views`` are the mask and the images. ``tensors_of`` gives those of a later call."""
+    (mask, image, *others), levels, dtype = views, call.levels, call.compute
+    pyramid = Pyramid(image, call, levels, *others, is_stack=job.merges)
+    upper_strides = [
+        tuple([x if n > 1 else 0 for n, x in zip(shape, strides, strict=True)])
+        for shape, strides, _ in level_layouts(mask, call.axes, range(1, levels), dtype)
+    ]
+    pyramid.use_mask(mask.expand_as(image), upper_strides)
+    of_mask = Pyramid(mask, call, levels)
+    of_mask.wide = pyramid.wide  # a launch of both has one type of index
+    descent = _first_descent(limits, pyramid, dtype, image, *others)
+    mask_descent = _first_descent(limits, of_mask, dtype, mask)
+    pairs = _upper_descents(limits, pyramid, of_mask, dtype)
+    first = Dtypes(image.dtype, dtype, out.dtype, others[0].dtype if others else None, mask.dtype)
+    usual, given = Dtypes(dtype, dtype, dtype, None, dtype), [(first, (image, *others))]
+    ascent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
+    fit(descent, mask_descent, ascent, others=[launch.kernel for launch, _ in pairs])
+
+    scratch, layers = Scratch(out.device), len(image) if job.merges else 1
+    gaussian = scratch.reserve(dtype, pyramid.scratch_counts(1, levels))
+    mask_levels = scratch.reserve(dtype, of_mask.scratch_counts(1, levels))
+    results = scratch.reserve(dtype, pyramid.scratch_counts(1, levels, layers))
+    absent = tuple(Operands._field_defaults.values())
+
+    def run(out: Tensor, call: BlendCall | StackCall) -> None:
+        (result, mask, image, *others), buffer = (
+            addresses((out, *tensors_of(call))),
+            scratch.allocate(),
+        )
+        fines, masks = (image, *gaussian(buffer)), (mask, *mask_levels(buffer))
+        outs, other = (result, *results(buffer)), others[0] if others else None
+        coarses, coarse_masks = fines[1:], masks[1:]
+        mask_descent(out, masks, coarse_masks)
+        descent(out, fines, coarses, other=other)
+        for launch, pick in pairs:
+            of_images = pick(fines), pick(coarses), *absent
+            launch(out, of_images, (pick(masks), pick(coarse_masks), *absent))
+        ascent(out, fines, coarses, outs, other=other, masks=masks, extras=outs[1:])
+
+    return run

@@ -1,0 +1,120 @@
+"""Builds a job's kernel for one form. The constants come from sweeps on an H100."""
+
+import functools
+from functools import partial
+from typing import NamedTuple
+
+import torch
+import triton.language as tl
+from triton import knobs
+
+from ..casts import triton_dtype
+from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Pointer, compile_time
+from ..layout import index_type
+from ..stencil import weights
+from .geometry import Config, Operands, Run, Sizes
+from .job import Job
+from .schedule import MOST_LEVELS, Form, aligned_run
+from .walk import walk
+
+
+class LevelKernel(NamedTuple):
+    kernel: Kernel
+    run: int  # counted in fine pixels
+    lanes: int  # in a program
+    longest_strip: int
+
+
+@functools.cache
+def build(job: Job, form: Form) -> LevelKernel:
+    dtypes, aligned, index = form.dtypes, form.channels > 0, index_type(wide=form.wide)
+    run = aligned_run(dtypes, form.channels) if aligned else 2 if form.multilevel else 4
+    levels, warps = (MOST_LEVELS, 16) if form.multilevel else (1, 4)
+    vector, mask_vector = run if aligned else 1, run if form.aligned_mask else 1
+
+    def pointer(dtype: torch.dtype | None, length: int = vector) -> Pointer | None:
+        return Pointer(dtype, length * dtype.itemsize) if dtype else None
+
+    mask, sums = (
+        pointer(dtypes.mask, mask_vector),
+        pointer(dtypes.coarse if job.sums_by else None, 1),
+    )
+    declared = {
+        "fines": pointer(dtypes.fine),
+        "coarses": pointer(dtypes.coarse, max(vector // 2, 1)),
+        "outs": pointer(dtypes.out),
+        "other": pointer(dtypes.other),
+        "masks" if job.mask_pyramid else "mask": mask,
+        "sums": sums,
+        "mask_sums": mask and sums,
+    } | job.declare(dtypes.coarse)
+    once = "other", "mask", "options"
+    operands = {name: x if not x or name in once else (x,) * levels for name, x in declared.items()}
+    strides, of_mask = ((Index(n),) * (2 + form.batch_axes) for n in (vector, mask_vector))
+    sizes = Sizes._make([Index()] * len(Sizes._fields))._replace(
+        batch=(Index(),) * form.batch_axes,
+        strides=strides,
+        other_strides=dtypes.other and strides,
+        mask_strides=mask and (of_mask,) * (levels if job.mask_pyramid else 1),
+        images_per_mask=Index() if job.mask_pyramid and not form.multilevel else None,
+    )
+    config = _config(job, form, run, warps * THREADS_PER_WARP, index)
+    constants = {"CONFIG": config, "STRIP": job.strip, "EPILOGUE": job.epilogue}
+    kernel = Kernel(
+        job.kernel, warps, index, operands=Operands(**operands), sizes=sizes, **constants
+    )
+    return LevelKernel(kernel, run, warps * THREADS_PER_WARP, _longest_strip(job, form))
+
+
+def _config(job: Job, form: Form, run: int, lanes: int, index: tl.dtype) -> Config:
+    fine, channels, halo = form.dtypes.fine, form.channels or 1, 2 * job.expands
+    # Keeping rows takes registers. Reading them again costs more only where memory is the limit.
+    if fine.is_floating_point:
+        keeps_rows = channels == 1 or fine.itemsize > 2
+    else:
+        keeps_rows = job.adjoint and not form.channels
+    # A light kernel with wide loads already fills the memory's queues, and prefetching slows it.
+    is_light = not (job.shrinks and job.expands)
+    waits = not is_light or run * channels * fine.itemsize < VECTOR_BYTES
+    can_prefetch = not torch.version.hip and not knobs.runtime.interpret
+    shrinking, expanding = weights.down(form.filter), weights.up(form.filter)
+    if job.adjoint:
+        shrinking = weights.up_adjoint(form.filter, zero_border=False)
+        expanding = weights.down_adjoint(form.filter)
+    config = partial(
+        compile_time,
+        Config,
+        **{x: getattr(job, x) for x in ("name", "shrinks", "expands", "ascends", "sums_by")},
+        scales_by_mask=job.scales_by_mask and bool(form.dtypes.mask),
+        multilevel=form.multilevel,
+        has_coarsest=form.has_coarsest,
+        level=triton_dtype(form.dtypes.coarse),
+        out=form.dtypes.out and triton_dtype(form.dtypes.out),
+        pixels=run // 2,
+        keeps_rows=keeps_rows and not is_light,
+        prefetches=waits and not form.multilevel and can_prefetch,
+        lanes=lanes,
+        index=index,
+        own_run=compile_time(Run, before=0, length=run, after=0),
+        shrunk_run=compile_time(Run, before=2 + halo, length=run, after=1 + halo),
+        coarse_run=compile_time(Run, before=1, length=run // 2, after=1),
+        shrinking=shrinking,
+        expanding=expanding,
+    )
+    mask = form.dtypes.mask and config(
+        aligned=form.aligned_mask, channels=1, signs=False, mask=None
+    )
+    signs = job.adjoint and not fine.is_floating_point
+    return config(aligned=form.channels > 0, channels=channels, signs=signs, mask=mask)
+
+
+def _longest_strip(job: Job, form: Form) -> int:
+    pixel_bytes = form.channels * form.dtypes.fine.itemsize
+    if job.strip is not walk:
+        # Where a step reads much, the rows that the next one reads again would leave the L1 cache.
+        return 1 if form.channels and (job.merges or pixel_bytes > 4) else job.longest_strip
+    is_light = not (job.shrinks and job.expands) and not form.dtypes.other
+    if is_light and form.channels == 1 and pixel_bytes == 4:
+        # It has instructions to spare, and memory is quicker when programs work side by side.
+        return 2 if job.ascends else 3
+    return job.longest_strip

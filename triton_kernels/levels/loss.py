@@ -1,0 +1,236 @@
+"""The planners of the Laplacian loss.
+
+Forward descends the pyramid, keeping the penalty's derivative at each band: for L1, a byte with its
+sign. It then ascends again as far as level 1, with each Gaussian level's gradient overwriting the
+level. That leaves backward, whose launches cost more on autograd's thread, with a single one.
+
+A plain mean weighs its terms as it goes. With a mask the divisors are not known until the descent
+ends, and samples must be kept apart, so those forms keep sums by level, for one more launch to add.
+"""
+
+import functools
+from functools import partial
+from operator import truediv
+from typing import Any
+
+import torch
+import triton.language as tl
+from torch import Tensor
+
+from ..._core.backend import Plan
+from ..._core.calls import FusedLossCall, LossGradientCall, LossResults
+from ..._core.penalties import derivative_dtype, eps_squared, is_left_for_backward
+from ..launch import Index, Kernel, Launch, Pointer, Scalar, Scratch, addresses
+from ..layout import index_type
+from . import loss_kernels as kernels
+from .geometry import Sizes
+from .job import Dtypes, Job
+from .pyramids import as_coarse
+from .schedule import Limits
+from .shapes import Pyramid
+from .sweep import Sweep, fit
+
+_NUMBER = Scalar(torch.float64)
+_FEW_SUMS = 1024
+_both_ways = partial(Job, shrinks=True, longest_strip=64)
+
+
+@functools.cache
+def _descent(penalty: str, sums_by: str) -> Job:
+    declared = {
+        "weights": _NUMBER if sums_by == "launch" else None,
+        "options": _NUMBER if penalty == "charbonnier" else None,
+    }
+    name = "laplacian_loss_levels" if sums_by == "launch" else "laplacian_loss_level_sums"
+    return _both_ways(name, kernels.PENALTIES[penalty], sums_by=sums_by, declare=lambda _: declared)
+
+
+@functools.cache
+def _ascent(*, masked: bool, per_sample: bool, scales: bool = False, adds: bool = False) -> Job:
+    def declare(dtype: torch.dtype) -> dict[str, Any]:
+        pointer = Pointer(dtype, dtype.itemsize)
+        options = kernels.Ascent(
+            samples=(Index(), Index()) if per_sample else None,
+            scale=(pointer, Index()) if scales else None,
+            total=(pointer, pointer, Index()) if adds else None,
+        )
+        return {"weights": _NUMBER, "extras": pointer if masked else None, "options": options}
+
+    return _both_ways(
+        "laplacian_loss_gradient",
+        kernels.gradient,
+        ascends=True,
+        adjoint=True,
+        scales_by_mask=True,
+        declare=declare,
+        strip=kernels.gradient_strip,
+        kernel=kernels.laplacian_loss_gradient,
+    )
+
+
+@functools.cache
+def _total_kernel(dtype: torch.dtype) -> Kernel:
+    data = {"loss": Pointer(dtype), "sums": Pointer(dtype), "count": Index()}
+    return Kernel(kernels.laplacian_loss_total, 16, tl.int64, **data)
+
+
+@functools.cache
+def _means_kernel(dtype: torch.dtype, levels: int, masked: bool, few: bool, wide: bool) -> Kernel:
+    """With ``few`` sums for each loss, a program is one warp."""
+    pointers, indices = (Pointer(dtype),) * levels, (Index(),) * levels
+    return Kernel(
+        kernels.laplacian_loss_means,
+        1 if few else 16,
+        index_type(wide=wide),
+        loss=Pointer(dtype),
+        sums=pointers,
+        mask_sums=pointers if masked else None,
+        reciprocals=pointers if masked else None,
+        weights=(_NUMBER,) * levels,
+        counts=indices,
+        spans=indices,
+        losses=Index(),
+        TILE=128 if few else 4096,
+    )
+
+
+def _means_launch(
+    loss: Tensor, descent: Sweep, lengths: list[int], step: int, masked: bool
+) -> Launch:
+    """``lengths`` counts each level's sums. ``step`` is that of the samples, or else 0."""
+    pyramid, losses, spans = descent.pyramid, loss.numel(), []
+    for stage, (launch, _) in zip(descent.stages, descent.launches, strict=True):
+        # Interleaved channels take turns lane by lane. Any other plane has its lanes together.
+        takes_turns = step < Sizes(*launch.sizes[0]).interleave
+        for length in lengths[stage.levels.start : stage.levels.stop]:
+            spans.append((step if takes_turns else step * length // pyramid.planes) or length)
+    counts = tuple([length // losses for length in lengths])
+    kernel = _means_kernel(loss.dtype, len(counts), masked, max(counts) <= _FEW_SUMS, pyramid.wide)
+    return Launch(kernel, losses, counts, tuple(spans), losses)
+
+
+def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Plan:
+    a, b, mask, levels, is_kept = (
+        call.input,
+        call.target,
+        call.mask,
+        len(call.weights),
+        call.for_backward,
+    )
+    loss, pyramid, masked = results[0], Pyramid(a, call, levels, b), mask is not None
+    dtype, losses, derivative = loss.dtype, loss.numel(), derivative_dtype(call.penalty, loss.dtype)
+    step, mask_dtype = pyramid.keep_samples_apart() if losses > 1 else 0, None
+    if mask is not None:
+        pyramid.use_mask(mask.expand_as(a))
+        mask_dtype = mask.dtype
+
+    job = _descent(call.penalty, "lane" if step else "level" if masked else "launch")
+    given = [(Dtypes(a.dtype, dtype, derivative, b.dtype, mask_dtype), (a, b))]
+    usual, is_plain = Dtypes(dtype, dtype, derivative, None, mask_dtype), job.sums_by == "launch"
+    descent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
+    job = _ascent(masked=masked, per_sample=masked and losses > 1, adds=is_plain)
+    factor = mask_dtype if is_left_for_backward(mask, call.penalty) else None
+    usual, upper = (
+        Dtypes(derivative, dtype, dtype, None, factor),
+        range(1, levels if is_kept else 1),
+    )
+    ascent = Sweep(limits, job, pyramid, upper, usual, has_coarsest=True)
+    adding = [_total_kernel(dtype)] if is_plain and not upper else []
+    fit(descent, ascent, others=adding)
+    lengths = descent.count_sums()
+    count, totals = sum(lengths), [Launch(kernel, 1, sum(lengths)) for kernel in adding]
+    means = None if is_plain else _means_launch(loss, descent, lengths, step, masked)
+
+    # Of each kind of array, the first is a result where backward needs it.
+    scratch = Scratch(loss.device)
+    sums_in = scratch.reserve(dtype, lengths, dtype.itemsize)
+    mask_sums_in = scratch.reserve(dtype, lengths * masked, dtype.itemsize)
+    reciprocals_in = scratch.reserve(dtype, [losses] * (levels - is_kept) * masked, dtype.itemsize)
+    gaussian = scratch.reserve(dtype, pyramid.scratch_counts(1 + bool(upper), levels))
+    derivatives_in = scratch.reserve(derivative, pyramid.counts[is_kept:])
+    divisors = [1] * levels if masked else [count // losses for count in pyramid.counts]
+
+    def run(results: list[Tensor], call: FusedLossCall) -> None:
+        (a, b, *known), buffer = addresses((call.input, call.target, *results)), scratch.allocate()
+        kept, sums = LossResults(*known), tuple(sums_in(buffer))
+        coarses = (kept.coarse_grad,) * bool(upper) + tuple(gaussian(buffer))
+        fines, outs = (a, *coarses), (kept.derivatives,) * is_kept + tuple(derivatives_in(buffer))
+        weights = tuple(map(truediv, call.weights, divisors))
+        square = eps_squared(call.eps, dtype) if call.penalty == "charbonnier" else None
+        mask = mask_sums = reciprocals = None
+        if call.mask is not None:
+            (mask,), mask_sums = addresses((call.mask,)), tuple(mask_sums_in(buffer))
+            reciprocals = (kept.reciprocal,) * is_kept + tuple(reciprocals_in(buffer))
+        descent(
+            buffer,
+            fines,
+            coarses,
+            outs,
+            other=b,
+            mask=mask,
+            weights=weights,
+            sums=sums,
+            mask_sums=mask_sums,
+            options=square,
+        )
+        if means:
+            means(buffer, kept.loss, sums, mask_sums, reciprocals, weights)
+        for total in totals:
+            total(buffer, kept.loss, sums[0])
+        own = (step, losses), None, (kept.loss, sums[0], count)
+        ascent(
+            buffer,
+            outs,
+            coarses,
+            fines,
+            mask=mask,
+            weights=weights,
+            extras=reciprocals,
+            options=own,
+        )
+
+    return run
+
+
+def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
+    grad, derivatives, mask, masked = (
+        call.grad,
+        call.derivatives,
+        call.mask,
+        call.reciprocal is not None,
+    )
+    pyramid, losses = Pyramid(derivatives, call, 1, grad), grad.numel()
+    samples, stride = (
+        ((pyramid.keep_samples_apart(), losses), grad.stride(0)) if losses > 1 else (None, 0)
+    )
+    if mask is not None:
+        pyramid.use_mask(mask.expand_as(out))
+    dtypes = Dtypes(
+        derivatives.dtype, grad.dtype, out.dtype, None, None if mask is None else mask.dtype
+    )
+    job, is_only = (
+        _ascent(masked=masked, per_sample=losses > 1, scales=True),
+        not call.coarse_grad.numel(),
+    )
+    # Given no usual dtypes, it takes no multilevel kernel, which would be one more to compile.
+    given = [(dtypes, (derivatives,))]
+    fit(ascent := Sweep(limits, job, pyramid, range(1), None, given, has_coarsest=is_only))
+    divisor = 1 if masked else out.numel() // losses
+    start = None if is_only else as_coarse(call.coarse_grad, pyramid, grad.dtype)
+
+    def run(out: Tensor, call: LossGradientCall) -> None:
+        coarse = start(call.coarse_grad) if start else call.grad  # any element stands in for none
+        fine, coarse_grad, result, scale = addresses((call.derivatives, coarse, out, call.grad))
+        reciprocal = None if call.reciprocal is None else call.reciprocal.contiguous()
+        ascent(
+            out,
+            (fine,),
+            (coarse_grad,),
+            (result,),
+            mask=None if call.mask is None else addresses((call.mask,))[0],
+            weights=(call.weight / divisor,),
+            extras=None if reciprocal is None else addresses((reciprocal,)),
+            options=(samples, (scale, stride), None),
+        )
+
+    return run

@@ -1,0 +1,117 @@
+"""The shapes and strides of a pyramid's levels, in the order in which lanes go through them.
+
+All of this runs for each new shape, so it keeps to plain arithmetic.
+"""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from operator import itemgetter, mul
+
+from torch import Tensor
+
+from ..._core.calls import ImageCall
+from ..._core.memory_order import memory_order
+from ..layout import needs_wide_indices, vector_length
+
+Strides = tuple[int, ...]  # of a row, a pixel, and each axis of the batch
+
+
+class Pyramid:
+    """The levels of a pyramid of ``image``. They are dense, and have its memory order."""
+
+    def __init__(
+        self, image: Tensor, call: ImageCall, levels: int, *others: Tensor, is_stack: bool = False
+    ) -> None:
+        """``others`` are any more tensors that may not be dense.
+
+        A stack's first axis, that of its layers, goes last in the levels' order and in the batch.
+        """
+        shape, strides = image.shape, image.stride()
+        if is_stack:
+            order = [*[axis + 1 for axis in memory_order(shape[1:], strides[1:])], 0]
+        else:
+            order = memory_order(shape, strides)
+        self.order, self.filter = order, call.filter
+        i, j = sorted(map(order.index, call.axes))
+        # Lanes must run along memory, so a transposed image swaps its rows and columns.
+        axes = [order[j], order[i], *order[:i], *order[i + 1 : j], *order[j + 1 :]]
+        self._in_order = itemgetter(*axes)
+        height, width, *batch = self._in_order(shape)
+        self.inner, self.middle = math.prod(batch[:i]), math.prod(batch[i : j - 1])
+        self.planes = planes = math.prod(batch)
+        # Fewer axes are padded to two, so that the usual ranks share their kernels.
+        self.batch = (*batch, 1, 1)[: max(len(batch), 2)]
+        self.sizes = [((height - 1 >> n) + 1, (width - 1 >> n) + 1) for n in range(levels)]
+        self.counts = [planes * h * w for h, w in self.sizes]
+        self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
+        self._axes, self.may_align = axes, True
+
+    def keep_samples_apart(self) -> int:
+        """Let no lane span two entries of the first axis. Return that axis's step, in planes."""
+        step: int = math.prod(self.batch[: self._axes.index(0) - 2])
+        self.may_align = step >= self.inner
+        return step
+
+    def use_mask(self, mask: Tensor, upper_strides: Sequence[Strides] = ()) -> None:
+        """For launches whose dtypes name one. It must have the image's shape.
+
+        A level reads it decimated, unless it has a pyramid, with these strides from level 1 on.
+        """
+        self._mask, self.wide = mask, self.wide or needs_wide_indices(mask)
+        self._mask_strides = [mask.stride(), *upper_strides]
+
+    def images_per_mask(self, is_stack: bool) -> int:
+        """How many images in a row have one plane of the mask."""
+        planes, sizes = 1, self.batch[:-1] if is_stack else self.batch
+        for size, stride in zip(sizes, self.mask_strides(0)[0][2:], strict=False):
+            if stride and planes >= self.inner:
+                break
+            planes *= size
+        return planes // self.inner
+
+    def is_dense(self, level: Tensor) -> bool:
+        shape, strides, step = level.shape, level.stride(), 1
+        for axis in self.order:
+            if strides[axis] != step and shape[axis] > 1:
+                return False
+            step *= shape[axis]
+        return True
+
+    def scratch_counts(self, first: int, stop: int, layers: int = 1) -> list[int]:
+        """Of those levels, and of one element that stands in for the coarsest's coarse level.
+
+        Of a stack, that many ``layers`` have become one.
+        """
+        return [*[count // layers for count in self.counts[first:stop]], 1]
+
+    def strides(self, strides: Sequence[int]) -> Strides:
+        return (*self._in_order(strides), 0, 0)[: 2 + len(self.batch)]
+
+    def mask_strides(self, level: int, run: int = 0) -> tuple[Strides, bool]:
+        """The mask at that level, and whether a ``run`` of it is one vector."""
+        stored = min(level, len(self._mask_strides) - 1)
+        sizes, strides = (*self.sizes[level], *self.batch), self.strides(self._mask_strides[stored])
+        strides = (strides[0] << level - stored, strides[1] << level - stored, *strides[2:])
+        row, pixel, *rest = (x if n > 1 else 0 for n, x in zip(sizes, strides, strict=True))
+        if run and pixel == 1 and vector_length(self._mask, row, *rest) >= run:
+            return (row, 0, *rest), True
+        return (row, pixel, *rest), False
+
+    def mask_varies_within_pixels(self) -> bool:
+        steps, strides = accumulate(self.batch, mul, initial=1), self.mask_strides(0)[0][2:]
+        return any(x and step < self.inner for x, step in zip(strides, steps, strict=False))
+
+    def aligned_strides(self, x: Tensor, run: int) -> Strides | None:
+        """For the aligned kernel, if every ``run`` of whole pixels is made of vectors."""
+        row_stride, pixel_stride, *strides = self._in_order(x.stride())
+        # A lane takes all the channels of a pixel, so it never steps along their axes.
+        found, channels = [row_stride, 0, *[0] * len(self.batch)], 1
+        for axis, (size, stride) in enumerate(zip(self.batch, strides, strict=False), 2):
+            if size > 1 and channels >= self.inner:
+                found[axis] = stride
+            elif size > 1 and stride != channels:
+                return None
+            channels *= size
+        is_aligned = pixel_stride == self.inner and vector_length(x, *found) >= run
+        return tuple(found) if is_aligned else None

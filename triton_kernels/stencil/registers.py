@@ -1,0 +1,95 @@
+"""Device helpers for pixels in registers: widening, and tiles as tuples of columns.
+
+Triton cannot index or shift a tile. A tuple of its columns can be indexed freely at compile time,
+and while a thread holds a whole row, these conversions cost no instruction.
+"""
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def widen(pixels: tl.tensor) -> tl.tensor:
+    """Convert to the type that a filter accumulates in."""
+    if pixels.dtype.is_floating():
+        wide = pixels.to(tl.float64 if pixels.dtype == tl.float64 else tl.float32)
+    else:
+        wide = pixels.to(tl.int64 if pixels.dtype == tl.int32 else tl.int32)
+    return wide
+
+
+@triton.jit
+def unstack(tile: tl.tensor) -> tl.tuple:
+    """The columns of a ``[lanes, n]`` tile."""
+    LANES: tl.constexpr = tile.shape[0]
+    HALF: tl.constexpr = tile.shape[1] // 2
+    if HALF == 0:
+        columns: tl.tuple = (tl.reshape(tile, (LANES,)),)
+    else:
+        even, odd = tl.split(tl.reshape(tile, (LANES, HALF, 2)))
+        even_columns, odd_columns = unstack(even), unstack(odd)
+        columns = ()
+        for i in tl.static_range(HALF):
+            columns = columns + (even_columns[i], odd_columns[i])
+    return columns
+
+
+@triton.jit
+def stack(columns: tl.tuple, WIDTH: tl.constexpr) -> tl.tensor:
+    """A ``[lanes, WIDTH]`` tile of the columns, padded with the last. WIDTH is a power of two."""
+    for _ in tl.static_range(WIDTH - len(columns)):
+        columns = columns + (columns[len(columns) - 1],)
+    return tl.reshape(_join_halves(columns), (columns[0].shape[0], WIDTH))
+
+
+@triton.jit
+def _join_halves(parts: tl.tuple) -> tl.tensor:
+    HALF: tl.constexpr = len(parts) // 2
+    if HALF == 0:
+        joined = parts[0]
+    else:
+        pairs: tl.tuple = ()
+        for i in tl.static_range(HALF):
+            pairs = pairs + (tl.join(parts[i], parts[HALF + i]),)
+        joined = _join_halves(pairs)
+    return joined
+
+
+@triton.jit
+def sums(a: tl.tuple, b: tl.tuple) -> tl.tuple:
+    results: tl.tuple = ()
+    for i in tl.static_range(len(a)):
+        results = results + (a[i] + b[i],)
+    return results
+
+
+@triton.jit
+def differences(minuends: tl.tuple, subtrahends: tl.tuple) -> tl.tuple:
+    results: tl.tuple = ()
+    for i in tl.static_range(len(minuends)):
+        results = results + (minuends[i] - subtrahends[i],)
+    return results
+
+
+@triton.jit
+def products(tiles: tl.tuple, factors: tl.tuple) -> tl.tuple:
+    results: tl.tuple = ()
+    for i in tl.static_range(len(tiles)):
+        results = results + (tiles[i] * factors[i],)
+    return results
+
+
+@triton.jit
+def pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
+    item = items[0]
+    for i in tl.static_range(1, len(items)):
+        item = tl.where(index == i, items[i], item)
+    return item
+
+
+@triton.jit
+def or_else(condition: tl.tensor, values: tl.tuple, others: tl.tuple) -> tl.tuple:
+    chosen: tl.tuple = ()
+    for i in tl.static_range(len(values)):
+        chosen = chosen + (tl.where(condition, values[i], others[i]),)
+    return chosen
