@@ -24,7 +24,9 @@ def _tables_of(record: dict[str, Any]) -> Iterator[str]:
     else:
         for name, rows in record["tables"].items():
             is_cpu = isinstance(rows, list)
-            yield f"### {name}\n\n{cpu.table(name, rows)}" if is_cpu else first_call.table(name, rows)
+            yield (
+                f"### {name}\n\n{cpu.table(name, rows)}" if is_cpu else first_call.table(name, rows)
+            )
 
 
 def page(folder: Path) -> str:

@@ -3,7 +3,7 @@
 Each function takes the arguments of its namesake in ``torch_imgops`` and gives the same result,
 but for the last bits of a float filter. None of them records a graph.
 
-A trace would fix the pieces that a call is cut into, so under ``torch.jit.trace`` they use each
+A trace would fix the chunks that a call is cut into, so under ``torch.jit.trace`` they use each
 op's definition, which holds for every size.
 """
 

@@ -145,7 +145,7 @@ def addresses(tensors: Iterable[torch.Tensor]) -> tuple[Any, ...]:
 
 
 def compile_time(kind: Callable[..., _Record], **fields: Any) -> _Record:
-    """A record of constants for a kernel. One within it must be named by a constexpr to be passed."""
+    """A record of constants for a kernel. To pass on one within it, name that by a constexpr."""
 
     def wrapped(x: Any) -> Any:
         if type(x) is tuple:

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .launch import VECTOR_BYTES, Index
 
-# Leaves room for the masked lanes past the end, whose indices must not wrap either.
+# Leaves room for the masked threads past the end, whose indices must not wrap either.
 _INT32_LIMIT = 2**31 - 2**20
 
 

@@ -11,8 +11,8 @@ import torch_imgops as ti
 from tests.models import Bands, Change, Collage, Restorer, value_and_gradients
 from tests.support import random, short
 from torch_imgops import _eager
-from torch_imgops._eager import chunks, reducing
 from torch_imgops._core.backend import Extent
+from torch_imgops._eager import chunks, reducing
 
 
 class NoFloat64(TorchDispatchMode):
@@ -57,7 +57,7 @@ def test_every_op_and_gradient(kind):
 @pytest.mark.parametrize(
     "dtype", [torch.uint8, torch.int32, torch.float16, torch.float32], ids=short
 )
-def test_a_mean_of_a_thousand_pieces(monkeypatch, dtype):
+def test_a_mean_of_a_thousand_chunks(monkeypatch, dtype):
     monkeypatch.setattr(chunks, "_CPU_BYTES", 256)
     values = (
         torch.full((2, 70001), 0.7, dtype=dtype)

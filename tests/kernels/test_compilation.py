@@ -121,7 +121,7 @@ def test_counts_of_launches(launches, name, shape, count):
     assert len(launches) == count
 
 
-def test_lanes_run_along_memory_at_size_2n_plus_1_too(launches):
-    """Lanes that ran across it made the same pixels, dozens of times more slowly."""
+def test_threads_run_along_memory_at_size_2n_plus_1_too(launches):
+    """Threads that ran across it made the same pixels, dozens of times more slowly."""
     ti.pyr_up(torch.empty(4, 4).T, (9, 9))
     assert launches[0].kernel.last_arguments[0].runs

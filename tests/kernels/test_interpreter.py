@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from torch_imgops._core.calls import PyrUpCall
 from torch_imgops._runtime import selection
 
 
@@ -11,10 +12,10 @@ def test_an_access_one_byte_past_a_storage_fails(backend, cut):
     if backend != "interpreter":
         pytest.skip("only the interpreter checks addresses")
     tensors = {"input": torch.zeros(3, 5).byte(), "output": torch.zeros(6, 10).byte()}
-    planner = selection.for_device(torch.device("cpu"))
-    fill = planner.plan_pyr_up(tensors["output"], tensors["input"], (0, 1), half_even=False)
-    fill(tensors["output"], tensors["input"])
+    call = PyrUpCall(tensors["input"], None, (0, 1), "half_up")
+    plan = selection.for_device(torch.device("cpu")).plan_pyr_up(tensors["output"], call)
+    plan(tensors["output"], call)
 
     tensors[cut] = tensors[cut].flatten()[:-1].clone()
     with pytest.raises(Exception, match="stray access"):
-        fill(tensors["output"], tensors["input"])
+        plan(tensors["output"], call.replace(input=tensors["input"]))

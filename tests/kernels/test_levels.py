@@ -16,7 +16,7 @@ kernels = pytest.importorskip("torch_imgops.triton_kernels")
 pytestmark = pytest.mark.ragged
 
 HWC = (0, 1)
-APART = {"small_level": 0, "enough_lanes": 40}  # that few lanes make strips of several rows
+APART = {"small_level": 0, "enough_threads": 40}  # that few threads make strips of several rows
 # The limits to set, and the shape of an image.
 CUTS = {
     "aligned": (APART | {"large_image": 0}, (11, 32, 1)),
@@ -26,7 +26,7 @@ CUTS = {
     "generic": (APART, (13, 10, 5)),
     "apart and then multilevel": ({"small_level": 100}, (14, 19, 1)),
     "blocks": ({"programs": 4, "shortest_block": 1}, (43, 6, 1)),
-    "more lanes than a program has": ({}, (2, 1100, 1)),
+    "more threads than a program has": ({}, (2, 1100, 1)),
 }
 QUICK = ["aligned", "aligned RGB", "large and odd", "blocks"]
 SOME_SLOW = [*QUICK, *slow(*[cut for cut in CUTS if cut not in QUICK])]

@@ -20,7 +20,7 @@ from tests.support import (
     short,
     slow,
 )
-from torch_imgops._numba import threads, run_planners
+from torch_imgops._numba import run_planners, threads
 from torch_imgops._numba.tables import SEGMENT
 
 U8, U16, F32 = torch.uint8, torch.uint16, torch.float32
@@ -106,8 +106,8 @@ def test_threads_change_no_bit(loops, monkeypatch, request, layout):
     images = layout(torch.rand(3, 3, 123, 170))
     expected = every_kind_of_loop(images)
     assert {start for _, start, _ in loops} == {0}
-    for threads in (2, 7):
-        torch.set_num_threads(threads)
+    for count in (2, 7):
+        torch.set_num_threads(count)
         loops.clear()
         assert_all_same(every_kind_of_loop(images), expected)
         shared = {name for name, start, _ in loops if start}

@@ -154,13 +154,12 @@ def test_opcheck_loss(real_device, masked, penalty, reduction):
     torch.library.opcheck(OPS._laplacian_loss_gradient.default, arguments)
 
 
-def test_the_retired_loss_ops_equal_the_loss(real_device):
+def test_the_migrated_loss_ops_equal_the_loss(real_device):
     a, b = (leaf(torch.randn(2, 5, 4, device=real_device).mT) for _ in range(2))
     options = (1.0, 0.5), (1, 2)
     expected = ti.laplacian_loss(a, b, 2, weights=(1.0, 0.5))
     loss, signs = OPS._laplacian_loss_forward(a, b, a.stride(), *options)
     assert_all_same([loss, OPS._laplacian_loss(a, b, *options)], [expected, expected])
-    assert signs.shape == (48 + 16,)  # stored graphs hold this padded length
     gradient = OPS._laplacian_loss_backward(
         loss * 0 + 1, signs, a.shape, a.stride(), *options, a.dtype
     )

@@ -82,7 +82,7 @@ def check_loss_gradient(call: LossGradientCall) -> Dim:
             if x.shape != derivatives.shape[: min(grad.dim(), 1)]:
                 raise ValueError(f"{NAME}: {name} must have the loss's shape, got {tuple(x.shape)}")
     if not (coarse.dim() == 1 and is_certainly(coarse.shape[0] == 0)):
-        check_next_level(NAME, "slope", coarse, derivatives, axes)
+        check_next_level(NAME, "coarse_grad", coarse, derivatives, axes)
     if call.mask is not None:
         _check_mask(call.mask, derivatives, axes)
     return axes

@@ -153,7 +153,7 @@ ROWS = {row.name: row for row in list(globals().values()) if isinstance(row, Poi
 GRADIENTS = {g.name: g for op in ROWS.values() for g in (op.gradient, op.gradient_before_2_14) if g}
 
 
-def check_complete(piece: str, found: Collection[str], names: Collection[str]) -> None:
-    """Each module that has a piece for every op calls this when it is imported."""
+def check_complete(part: str, found: Collection[str], names: Collection[str]) -> None:
+    """Each module that has a part for every op calls this when it is imported."""
     if unmatched := sorted({*found} ^ {*names}):
-        raise ImportError(f"pointwise ops {unmatched} must have both a table row and a {piece}")
+        raise ImportError(f"pointwise ops {unmatched} must have both a table row and a {part}")

@@ -1,4 +1,4 @@
-"""Cuts a call's work into chunks, so that its temporaries stay in the cache and cost no page faults."""
+"""Cuts a call into chunks, so that its temporaries stay in the cache and cost no page faults."""
 
 import itertools
 import math

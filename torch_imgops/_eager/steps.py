@@ -15,7 +15,7 @@ from . import adjoints, chunks, resampling
 
 @dataclass(frozen=True)
 class Steps:
-    """Each writes ``out``. A base has the input's dtype, and if float32 or float64 may be ``out``."""
+    """A base has the input's dtype. A float32 or float64 one can be ``out``."""
 
     dim: Dim
     filter: Filter

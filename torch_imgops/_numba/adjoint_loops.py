@@ -25,7 +25,7 @@ def sources(of_up: bool, i: int, count: int) -> range:
 
 
 def adjoint(filter: Filter, pixel: int | None, dtype: DType) -> Loop:
-    """The loop fills a range of the result's rows, counted through the whole batch."""
+    """The loop makes a range of the result's rows, counted through the whole batch."""
     of_phase, of_filter = weights_of(filter, SCALE // 2), weights_of(filter, SCALE)
 
     def sum_back(start: int, stop: int, scratch: int, table: int, out: int, grad: int) -> None:

@@ -1,6 +1,6 @@
 """pyr_down, and pyr_up with the level that a pyramid adds it to or takes it from.
 
-A loop fills a range of the smaller image's rows, counted through the whole batch. ``total`` is the
+A loop makes a range of the smaller image's rows, counted through the whole batch. ``total`` is the
 dtype of the sums.
 """
 

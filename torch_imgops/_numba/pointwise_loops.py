@@ -16,7 +16,7 @@ def pointwise(how: str, dtype: DType, unsigned: DType, high: int, of_number: boo
     lanes = _VECTOR_BITS // dtype.bitwidth
 
     def combine(start: int, stop: int, _: int, table: int, out: int, a: int, b: int) -> None:
-        """Fills some segments. ``b`` is the number itself, if the operand is one."""
+        """Makes some segments. ``b`` is the number itself, if the operand is one."""
         sizes = pointer(table, int64)
         length, segments, axes = sizes[0], sizes[1], at(sizes, 2)
         for index in range(start, stop):

@@ -37,7 +37,7 @@ def reduction(
 ) -> Loop:
     """A distance fits ``unsigned``, and a result saturates at ``high``, unless that is 0.
 
-    ``depth`` adjacent terms of a kept run make one total, as a pixel's channels do. The loop fills
+    ``depth`` adjacent terms of a kept run make one total, as a pixel's channels do. The loop makes
     a range of the kept entries, split after split.
     """
     is_max, is_min, saturates = how == "max", how == "min", high > 0

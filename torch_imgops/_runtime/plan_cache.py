@@ -47,7 +47,7 @@ class Runner(Generic[CallT]):
         self._prepare, self._plan = prepare, plan
 
     def run(self, call: CallT, backend: Backend | None = None, key: Any = None) -> Any:
-        """Plan afresh, on ``backend`` or on that of the results' device. A ``key`` keeps the plan."""
+        """Plan afresh, on ``backend`` or on the results' device. A ``key`` keeps the plan."""
         result = self._prepare(call)
         pack = _PACKERS.get(type(result), _ONLY_RESULT)
         results = [result] if pack is _ONLY_RESULT else result or ()

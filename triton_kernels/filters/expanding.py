@@ -9,13 +9,13 @@ import triton.language as tl
 from ..stencil import taps
 from ..stencil.registers import stack, unstack, widen
 from ..stencil.taps import source_index
-from .geometry import Lanes, Sizes
+from .geometry import Image, Threads
 from .threads import origin
 
 
 @triton.jit
 def _load_run(
-    start: tl.tensor, sizes: Sizes, row: tl.tensor, first: tl.tensor, STRIP: tl.constexpr
+    start: tl.tensor, sizes: Image, row: tl.tensor, first: tl.tensor, STRIP: tl.constexpr
 ) -> tl.tuple:
     """Load each channel of the run that starts at pixel ``first``, with a halo of one pixel."""
     PIXELS: tl.constexpr = STRIP.out_pixels // 2
@@ -36,14 +36,19 @@ def _load_run(
 
 @triton.jit
 def _filter_row(
-    start: tl.tensor, sizes: Sizes, row: tl.tensor, lanes: Lanes, n: tl.tensor, STRIP: tl.constexpr
+    start: tl.tensor,
+    sizes: Image,
+    row: tl.tensor,
+    threads: Threads,
+    n: tl.tensor,
+    STRIP: tl.constexpr,
 ) -> tl.tensor:
     """``row`` is an offset, and ``n`` the output's width."""
     C: tl.constexpr = STRIP.channels
     TAPS: tl.constexpr = STRIP.taps
     filtered: tl.tuple = ()
     if STRIP.runs:
-        first = lanes.column * (STRIP.out_pixels // 2)
+        first = threads.column * (STRIP.out_pixels // 2)
         values = [widen(value) for value in _load_run(start, sizes, row, first, STRIP)]
         for i in tl.static_range(STRIP.out_pixels // 2):
             for parity in tl.static_range(2):
@@ -54,7 +59,7 @@ def _filter_row(
     else:
         channels, column = (
             start[:, None] + tl.arange(0, STRIP.slots)[None, :],
-            lanes.column[:, None],
+            threads.column[:, None],
         )
         for i in tl.static_range(-1, 2):
             pixel = (
@@ -68,17 +73,17 @@ def _filter_row(
 
 @triton.jit
 def expand(
-    image: tl.tensor, sizes: Sizes, out_sizes: Sizes, lanes: Lanes, STRIP: tl.constexpr
+    image: tl.tensor, sizes: Image, out_sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tuple:
-    """A ``[lanes, slots]`` tile for each of the strip's output rows, in the accumulator's type."""
+    """A ``[threads, slots]`` tile for each output row of the strip, in the accumulator's type."""
     TAPS: tl.constexpr = STRIP.taps
-    start, first_row = origin(image, sizes, lanes), lanes.strip * STRIP.rows
+    start, first_row = origin(image, sizes, threads), threads.strip * STRIP.rows
     filtered: tl.tuple = ()
     for i in tl.static_range(-1, STRIP.rows + 1):
         y = first_row + i
         y = source_index(y, sizes.height, TAPS) if i < 0 else taps.from_end(y, sizes.height, TAPS)
         # The row's offset is added last, so that all rows share the columns' address arithmetic.
-        tile = _filter_row(start, sizes, y * sizes.row_stride, lanes, out_sizes.width, STRIP)
+        tile = _filter_row(start, sizes, y * sizes.row_stride, threads, out_sizes.width, STRIP)
         filtered = filtered + (tile,)
     tiles: tl.tuple = ()
     for i in tl.static_range(STRIP.rows):

@@ -1,8 +1,8 @@
 """Filters a strip of the larger image into half its rows and columns.
 
-A lane loads each row as a few ``[lanes, n]`` pieces and filters it along its length at once, which
-halves what it must keep. Runs of uint8 are filtered down the rows first instead, while two values
-still share a register.
+A thread loads each row as a few ``[threads, n]`` pieces and filters it along its length at once,
+which halves what it must keep. Runs of uint8 are filtered down the rows first instead, while two
+values still share a register.
 """
 
 import triton
@@ -10,7 +10,7 @@ import triton.language as tl
 
 from ..stencil import taps
 from ..stencil.registers import or_else, stack, unstack, widen
-from .geometry import Lanes, Sizes
+from .geometry import Image, Threads
 from .threads import origin
 
 
@@ -42,9 +42,9 @@ def _load_piece(start: tl.tensor, exists: tl.tensor, LENGTH: tl.constexpr) -> tl
 def _unpacked(piece: tl.tensor) -> tl.tensor:
     """Give each value of a piece its own register again, in memory order."""
     if piece.dtype.is_uint32():
-        LANES: tl.constexpr = piece.shape[0]
+        THREADS: tl.constexpr = piece.shape[0]
         WORDS: tl.constexpr = piece.shape[1] // 2
-        even, odd = tl.split(tl.reshape(piece, (LANES, WORDS, 2)))
+        even, odd = tl.split(tl.reshape(piece, (THREADS, WORDS, 2)))
         even, odd = tl.interleave(even & 0xFFFF, even >> 16), tl.interleave(odd & 0xFFFF, odd >> 16)
         piece = tl.interleave(even, odd).to(tl.int32)
     return piece
@@ -52,7 +52,7 @@ def _unpacked(piece: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _load_aligned_run(
-    start: tl.tensor, exists: tl.tensor, sizes: Sizes, lanes: Lanes, STRIP: tl.constexpr
+    start: tl.tensor, exists: tl.tensor, sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tuple:
     """Load a run and its halo as vectors, which takes fewer loads than a channel at a time."""
     VECTOR: tl.constexpr = 2 * STRIP.out_pixels
@@ -61,7 +61,7 @@ def _load_aligned_run(
     # Triton 3.5 would make a tensor of `min`, and these must stay constants.
     BEFORE: tl.constexpr = 2 * PIXEL if 2 * PIXEL < VECTOR else VECTOR
     AFTER: tl.constexpr = PIXEL if PIXEL < VECTOR else VECTOR
-    first, has_before, has_after = _run_ends(sizes, lanes, STRIP)
+    first, has_before, has_after = _run_ends(sizes, threads, STRIP)
     start += first * STRIP.channels
     pieces: tl.tuple = ()
     for i in tl.static_range(-((2 * STRIP.channels + BEFORE - 1) // BEFORE), 0):
@@ -74,23 +74,23 @@ def _load_aligned_run(
 
 
 @triton.jit
-def _run_ends(sizes: Sizes, lanes: Lanes, STRIP: tl.constexpr) -> tl.tuple:
-    """The first pixel that a lane halves, and whether its row goes on before and after them."""
-    first = lanes.column * (2 * STRIP.out_pixels)
+def _run_ends(sizes: Image, threads: Threads, STRIP: tl.constexpr) -> tl.tuple:
+    """The first pixel that a thread halves, and whether its row goes on before and after them."""
+    first = threads.column * (2 * STRIP.out_pixels)
     return first, first > 0, first + 2 * STRIP.out_pixels < sizes.width
 
 
 @triton.jit
 def load_row(
-    row: tl.tensor, exists: tl.tensor, sizes: Sizes, lanes: Lanes, STRIP: tl.constexpr
+    row: tl.tensor, exists: tl.tensor, sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tuple:
-    """From a row's address, the pixels that a lane halves, with two before them and one after."""
+    """From a row's address, the pixels that a thread halves, with two before them and one after."""
     pieces: tl.tuple = ()
     if STRIP.runs and sizes.channel_stride is None:
-        pieces = _load_aligned_run(row, exists, sizes, lanes, STRIP)
+        pieces = _load_aligned_run(row, exists, sizes, threads, STRIP)
     else:
         for i in tl.static_range(-2, 2 * STRIP.out_pixels + 1):
-            pixel, inside = _border(lanes.column * (2 * STRIP.out_pixels) + i, sizes.width, STRIP)
+            pixel, inside = _border(threads.column * (2 * STRIP.out_pixels) + i, sizes.width, STRIP)
             start, inside = row + pixel * sizes.pixel_stride, inside & exists
             if STRIP.runs:
                 for channel in tl.static_range(STRIP.channels):
@@ -102,7 +102,9 @@ def load_row(
 
 
 @triton.jit
-def _aligned_values(values: tl.tuple, sizes: Sizes, lanes: Lanes, STRIP: tl.constexpr) -> tl.tuple:
+def _aligned_values(
+    values: tl.tuple, sizes: Image, threads: Threads, STRIP: tl.constexpr
+) -> tl.tuple:
     """Drop the values that only filled up a vector, and give the halo its border.
 
     Aligned rows consist of whole runs, so a border can lie only at a run's end.
@@ -115,7 +117,7 @@ def _aligned_values(values: tl.tuple, sizes: Sizes, lanes: Lanes, STRIP: tl.cons
         LAST: tl.constexpr = END + STRIP.taps.after * C
         NEAR: tl.constexpr = STRIP.taps.before[0] * C
         FAR: tl.constexpr = STRIP.taps.before[1] * C
-        _, has_before, has_after = _run_ends(sizes, lanes, STRIP)
+        _, has_before, has_after = _run_ends(sizes, threads, STRIP)
         after = or_else(has_after, after, values[LAST : LAST + C])
         before = or_else(has_before, before, (run + after)[FAR : FAR + C] + run[NEAR : NEAR + C])
     return before + run + after
@@ -123,18 +125,18 @@ def _aligned_values(values: tl.tuple, sizes: Sizes, lanes: Lanes, STRIP: tl.cons
 
 @triton.jit
 def filter_row(
-    pieces: tl.tuple, sizes: Sizes, out_sizes: Sizes, lanes: Lanes, STRIP: tl.constexpr
+    pieces: tl.tuple, sizes: Image, out_sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tensor:
-    """Filter a row's pieces along its length, into a ``[lanes, slots]`` tile."""
+    """Filter a row's pieces along its length, into a ``[threads, slots]`` tile."""
     TAPS: tl.constexpr = STRIP.taps
-    first, n = lanes.column * STRIP.out_pixels, 2 * out_sizes.width
+    first, n = threads.column * STRIP.out_pixels, 2 * out_sizes.width
     if STRIP.runs:
         C: tl.constexpr = STRIP.channels
         values: tl.tuple = ()
         for i in tl.static_range(len(pieces)):
             values = values + unstack(_unpacked(pieces[i]))
         if sizes.channel_stride is None:
-            values = _aligned_values(values, sizes, lanes, STRIP)
+            values = _aligned_values(values, sizes, threads, STRIP)
         filtered: tl.tuple = ()
         for i in tl.static_range(STRIP.out_pixels):
             for j in tl.static_range(2 * i * C, (2 * i + 1) * C):
@@ -148,19 +150,19 @@ def filter_row(
 
 @triton.jit
 def shrink(
-    image: tl.tensor, sizes: Sizes, out_sizes: Sizes, lanes: Lanes, STRIP: tl.constexpr
+    image: tl.tensor, sizes: Image, out_sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tuple:
     """A tile for each of the strip's output rows, in the accumulator's type."""
     TAPS: tl.constexpr = STRIP.taps
     IS_BYTES: tl.constexpr = image.dtype.element_ty.is_uint8()
     DOWN_FIRST: tl.constexpr = IS_BYTES and STRIP.runs and sizes.channel_stride is None
-    start, first_row = origin(image, sizes, lanes), lanes.strip * STRIP.rows
+    start, first_row = origin(image, sizes, threads), threads.strip * STRIP.rows
     rows: tl.tuple = ()
     for i in tl.static_range(-2, 2 * STRIP.rows + 1):
         row, exists = _border(2 * first_row + i, sizes.height, STRIP)
-        pieces = load_row(start + row * sizes.row_stride, exists, sizes, lanes, STRIP)
+        pieces = load_row(start + row * sizes.row_stride, exists, sizes, threads, STRIP)
         if not DOWN_FIRST:
-            pieces = (filter_row(pieces, sizes, out_sizes, lanes, STRIP),)
+            pieces = (filter_row(pieces, sizes, out_sizes, threads, STRIP),)
         rows = rows + (pieces,)
     tiles: tl.tuple = ()
     for i in tl.static_range(STRIP.rows):
@@ -171,6 +173,6 @@ def shrink(
                 taps.shrink(five, first_row[:, None] + i, 2 * out_sizes.height, TAPS),
             )
         if DOWN_FIRST:
-            pieces = (filter_row(pieces, sizes, out_sizes, lanes, STRIP),)
+            pieces = (filter_row(pieces, sizes, out_sizes, threads, STRIP),)
         tiles = tiles + (_unpacked(pieces[0]),)
     return tiles

@@ -22,7 +22,7 @@ from ..layout import (
     vector_length,
 )
 from ..stencil.weights import Taps
-from .geometry import Grid, Sizes, Strip
+from .geometry import Grid, Image, Strip
 
 # A run holds all the channels of its pixels in registers, which run out beyond this.
 _MAX_RUN_CHANNELS = 4
@@ -31,7 +31,7 @@ _ONE_CHANNEL = Axis(1, (1, 1))
 
 
 class StripTile(NamedTuple):
-    """A lane's share of the smaller image, and the warps in a program."""
+    """A thread's part of the smaller image, and the warps in a program."""
 
     pixels: int
     rows: int
@@ -48,12 +48,12 @@ class Problem(NamedTuple):
 
 
 class Strategy(NamedTuple):
-    """A kernel, and how its lanes divide an image."""
+    """A kernel, and how its threads divide an image."""
 
     kernel: Kernel
     tile: StripTile
     out_pixels: int
-    channels: int  # that a lane takes
+    channels: int  # that a thread takes
     runs: bool
 
 
@@ -92,8 +92,8 @@ class Facts(NamedTuple):
 
         ``advance`` is the distance from one channel vector to the next.
         """
-        lane_strides = (advance, 0, 0, *[Index(vector)] * self.batch_axes)
-        sizes = Sizes(Index(), Index(), lane_strides, Index(vector), pixel_stride, channel_stride)
+        thread_strides = (advance, 0, 0, *[Index(vector)] * self.batch_axes)
+        sizes = Image(Index(), Index(), thread_strides, Index(vector), pixel_stride, channel_stride)
         return Pointer(self.dtype, vector * self.dtype.itemsize), sizes
 
     def _strategy(
@@ -108,7 +108,7 @@ class Facts(NamedTuple):
             slots=triton.next_power_of_2(out_pixels * channels),
             rows=tile.rows,
             extra_row=self.extra_row,
-            lanes=tile.warps * THREADS_PER_WARP,
+            threads=tile.warps * THREADS_PER_WARP,
             index=(index := index_type(wide=self.wide)),
             half_even=problem.half_even,
             taps=problem.taps_of(problem.filter),
@@ -128,7 +128,7 @@ def plan_strips(
     choose: Callable[..., Strategy], problem: Problem, out: Tensor, input: Tensor, dim: Dim
 ) -> Launch:
     """``out`` is dense. The channels are the batch elements that lie within one of its pixels."""
-    # Lanes must run along memory, so a transposed image swaps its rows and columns.
+    # Threads must run along memory, so a transposed image swaps its rows and columns.
     rows, columns = dim[::-1] if is_transposed(out, dim) else dim
     out_shape, out_strides, shape, strides = out.shape, out.stride(), input.shape, input.stride()
     out_height, out_width, out_pixel = out_shape[rows], out_shape[columns], out_strides[columns]
@@ -156,16 +156,16 @@ def plan_strips(
         len(batch),
         wide,
     )
-    kernel, tile, out_pixels, lane_channels, runs = choose(problem, facts)
+    kernel, tile, out_pixels, thread_channels, runs = choose(problem, facts)
 
     # With one vector the advance is set to 0, since it could overflow the index type.
-    advance = lane_channels if channels > lane_channels else 0
+    advance = thread_channels if channels > thread_channels else 0
     tallest = 2 * smaller_height
-    out_lanes, lanes = (advance, 0, 0, *out_batch), (advance * channel, 0, 0, *input_batch)
-    out_sizes = min(out_height, tallest), out_width, out_lanes, out_row, out_pixel, 1
-    sizes = min(height, tallest), width, lanes, strides[rows], pixel, channel
+    out_threads, threads = (advance, 0, 0, *out_batch), (advance * channel, 0, 0, *input_batch)
+    out_sizes = min(out_height, tallest), out_width, out_threads, out_row, out_pixel, 1
+    sizes = min(height, tallest), width, threads, strides[rows], pixel, channel
     grid = [cdiv(out_width, out_pixels), cdiv(smaller_height, tile.rows), *[x.size for x in batch]]
-    vectors = channels // lane_channels
+    vectors = channels // thread_channels
     count = vectors * math.prod(grid)
     axes = ((1,) if runs else divisor(vectors, wide), *[divisor(n, wide) for n in grid])
     programs = cdiv(count, tile.warps * THREADS_PER_WARP)

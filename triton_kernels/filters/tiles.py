@@ -28,7 +28,7 @@ def expanding_run_tile(itemsize: int, channels: int, store_length: int, width: i
         return StripTile(pixels, 1, 4 if channels == 1 else 1)
     if itemsize == 1:
         return StripTile(4 if channels == 4 else pixels, 2 if channels == 3 else 4, 1)
-    # With interleaved channels, lanes exchange values to store, which is cheapest in one warp.
+    # With interleaved channels, threads exchange values to store, which is cheapest in one warp.
     return StripTile(pixels, 2, 2 if channels == 1 else 1)
 
 
@@ -39,7 +39,7 @@ def _unaligned_run_tile(itemsize: int, channels: int, store_length: int, width: 
     if channels == 1:
         if width >= LONG_ROW and (itemsize == 2 or store_length < 4):
             return StripTile(4, 7, 4)
-        # A lane that writes four bytes needs no shuffle, and short rows leave few such lanes idle.
+        # Threads that write four bytes need no shuffle, and short rows leave few of them idle.
         return StripTile(2 // itemsize, 2 if itemsize == 1 and width < 16 else 7, 4)
     if channels != 3:
         return StripTile(2, 4, 4)
@@ -49,7 +49,7 @@ def _unaligned_run_tile(itemsize: int, channels: int, store_length: int, width: 
 
 
 def expanding_vector_tile(itemsize: int, vector: int) -> StripTile:
-    """A lane reads about 64 bytes of its strip."""
+    """A thread reads about 64 bytes of its strip."""
     rows = min(64 // (vector * itemsize), 16)
     return StripTile(1, max(rows, 8) if itemsize == 1 else rows, 4)
 

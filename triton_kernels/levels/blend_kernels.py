@@ -104,7 +104,7 @@ def mean_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     fine, coarse, mask = _layer_strides(work, CONFIG)
     place = work.place
     terms = steps.zeros(COUNT, PIECE, CONFIG)
-    # A lane's channels share their weights, so these are summed as one channel.
+    # A thread's channels share their weights, so these are summed as one channel.
     totals = steps.zeros(4 * CONFIG.pixels, 1, CONFIG)
     for layer in range(work.sizes.batch[len(work.sizes.batch) - 1]):
         own = steps.load_pair(_shifted(work.fine, layer * fine), row, place, CONFIG)

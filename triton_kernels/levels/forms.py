@@ -21,7 +21,7 @@ from .walk import walk
 class LevelKernel(NamedTuple):
     kernel: Kernel
     run: int  # counted in fine pixels
-    lanes: int  # in a program
+    threads: int  # in a program
     longest_strip: int
 
 
@@ -66,7 +66,7 @@ def build(job: Job, form: Form) -> LevelKernel:
     return LevelKernel(kernel, run, warps * THREADS_PER_WARP, _longest_strip(job, form))
 
 
-def _config(job: Job, form: Form, run: int, lanes: int, index: tl.dtype) -> Config:
+def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Config:
     fine, channels, halo = form.dtypes.fine, form.channels or 1, 2 * job.expands
     # Keeping rows takes registers. Reading them again costs more only where memory is the limit.
     if fine.is_floating_point:
@@ -93,7 +93,7 @@ def _config(job: Job, form: Form, run: int, lanes: int, index: tl.dtype) -> Conf
         pixels=run // 2,
         keeps_rows=keeps_rows and not is_light,
         prefetches=waits and not form.multilevel and can_prefetch,
-        lanes=lanes,
+        threads=threads,
         index=index,
         own_run=compile_time(Run, before=0, length=run, after=0),
         shrunk_run=compile_time(Run, before=2 + halo, length=run, after=1 + halo),

@@ -1,6 +1,6 @@
 """How a level of a pyramid is made in one pass, and the records that describe the pass.
 
-A lane is one thread. It owns a run of the coarse level's columns, and walks down a strip of its
+A thread owns a run of the coarse level's columns, and walks down a strip of its
 rows. Each step takes in two fine rows, and gives one coarse row and two rows of the result:
 
     fine rows                 coarse rows                result rows
@@ -8,19 +8,19 @@ rows. Each step takes in two fine rows, and gives one coarse row and two rows of
     2y+1  k k k k k k k       y     k k k    expand      2y     . # # .
     2y+2  k k k k k k k  ->   y+1   h # h      ->        2y+1   . # # .
     2y+3  h h h # # h h  shrink
-    2y+4  h h h # # h h                      # the lane's own    h its halo
+    2y+4  h h h # # h h                      # the thread's own    h its halo
                                              k kept in registers from earlier steps
 
-The halo of a coarse row is computed again by each lane that needs it, so lanes exchange nothing.
+Each thread that needs the halo of a coarse row computes it again, so threads exchange nothing.
 A walk starts a few steps above its strip, to fill the registers.
 
-Lanes are numbered by interleaved channel, then run, then strip, then image. A large level takes a
+Threads are numbered by interleaved channel, then run, then strip, then image. A large level takes a
 launch of its own. Small levels go in one multilevel launch: each program then owns whole images,
 and goes from level to level with a barrier between them. In an ascent, few images are cut into
 blocks of rows as well. Each program then makes the few coarser rows that its block needs, and so
 waits for no other.
 
-All values are ``[lanes, n]`` tiles. A row is a tuple of them: pieces as loaded, or single columns.
+All values are ``[threads, n]`` tiles. A row is a tuple of them: pieces as loaded, or columns.
 """
 
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ import triton.language as tl
 
 @dataclass(frozen=True)
 class Run:
-    """The pixels of a row that a lane loads: its own, and its halo on each side."""
+    """The pixels of a row that a thread loads: its own, and its halo on each side."""
 
     before: int
     length: int
@@ -54,11 +54,11 @@ class Config:
     out: tl.dtype | None
     aligned: bool  # whether rows are whole runs, which can be accessed as vectors
     pixels: int  # in a run of the coarse level
-    channels: int  # that a lane takes from each pixel
+    channels: int  # that a thread takes from each pixel
     signs: bool  # whether the fine level holds signs, which are loaded doubled
     keeps_rows: bool  # whether fine rows stay in registers until their band, or are read again
     prefetches: bool  # NVIDIA only
-    lanes: int  # in a program
+    threads: int  # in a program
     index: tl.dtype
     own_run: Run  # of the fine level, with no halo
     shrunk_run: Run  # with the halo that shrinking needs
@@ -69,7 +69,7 @@ class Config:
 
 
 class Operands(NamedTuple):
-    """A launch's data. A plural has an entry for each level, finest first. An absent one is None."""
+    """A launch's data, or None. A plural has an entry for each level, finest first."""
 
     fines: Any
     coarses: Any
@@ -91,7 +91,7 @@ class Sizes(NamedTuple):
     width: Any
     inner: Any
     middle: Any
-    interleave: Any  # how many channels go to adjacent lanes
+    interleave: Any  # how many channels go to adjacent threads
     images: Any  # sets of that many channels
     rows: Any  # in a strip, or in a multilevel launch in a block; counted in the coarse level
     images_per_program: Any  # in a multilevel launch
@@ -118,14 +118,14 @@ class Level(NamedTuple):
     first_row: Any
     stop_row: Any
     rows: Any  # in a strip
-    start: Any  # the program's lanes, among all of the level's
+    start: Any  # the program's threads, among all of the level's
     stop: Any
 
 
 class Place(NamedTuple):
-    """Where each lane works in one level."""
+    """Where each thread works in one level."""
 
-    lane: Any  # among all of the level's
+    thread: Any  # among all of the level's
     plane: Any  # its index among all channels of all images, in a dense level's order
     column: Any  # the first of its run, in the coarse level
     row: Any  # the first of its strip, in the coarse level
@@ -135,7 +135,7 @@ class Place(NamedTuple):
 
 
 class Plane(NamedTuple):
-    """The channel of an image that each lane starts at. Strides count elements."""
+    """The channel of an image that each thread starts at. Strides count elements."""
 
     origin: Any
     height: Any
@@ -145,7 +145,7 @@ class Plane(NamedTuple):
 
 
 class Work(NamedTuple):
-    """All that a job is given to make one strip for each lane."""
+    """All that a job is given to make one strip for each thread."""
 
     fine: Any  # these five are a `Plane` or None
     coarse: Any

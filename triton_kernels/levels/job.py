@@ -23,9 +23,9 @@ class Job:
     adjoint: bool = False  # whether each filter is the adjoint of the other's usual one
     scales_by_mask: bool = False  # whether any mask multiplies the fine level as that is loaded
     mask_pyramid: bool = False  # whether it takes `Operands.masks`
-    merges: bool = False  # whether a lane goes through all the layers of a stack
+    merges: bool = False  # whether a thread goes through all the layers of a stack
     # Which sums of its terms each program stores: one for the "launch", weighted by level, or one
-    # for each "level", or there one for each "lane".
+    # for each "level", or there one for each "thread".
     sums_by: str | None = None
     longest_strip: int = 32  # a long one spends less on its halo
     # Declares its `weights`, `extras` and `options`, from the coarse dtype, for one level.

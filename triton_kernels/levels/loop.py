@@ -1,4 +1,4 @@
-"""Takes a program through the levels of its launch, and places its lanes in each."""
+"""Takes a program through the levels of its launch, and places its threads in each."""
 
 import triton
 import triton.language as tl
@@ -24,18 +24,18 @@ def _block(
         # Blocks overlap above the finest level. Both programs store the same values there.
         first = tl.maximum((start >> level) - halo, 0)
         stop = tl.minimum((start + sizes.rows >> level) + 2 * halo, coarse_height)
-    # The strips are as short as keeps all lanes busy.
+    # The strips are as short as keeps all threads busy.
     across = sizes.images_per_program * sizes.interleave * runs
-    room = tl.maximum(tl.full((), CONFIG.lanes, CONFIG.index) // across, 1)
+    room = tl.maximum(tl.full((), CONFIG.threads, CONFIG.index) // across, 1)
     return first, stop, tl.cdiv(stop - first, room), index
 
 
 @triton.jit
-def _position(lane: tl.tensor, level: Level, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
-    """A lane's plane, run and strip."""
+def _position(thread: tl.tensor, level: Level, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
+    """A thread's plane, run and strip."""
     if not CONFIG.aligned:
-        channel, lane = lane % sizes.interleave, lane // sizes.interleave
-    rest = lane // level.runs
+        channel, thread = thread % sizes.interleave, thread // sizes.interleave
+    rest = thread // level.runs
     if sizes.images_per_mask is None:
         image, strip = rest // level.strips, rest % level.strips
     else:
@@ -43,7 +43,7 @@ def _position(lane: tl.tensor, level: Level, sizes: Sizes, CONFIG: tl.constexpr)
         image = rest // group // level.strips * group + rest % group
         strip = rest // group % level.strips
     plane = image * CONFIG.channels if CONFIG.aligned else image * sizes.interleave + channel
-    return plane, lane % level.runs, strip
+    return plane, thread % level.runs, strip
 
 
 @triton.jit
@@ -63,7 +63,7 @@ def _level_at(turn: tl.tensor, program: tl.tensor, sizes: Sizes, CONFIG: tl.cons
         first_row, stop_row, rows = 0, coarse_height, sizes.rows
     strips = tl.cdiv(stop_row - first_row, rows)
     per_image = sizes.interleave * runs * strips
-    span = sizes.images_per_program * per_image if CONFIG.multilevel else CONFIG.lanes
+    span = sizes.images_per_program * per_image if CONFIG.multilevel else CONFIG.threads
     start = program.to(CONFIG.index) * span
     stop = tl.minimum(sizes.images * per_image - start, span) + start
     sides = height, width, coarse_height, coarse_width
@@ -71,15 +71,15 @@ def _level_at(turn: tl.tensor, program: tl.tensor, sizes: Sizes, CONFIG: tl.cons
 
 
 @triton.jit
-def _place_lanes(level: Level, done: tl.tensor, sizes: Sizes, CONFIG: tl.constexpr) -> Place:
-    """For the round that follows ``done`` of the program's lanes."""
-    lane = level.start + done + tl.arange(0, CONFIG.lanes)[:, None]
-    # Spare lanes repeat the last one's place, so their loads need no mask.
+def _place_threads(level: Level, done: tl.tensor, sizes: Sizes, CONFIG: tl.constexpr) -> Place:
+    """For the round that follows ``done`` of the program's threads."""
+    thread = level.start + done + tl.arange(0, CONFIG.threads)[:, None]
+    # Spare threads repeat the last one's place, so their loads need no mask.
     last = level.stop - 1
-    plane, run, strip = _position(tl.minimum(lane, last), level, sizes, CONFIG)
+    plane, run, strip = _position(tl.minimum(thread, last), level, sizes, CONFIG)
     end = tl.minimum(2 * level.stop_row, level.height)
     column, row = run * CONFIG.pixels, level.first_row + strip * level.rows
-    return Place(lane, plane, column, row, level.rows, end, lane < level.stop)
+    return Place(thread, plane, column, row, level.rows, end, thread < level.stop)
 
 
 @triton.jit
@@ -97,28 +97,28 @@ def run_levels(
     first_program: tl.tensor = 0,
 ) -> None:
     """The one loop over levels. STRIP has the arguments of `walk`, and with sums its results."""
-    total = tl.zeros((CONFIG.lanes, 1), CONFIG.level)
+    total = tl.zeros((CONFIG.threads, 1), CONFIG.level)
     # Loops of one round cost nothing, since the compiler removes them.
     for turn in range(sizes.levels if CONFIG.multilevel else 1):
         level = _level_at(turn, tl.program_id(0) - first_program, sizes, CONFIG)
         terms, masks = tl.zeros_like(total), tl.zeros_like(total)
-        for done in range(0, level.stop - level.start if CONFIG.multilevel else 1, CONFIG.lanes):
-            place = _place_lanes(level, done, sizes, CONFIG)
+        for done in range(0, level.stop - level.start if CONFIG.multilevel else 1, CONFIG.threads):
+            place = _place_threads(level, done, sizes, CONFIG)
             sums = make_strip(operands, sizes, level, place, CONFIG, STRIP, EPILOGUE)
             if CONFIG.sums_by == "launch":
                 total += weight_of(operands, level).to(CONFIG.level) * sums[0]
             elif CONFIG.sums_by == "level":
                 terms, masks = terms + sums[0], masks + sums[1]
-            elif CONFIG.sums_by == "lane":
-                tl.store(pick(operands.sums, level.number) + place.lane, sums[0], place.active)
+            elif CONFIG.sums_by == "thread":
+                tl.store(pick(operands.sums, level.number) + place.thread, sums[0], place.active)
                 if operands.mask_sums is not None:
-                    target = pick(operands.mask_sums, level.number) + place.lane
+                    target = pick(operands.mask_sums, level.number) + place.thread
                     tl.store(target, sums[1], place.active)
         if CONFIG.sums_by == "level":
             _store_sum(operands.sums, level.number, terms)
             _store_sum(operands.mask_sums, level.number, masks)
         if CONFIG.multilevel:
-            tl.debug_barrier()  # the next level reads what other lanes of this program stored
+            tl.debug_barrier()  # the next level reads what other threads of this program stored
     if CONFIG.sums_by == "launch":
         _store_sum(operands.sums, 0, total)
 

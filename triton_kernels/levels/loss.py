@@ -100,7 +100,7 @@ def _means_launch(
     """``lengths`` counts each level's sums. ``step`` is that of the samples, or else 0."""
     pyramid, losses, spans = descent.pyramid, loss.numel(), []
     for stage, (launch, _) in zip(descent.stages, descent.launches, strict=True):
-        # Interleaved channels take turns lane by lane. Any other plane has its lanes together.
+        # Interleaved channels take turns thread by thread. Other planes have theirs together.
         takes_turns = step < Sizes(*launch.sizes[0]).interleave
         for length in lengths[stage.levels.start : stage.levels.stop]:
             spans.append((step if takes_turns else step * length // pyramid.planes) or length)
@@ -124,7 +124,7 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
         pyramid.use_mask(mask.expand_as(a))
         mask_dtype = mask.dtype
 
-    job = _descent(call.penalty, "lane" if step else "level" if masked else "launch")
+    job = _descent(call.penalty, "thread" if step else "level" if masked else "launch")
     given = [(Dtypes(a.dtype, dtype, derivative, b.dtype, mask_dtype), (a, b))]
     usual, is_plain = Dtypes(dtype, dtype, derivative, None, mask_dtype), job.sums_by == "launch"
     descent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)

@@ -1,4 +1,4 @@
-"""Finds the plane that each lane works on, in a level of a pyramid or in a caller's tensor."""
+"""Finds the plane that each thread works on, in a level of a pyramid or in a caller's tensor."""
 
 import triton
 import triton.language as tl
@@ -58,9 +58,8 @@ def coarse_plane(
 ) -> Plane:
     size = level.coarse_height, level.coarse_width
     plane: Plane = _dense(pick(coarses, level.number), size, sizes, place, CONFIG)
-    if (
-        CONFIG.has_coarsest and CONFIG.ascends
-    ):  # any element stands in for a level that is not there
+    # Any element stands in for a level that is not there.
+    if CONFIG.has_coarsest and CONFIG.ascends:
         plane = _either(level.number == sizes.coarsest, Plane(coarses[0], 1, 1, 0, 0), plane)
     return plane
 
@@ -80,7 +79,7 @@ def make_strip(
     STRIP: tl.constexpr,
     EPILOGUE: tl.constexpr,
 ) -> tl.tuple:
-    """Find each lane's planes, and give them to STRIP. Triton cannot return a record with a None."""
+    """Give each thread's planes to STRIP. Triton could not return a record that has a None."""
     n, size = level.number, (level.height, level.width)
     fine = _either(
         is_strided(level, sizes),

@@ -1,4 +1,4 @@
-"""Device helpers that load and store a lane's run of one row, and cut it into columns.
+"""Device helpers that load and store a thread's run of one row, and cut it into columns.
 
 A piece is what one access moves: a vector, or a single element. RUN is a `Run`.
 """
@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from ..casts import saturate
-from ..stencil.registers import or_else, stack, widen
+from ..stencil.registers import stack, widen
 from ..stencil.taps import source_index
 from .geometry import Plane
 
@@ -82,7 +82,7 @@ def prefetch(
 
 @triton.jit
 def as_columns(pieces: tl.tuple) -> tl.tuple:
-    """Cut pieces into ``[lanes, 1]`` tiles. That costs no instruction."""
+    """Cut pieces into ``[threads, 1]`` tiles. That costs no instruction."""
     found: tl.tuple = ()
     for i in tl.static_range(len(pieces)):
         if pieces[i].shape[1] == 1:
@@ -121,8 +121,13 @@ def replaced(
     row: tl.tuple, where: tl.tensor, PIXEL: tl.constexpr, BY: tl.constexpr, C: tl.constexpr
 ) -> tl.tuple:
     """Where that holds, one pixel of a row's columns takes the C channels of another."""
-    pixel = or_else(where, row[BY * C : (BY + 1) * C], row[PIXEL * C : (PIXEL + 1) * C])
-    return row[0 : PIXEL * C] + pixel + row[(PIXEL + 1) * C : len(row)]
+    found: tl.tuple = ()
+    for i in tl.static_range(len(row)):
+        if i >= PIXEL * C and i < (PIXEL + 1) * C:
+            found = found + (tl.where(where, row[i + (BY - PIXEL) * C], row[i]),)
+        else:
+            found = found + (row[i],)
+    return found
 
 
 @triton.jit
@@ -144,7 +149,7 @@ def with_border(
 def piece_exists(
     exists: tl.tensor, first: tl.tensor, i: tl.constexpr, width: tl.tensor, CONFIG: tl.constexpr
 ) -> tl.tensor:
-    """Which lanes have piece ``i`` of their run within the row."""
+    """Which threads have piece ``i`` of their run within the row."""
     if not CONFIG.aligned and i > 0:
         exists &= first + i < width
     return exists

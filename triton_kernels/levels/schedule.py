@@ -31,7 +31,7 @@ class Limits(NamedTuple):
     huge_image: int = 2**24
     programs: int = 128  # of a multilevel launch; about one for each multiprocessor
     shortest_block: int = 4
-    enough_lanes: int = 132 * 1024  # more would gain less than their shorter strips cost
+    enough_threads: int = 132 * 1024  # more would gain less than their shorter strips cost
 
 
 LIMITS = Limits()
@@ -161,7 +161,7 @@ def _joins(level: Given, usual: Dtypes, pyramid: Pyramid) -> bool:
 
 
 def strip_rows(limits: Limits, longest: int, height: int, across: int, capacity: int) -> int:
-    """For strips of ``across`` lanes. Programs run long, so they should fill the GPU evenly."""
-    capacity = min(capacity or limits.enough_lanes, limits.enough_lanes)
+    """For strips of ``across`` threads. Programs run long, so they should fill the GPU evenly."""
+    capacity = min(capacity or limits.enough_threads, limits.enough_threads)
     waves = cdiv(across * cdiv(height, longest), capacity)
     return cdiv(height, waves * capacity // across)

@@ -1,4 +1,4 @@
-"""The shapes and strides of a pyramid's levels, in the order in which lanes go through them.
+"""The shapes and strides of a pyramid's levels, in the order in which threads go through them.
 
 All of this runs for each new shape, so it keeps to plain arithmetic.
 """
@@ -34,7 +34,7 @@ class Pyramid:
             order = memory_order(shape, strides)
         self.order, self.filter = order, call.filter
         i, j = sorted(map(order.index, call.axes))
-        # Lanes must run along memory, so a transposed image swaps its rows and columns.
+        # Threads must run along memory, so a transposed image swaps its rows and columns.
         axes = [order[j], order[i], *order[:i], *order[i + 1 : j], *order[j + 1 :]]
         self._in_order = itemgetter(*axes)
         height, width, *batch = self._in_order(shape)
@@ -48,7 +48,7 @@ class Pyramid:
         self._axes, self.may_align = axes, True
 
     def keep_samples_apart(self) -> int:
-        """Let no lane span two entries of the first axis. Return that axis's step, in planes."""
+        """Let no thread span two entries of the first axis. Return that axis's step, in planes."""
         step: int = math.prod(self.batch[: self._axes.index(0) - 2])
         self.may_align = step >= self.inner
         return step
@@ -105,7 +105,7 @@ class Pyramid:
     def aligned_strides(self, x: Tensor, run: int) -> Strides | None:
         """For the aligned kernel, if every ``run`` of whole pixels is made of vectors."""
         row_stride, pixel_stride, *strides = self._in_order(x.stride())
-        # A lane takes all the channels of a pixel, so it never steps along their axes.
+        # A thread takes all the channels of a pixel, so it never steps along their axes.
         found, channels = [row_stride, 0, *[0] * len(self.batch)], 1
         for axis, (size, stride) in enumerate(zip(self.batch, strides, strict=False), 2):
             if size > 1 and channels >= self.inner:

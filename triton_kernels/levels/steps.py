@@ -23,7 +23,7 @@ from .rows import (
 
 @triton.jit
 def zeros(COUNT: tl.constexpr, WIDTH: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
-    zero = widen(tl.zeros((CONFIG.lanes, WIDTH), CONFIG.level))
+    zero = widen(tl.zeros((CONFIG.threads, WIDTH), CONFIG.level))
     found: tl.tuple = ()
     for _ in tl.static_range(COUNT):
         found = found + (zero,)
@@ -47,7 +47,7 @@ def for_each_channel(pixels: tl.tuple, CONFIG: tl.constexpr) -> tl.tuple:
 
 @triton.jit
 def load_pair(plane: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
-    """The pieces of a lane's run of fine row ``2 * row``, and then those of the next row."""
+    """The pieces of a thread's run of fine row ``2 * row``, and then those of the next row."""
     RUN: tl.constexpr = CONFIG.own_run
     pieces: tl.tuple = ()
     for i in tl.static_range(2):
@@ -58,7 +58,7 @@ def load_pair(plane: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) 
 
 @triton.jit
 def load_mask_pair(mask: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
-    """Likewise, as single pixels. A lane's channels share one plane of the mask."""
+    """Likewise, as single pixels. A thread's channels share one plane of the mask."""
     OF_MASK: tl.constexpr = CONFIG.mask
     return as_columns(load_pair(mask, row, place, OF_MASK))
 

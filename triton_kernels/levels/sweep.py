@@ -62,7 +62,7 @@ class Sweep:
         inner, planes = pyramid.inner, pyramid.planes // (pyramid.batch[-1] if job.merges else 1)
         dense = (0,) * (2 + len(pyramid.batch))
         group = job.mask_pyramid and pyramid.images_per_mask(job.merges)
-        for stage, (kernel, run, lanes, longest) in zip(self.stages, self.kernels, strict=True):
+        for stage, (kernel, run, threads, longest) in zip(self.stages, self.kernels, strict=True):
             levels, form, split, strides, mask_strides = stage
             height, width = pyramid.sizes[levels.start]
             if split:
@@ -71,11 +71,11 @@ class Sweep:
                 )
             else:
                 across = planes // (form.channels or 1) * cdiv(width, run)
-                capacity = kernel.capacities.get(device, 0) * lanes
+                capacity = kernel.capacities.get(device, 0) * threads
                 rows = strip_rows(self.limits, longest, height + 1 >> 1, across, capacity)
                 rows = max(rows, 2 if job.strip is walk else 1)  # a walk first fills its registers
                 split = Split(1 if form.channels else inner, planes // inner, rows, 0)
-                programs = cdiv(across * cdiv(height, 2 * rows), lanes)
+                programs = cdiv(across * cdiv(height, 2 * rows), threads)
             sizes = height, width, inner, pyramid.middle, *split, len(levels)
             layout = self._coarsest - levels.start, len(strides), pyramid.batch
             own, other = (strides[0], strides[-1]) if strides else (dense, None)
@@ -87,21 +87,21 @@ class Sweep:
     def count_sums(self) -> list[int]:
         """How many sums a descent stores for each level."""
         counts = []
-        for (launch, _), (_, run, lanes, _), stage in zip(
+        for (launch, _), (_, run, threads, _), stage in zip(
             self.launches, self.kernels, self.stages, strict=True
         ):
             sizes = Sizes(*launch.sizes[0])
             for level in stage.levels:
-                if self.job.sums_by != "lane":
+                if self.job.sums_by != "thread":
                     is_stored = self.job.sums_by == "level" or level == stage.levels.start
                     counts.append(launch.programs * is_stored)
                     continue
-                # The lanes, as the loop over levels will number them.
+                # The threads, as the loop over levels will number them.
                 height, width = self.pyramid.sizes[level]
                 across, rows = sizes.interleave * cdiv(width, run), sizes.rows
                 if stage.split:
                     rows = cdiv(
-                        height + 1 >> 1, max(lanes // (sizes.images_per_program * across), 1)
+                        height + 1 >> 1, max(threads // (sizes.images_per_program * across), 1)
                     )
                 counts.append(sizes.images * across * cdiv(height, 2 * rows))
         return counts

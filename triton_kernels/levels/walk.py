@@ -1,4 +1,4 @@
-"""Walks each lane down its strip of one level, as drawn in ``geometry.py``.
+"""Walks each thread down its strip of one level, as drawn in ``geometry.py``.
 
 The loop over rows is not unrolled, since compile time grows faster than a kernel's length.
 """
@@ -14,7 +14,7 @@ from .rows import as_pieces, piece_exists, store_run
 
 @triton.jit
 def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
-    """Make a strip of one level. Return each lane's sum of the epilogue's terms, and of its mask.
+    """Make a strip of one level. Return each thread's sum of the epilogue's terms, and of its mask.
 
     A descent stores the coarse level, which is the fine one shrunk. An ascent loads it, and if it
     shrinks too, subtracts that times ``options.weight``.
@@ -85,7 +85,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
                     results = results + (result.to(CONFIG.out),)
                     inside = place.active & (2 * row + i // PIECES < place.stop_row)
                     first, width = 2 * place.column, work.fine.width
-                    counts = piece_exists(inside, first, i % PIECES, width, CONFIG)
+                    counts = piece_exists(inside, first, i - i // PIECES * PIECES, width, CONFIG)
                     total += tl.where(counts, term, 0)
                     if WEIGHS:
                         mask_total += tl.where(counts, mask, 0)

@@ -95,8 +95,8 @@ def absdiff_grad(grad: tl.tensor, a: tl.tensor, b: tl.tensor, COMPUTE: tl.conste
 @triton.jit
 def maximum_grad(grad: tl.tensor, a: tl.tensor, b: tl.tensor, COMPUTE: tl.constexpr) -> tl.tuple:
     a, b = _rounded(a, COMPUTE), _rounded(b, COMPUTE)
-    share = tl.where(a == b, grad * 0.5, grad)
-    return tl.where(a < b, 0.0, share), tl.where(a > b, 0.0, share)
+    own = tl.where(a == b, grad * 0.5, grad)
+    return tl.where(a < b, 0.0, own), tl.where(a > b, 0.0, own)
 
 
 @triton.jit

@@ -121,7 +121,7 @@ def pointwise_rows(
     LENGTH: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """A program takes SEGMENTS pieces of rows, LENGTH elements each, and locates each piece once.
+    """A program takes SEGMENTS segments of rows, LENGTH elements each, and locates each once.
 
     ``sizes`` and ``strides`` count segments; ROW_AXIS is the axis that runs along a row. ``steps``
     are the strides within a segment, None for a tensor that is constant along the row. An input

@@ -11,7 +11,7 @@ MIN_RAGGED_ROW = 96
 
 
 class SegmentTile(NamedTuple):
-    """A program's share of the work. A segment is ``length`` consecutive elements of a row."""
+    """A program's part of the work. A segment is ``length`` consecutive elements of a row."""
 
     segments: int
     length: int

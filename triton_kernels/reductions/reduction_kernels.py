@@ -96,7 +96,7 @@ def reduce(
     split = program // tiles if TILE.is_split else tl.zeros((), INDEX)
     first_kept = (program % tiles if TILE.is_split else program) * KEPT
 
-    # Neighbouring lanes take neighbours in memory.
+    # Neighbouring threads take neighbours in memory.
     segment = tl.arange(0, KEPT * REDUCED)
     own_kept = first_kept + (segment % KEPT if TILE.row_is_kept else segment // REDUCED)
     own_reduced = segment // KEPT if TILE.row_is_kept else segment % REDUCED

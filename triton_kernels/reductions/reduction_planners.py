@@ -59,7 +59,7 @@ def plan_reduction(op: table.Reduction, out: Tensor, call: ReductionCall, extent
     ]
     has_bytes = all(x.dtype in (torch.uint8, torch.int8) for x in tensors)
     tiling = choose_tiling(extent.axes, alignments, problem.vector, has_bytes=has_bytes)
-    # Words give a lane four neighbours, which a wider operand's single loads would not match.
+    # Words give a thread four neighbours, which a wider operand's single loads would not match.
     widest = 2 if all(x.itemsize <= 2 for x in tensors) else 1
     last_offsets = tuple(
         last_offset(x, step, whole, widest)
@@ -101,7 +101,7 @@ def _packed(a: Tensor, b: Operand | None = None, bound: float | None = None) -> 
 def _total_dtypes(
     problem: _Problem, tiling: Tiling, largest: int | None
 ) -> tuple[torch.dtype, torch.dtype]:
-    """The dtype of a lane's running totals, and that in which they are folded."""
+    """The dtype of a thread's running totals, and that in which they are folded."""
     compute, terms = problem.compute, tiling.terms_for_each_total
     if largest is not None:
         fits = largest * terms <= INTEGER_RANGES[torch.int32][1]

@@ -48,7 +48,7 @@ def combine(total: tl.tensor, term: tl.tensor, HOW: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def fold(terms: tl.tensor, AXIS: tl.constexpr, HOW: tl.constexpr) -> tl.tensor:
-    """Within a warp, lanes combine their values by shuffles."""
+    """Within a warp, threads combine their values by shuffles."""
     if HOW == "sum":
         total = tl.sum(terms, AXIS)
     else:

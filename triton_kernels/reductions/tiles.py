@@ -1,4 +1,4 @@
-"""Chooses how the reduction kernel covers a layout: its rows, its tile and its count of programs."""
+"""Chooses how the reduction kernel covers a layout: its rows, its tile and its programs."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from .reduction_kernels import Tile
 
 FEW = 4  # as many as an image has channels
 # These counts and the tiles suit an H100. They are fixed, so a sum has one order on every GPU.
-_MOST_WARPS = 32768  # several for each slot of a large GPU, so that the last to end matter little
+_MOST_WARPS = 32768  # several times what a large GPU holds, so that the last to end matter little
 _ENOUGH_WARPS = 4096  # to keep the memory busy
 _MOST_SPLITS = 16384  # since one program combines a result's partial results
 _TURNS_FOR_A_LAUNCH = 8  # a second launch costs about as much as this many turns of the loop
@@ -149,7 +149,7 @@ def _choose_row(axes: list[Axis]) -> tuple[Axis, list[Axis], int]:
         return row, outer, 1
     pixels, *rest = outer
     if not row.strides[0] and count_of([x for x in axes if not x.strides[0]]) <= FEW:
-        return pixels, [row, *rest], 1  # a lane reads all the channels of its own pixels
+        return pixels, [row, *rest], 1  # a thread reads all the channels of its own pixels
     is_dense = pixels.strides == (0, *[row.size * step for step in row.strides[1:]])
     length = row.size * pixels.size
     terms = pixels.size * count_of([axis for axis in rest if not axis.strides[0]])
@@ -187,11 +187,11 @@ def _choose_segments(
     is_adjacent = max(row.strides[1:]) == 1
     if has_bytes and is_adjacent:  # these come four to a load
         segments, length, loads = (4, 256, 1) if row.size < 1024 else (1, 512, 2)
-        # One longer segment saves addresses, unless it idles many lanes.
+        # One longer segment saves addresses, unless it idles many threads.
         if loads == 2 and is_plain and -row.size % 1024 <= row.size // 8:
             length, loads = 1024, 1
     else:
         segments, length, loads = 4 if is_adjacent and vector >= 8 else 2, 128, 1
-    if few:  # a lane then holds every channel, which takes registers
+    if few:  # a thread then holds every channel, which takes registers
         segments = cdiv(segments, 2)
     return SegmentTile(segments, length, 1), loads

@@ -20,13 +20,13 @@ def widen(pixels: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def unstack(tile: tl.tensor) -> tl.tuple:
-    """The columns of a ``[lanes, n]`` tile."""
-    LANES: tl.constexpr = tile.shape[0]
+    """The columns of a ``[threads, n]`` tile."""
+    THREADS: tl.constexpr = tile.shape[0]
     HALF: tl.constexpr = tile.shape[1] // 2
     if HALF == 0:
-        columns: tl.tuple = (tl.reshape(tile, (LANES,)),)
+        columns: tl.tuple = (tl.reshape(tile, (THREADS,)),)
     else:
-        even, odd = tl.split(tl.reshape(tile, (LANES, HALF, 2)))
+        even, odd = tl.split(tl.reshape(tile, (THREADS, HALF, 2)))
         even_columns, odd_columns = unstack(even), unstack(odd)
         columns = ()
         for i in tl.static_range(HALF):
@@ -36,7 +36,7 @@ def unstack(tile: tl.tensor) -> tl.tuple:
 
 @triton.jit
 def stack(columns: tl.tuple, WIDTH: tl.constexpr) -> tl.tensor:
-    """A ``[lanes, WIDTH]`` tile of the columns, padded with the last. WIDTH is a power of two."""
+    """A ``[threads, WIDTH]`` tile of the columns, padded with the last. WIDTH is a power of two."""
     for _ in tl.static_range(WIDTH - len(columns)):
         columns = columns + (columns[len(columns) - 1],)
     return tl.reshape(_join_halves(columns), (columns[0].shape[0], WIDTH))

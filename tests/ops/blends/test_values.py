@@ -127,9 +127,9 @@ def test_any_strides_axes_and_broadcasts(device, stacked, examples):
 
 
 @pytest.mark.usefixtures("_on_the_reference")
-@pytest.mark.parametrize("piece_bytes", [4, 75, 1200])
-def test_the_reference_in_small_pieces(monkeypatch, piece_bytes):
-    monkeypatch.setattr(chunks, "_CPU_BYTES", piece_bytes)
+@pytest.mark.parametrize("chunk_bytes", [4, 75, 1200])
+def test_the_reference_in_small_chunks(monkeypatch, chunk_bytes):
+    monkeypatch.setattr(chunks, "_CPU_BYTES", chunk_bytes)
     images, weights = random((5, 2, 7, 9), U8), torch.rand(5, 1, 7, 9)
     assert_is_rounded(
         ti.blend_stack(images, weights, 3), cv2_blend_stack(images, weights, 3), images

@@ -1,4 +1,4 @@
-"""What every row of the table must keep to, and what happens when a piece of an op is missing."""
+"""What every row of the table must keep to, and what happens when a part of an op is missing."""
 
 import shutil
 
@@ -22,7 +22,7 @@ def test_an_op_is_symmetric(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("path", "piece", "message"),
+    ("path", "part", "message"),
     [
         ("_core/pointwise_table.py", "FMIN = ", "both a table row and a public function"),
         ("_core/pointwise_table.py", "onnx_formula=_absdiff,", "missing 1 required .*onnx_formula"),
@@ -31,9 +31,9 @@ def test_an_op_is_symmetric(name):
         ("triton_kernels/pointwise/formulas.py", ", fmin_grad", "and a Triton gradient"),
     ],
 )
-def test_a_missing_piece_is_an_error_at_import(tmp_path, path, piece, message):
+def test_a_missing_part_is_an_error_at_import(tmp_path, path, part, message):
     pytest.importorskip("triton")
     file = shutil.copytree(ROOT / "torch_imgops", tmp_path / "torch_imgops") / path
-    file.write_text(file.read_text().replace(piece, "", 1))
+    file.write_text(file.read_text().replace(part, "", 1))
     with pytest.raises(AssertionError, match=message):
         run_python("-c", "import torch_imgops.triton_kernels", cwd=tmp_path)

@@ -63,7 +63,7 @@ WALKS = {
 
 @pytest.fixture(params=["as it is", "shared"])
 def _work(request, backend, monkeypatch):
-    """Small inputs are cut as large ones would be: into pieces, shares or programs."""
+    """Small inputs are cut as large ones would be: into chunks, shares or programs."""
     if request.param == "shared" and backend == "reference":
         monkeypatch.setattr(chunks, "_CPU_BYTES", 2**10)
     elif request.param == "shared" and backend == "numba":

@@ -148,7 +148,7 @@ def rounded_for_inductor(other: Any, result: Tensor, compute: torch.dtype) -> An
 
 
 def mapped_in_front(call: Call, mapped: dict[str, int]) -> dict[str, Tensor]:
-    """The call's tensors, each mapped axis in front of all those that the samples broadcast over."""
+    """The call's tensors, each mapped axis in front of all that the samples broadcast over."""
     tensors = {name: x for name, x in vars(call).items() if isinstance(x, Tensor)}
     rank = max(x.dim() - (name in mapped) for name, x in tensors.items())
     for name, axis in mapped.items():

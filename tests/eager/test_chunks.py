@@ -1,4 +1,4 @@
-"""The reference works piece by piece. Here the pieces are tiny, so that every seam is met."""
+"""The reference works chunk by chunk. Here the chunks are tiny, so that every seam is met."""
 
 import re
 from functools import partial
@@ -34,23 +34,23 @@ pytestmark = pytest.mark.usefixtures("_on_the_reference")
 
 
 @pytest.fixture(params=[8, 200])
-def _tiny_pieces(request, monkeypatch):
+def _tiny_chunks(request, monkeypatch):
     monkeypatch.setattr(chunks, "_CPU_BYTES", request.param)
     monkeypatch.setattr(chunks, "_SHORTEST_SIDE", 1 if request.param == 8 else 2)
 
 
-tiny_pieces = pytest.mark.usefixtures("_tiny_pieces")
+tiny_chunks = pytest.mark.usefixtures("_tiny_chunks")
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=4), st.integers(1, 500), st.data())
 def test_regions_cover_a_shape_once_and_keep_to_the_limit(shape, limit, data):
     covered = torch.zeros(shape)
-    for region in pieces.regions(shape, data.draw(st.permutations(range(len(shape)))), limit, {}):
+    for region in chunks.regions(shape, data.draw(st.permutations(range(len(shape)))), limit, {}):
         assert 0 < covered[region].add_(1).numel() <= limit
     assert (covered == 1).all()
 
 
-@tiny_pieces
+@tiny_chunks
 @pytest.mark.parametrize("dtype", [*PYRAMID_INTEGERS, *FLOATS], ids=short)
 @pytest.mark.parametrize("name", FILTERS)
 @settings(max_examples=15)
@@ -83,7 +83,7 @@ def test_float_bits_depend_on_neither_the_seams_nor_the_layout(monkeypatch, name
         assert_all_same(with_gradient(view), whole)
 
 
-@tiny_pieces
+@tiny_chunks
 @pytest.mark.parametrize("size", [None, (17, 21), (18, 23), (19, 22)], ids=str)
 @pytest.mark.parametrize("shape", [(9, 11), (2, 9, 11)], ids=str)
 def test_adjoints(size, shape):
@@ -93,7 +93,7 @@ def test_adjoints(size, shape):
     torch.testing.assert_close(*(torch.autograd.grad(y, x, upstream) for y in results))
 
 
-@tiny_pieces
+@tiny_chunks
 @pytest.mark.parametrize("dtype", INTEGERS, ids=short)
 @pytest.mark.parametrize("name", POINTWISE)
 def test_integers_broadcast_and_in_place(name, dtype):
@@ -108,7 +108,7 @@ def test_integers_broadcast_and_in_place(name, dtype):
     assert_same(getattr(ti, name)(edges[:, None], second, out=second), expected)
 
 
-@tiny_pieces
+@tiny_chunks
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.uint16], ids=short)
 @pytest.mark.parametrize("name", POINTWISE)
 @pytest.mark.parametrize(
@@ -124,7 +124,7 @@ def test_operands_of_one_layout(name, dtype, layout):
     assert_same(getattr(ti, name)(a, b, out=b), expected)
 
 
-@tiny_pieces
+@tiny_chunks
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
 def test_gradients_pyramids_and_the_loss(layout):
     def results(ops, x, y):
@@ -137,7 +137,7 @@ def test_gradients_pyramids_and_the_loss(layout):
     torch.testing.assert_close(results(ti, x, y), results(TWINS, x, y))
 
 
-@tiny_pieces
+@tiny_chunks
 @pytest.mark.parametrize("layout", [torch.Tensor.contiguous, channels_last])
 @pytest.mark.parametrize("reduction", ["mean", "none"])
 @pytest.mark.parametrize("shape", [(5, 3, 7, 6), (41, 2, 1, 2)], ids=str)
@@ -181,7 +181,7 @@ CALLS = {
     ids=str,
 )
 def test_temporaries_grow_with_neither_the_batch_nor_the_image(monkeypatch, name, shape):
-    """The loss and the blends hold whole planes, and take several pieces at once."""
+    """The loss and the blends hold whole planes, and take several chunks at once."""
     at_once = steps.Steps.chunks_at_once if re.search("loss|blend", name) else 1
     monkeypatch.setattr(chunks, "_CPU_BYTES", 2**14 // at_once)
     (call, results), images = CALLS[name], torch.rand(shape)
