@@ -16,10 +16,12 @@ test: $(VENV)/installed
 test-all: $(VENV)/installed
 	$(PYTEST) $(ARGS)
 
-# The workers already fill the cores, so Inductor starts no processes of its own. Nor does it try
-# out each of the CPU's instruction sets, which takes a new process for each.
 test-gpu: $(VENV)/installed
-	TORCHINDUCTOR_COMPILE_THREADS=1 TORCHINDUCTOR_VEC_ISA_OK=1 $(PYTEST) -m gpu
+	$(PYTEST) -m gpu
+
+# What a change to a kernel needs. The others put the ops through torch's compilers.
+test-kernels: $(VENV)/installed
+	$(PYTEST) -m gpu tests/kernels tests/ops
 
 # Each torch brings its own Triton. The newest is looked up afresh every time.
 test-versions:

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -7,11 +8,16 @@ from hypothesis import HealthCheck, Phase, settings
 from torch_imgops import _eager
 from torch_imgops._runtime import plan_cache, selection
 
+from .covering import thin_out
+
 HAS_GPU = torch.cuda.is_available()
 if not HAS_GPU:
     # Triton reads this when it is first imported.
     os.environ["TRITON_INTERPRET"] = "1"
-torch.set_num_threads(1)  # the workers of pytest -n already fill the cores
+# The workers of pytest -n already fill the cores, so Inductor starts no processes of its own. Nor
+# does it try out each of the CPU's instruction sets, which takes a new process for each.
+os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_VEC_ISA_OK": "1"}
+torch.set_num_threads(1)
 
 settings.register_profile(
     "seeded",
@@ -25,14 +31,30 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 CUDA = pytest.param("cuda", marks=pytest.mark.gpu)
+KERNELS = CUDA if HAS_GPU else "interpreter"
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--every-case", action="store_true", help="see tests/covering.py")
+
+
+@pytest.hookimpl(tryfirst=True)  # before the marks choose
+def pytest_collection_modifyitems(config, items):
     """Long tests go first, so that no worker is left with one at the end.
 
     The longest lead, since only the first tests are sure to get a worker each.
     """
+    if not config.getoption("--every-case"):
+        spare = {*thin_out(items)}
+        config.hook.pytest_deselected(items=[*spare])
+        items[:] = [item for item in items if item not in spare]
     items.sort(key=lambda x: ("aot_inductor" not in x.name, not x.get_closest_marker("slow")))
+
+
+def pytest_collection_finish():
+    """Tracing makes much garbage, and each collection would go through all modules and tests."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def pytest_runtest_setup(item):
@@ -56,7 +78,7 @@ def _on_the_reference(monkeypatch):
     monkeypatch.setitem(selection._choices, "cpu", selection.Choice(_eager.REFERENCE, "a test"))
 
 
-@pytest.fixture(params=["reference", "numba", CUDA if HAS_GPU else "interpreter"])
+@pytest.fixture(params=["reference", "numba", KERNELS])
 def backend(request, monkeypatch):
     """Runs a test on each back end. Without a GPU, the kernels are interpreted."""
     if request.param == "reference":

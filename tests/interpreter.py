@@ -21,13 +21,23 @@ def _convert_float(data, source, target, rounding):
 
 
 _call_after_patching = interpreter.InterpretedFunction.__call__
+_patched_for = set()  # the modules whose functions this launch has called
 
 
 def _call(function, *args, **options):
     """The interpreter patches ``tl`` anew for each device function: most of its time."""
-    if function.fn.__module__.startswith(triton_kernels.__name__):
+    module = function.fn.__module__
+    if module.startswith(triton_kernels.__name__) or module in _patched_for:
         return function.rewrite()(*args, **options)
+    _patched_for.add(module)
     return _call_after_patching(function, *args, **options)
+
+
+def _numpy_dtype(dtype, find=interpreter._get_np_dtype, known={}):  # noqa: B006, a cache
+    """The interpreter builds its table of dtypes at every call."""
+    if (name := dtype.scalar.name) not in known:
+        known[name] = find(dtype)
+    return known[name]
 
 
 def _check_addresses(monkeypatch):
@@ -37,6 +47,7 @@ def _check_addresses(monkeypatch):
 
     def noting_launch(self, beside, *data):
         storages[:] = [x.untyped_storage() for x in tree_leaves(data) if torch.is_tensor(x)]
+        _patched_for.clear()
         launch(self, beside, *data)
 
     def check(pointers, mask):
@@ -77,5 +88,6 @@ def use_interpreter(monkeypatch):
     monkeypatch.setattr(selection, "for_device", lambda device: backend)
     # This only feeds an assertion that is off outside debug mode, and takes two fifths of the time.
     monkeypatch.setattr(TritonSemantic, "binary_op_sanitize_overflow_impl", lambda *_: None)
+    monkeypatch.setattr(interpreter, "_get_np_dtype", _numpy_dtype)
     monkeypatch.setattr(interpreter, "_convert_float", _convert_float)
     monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", _call)

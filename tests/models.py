@@ -71,6 +71,17 @@ class Collage(torch.nn.Module):
         return self.ops.blend_stack(joined, (x * self.gain).sigmoid() + 0.5, 2)
 
 
+class AllModels(torch.nn.Module):
+    """For tests that spend most of their time on starting a compiler or a process."""
+
+    def __init__(self):
+        super().__init__()
+        self.parts = torch.nn.ModuleList([Bands(), Restorer(), Change(), Collage()])
+
+    def forward(self, x):
+        return [part(x) for part in self.parts]
+
+
 def value_and_gradients(model, x, call=None):
     x = x.detach().requires_grad_()
     result = (model if call is None else call)(x)

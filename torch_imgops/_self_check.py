@@ -92,10 +92,8 @@ def _bands(image: Tensor, levels: int) -> list[Tensor]:
 
 def _pyramids(device: torch.device) -> None:
     image, _ = _images(_LARGE, torch.uint8)
-    levels, expected = (
-        ti.laplacian_pyramid(image.to(device), _LEVELS),
-        _bands(image.short(), _LEVELS),
-    )
+    levels = ti.laplacian_pyramid(image.to(device), _LEVELS)
+    expected = _bands(image.short(), _LEVELS)
     _assert_equal(levels, expected)
     _assert_equal(ti.gaussian_pyramid(image.to(device), _LEVELS)[-1:], [expected[-1].byte()])
     _assert_equal([ti.collapse_pyramid(levels, out_dtype=torch.uint8)], [image])

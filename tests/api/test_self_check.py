@@ -7,8 +7,10 @@ import torch_imgops as ti
 from tests.conftest import HAS_GPU
 from tests.support import ON_A_CPU, run_python
 from torch_imgops import __main__ as report
+from torch_imgops import _self_check
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "has_gpu", [pytest.param(True, marks=pytest.mark.gpu) if HAS_GPU else False]
 )
@@ -20,6 +22,7 @@ def test_the_report_names_versions_and_back_ends(has_gpu):
     assert printed.endswith("All checks passed\n")
 
 
+@pytest.mark.usefixtures("_on_the_reference")
 @pytest.mark.parametrize("name", sorted({*ti.__all__} - {"nn", "reference"}))
 def test_the_report_fails_for_any_wrong_function(monkeypatch, capsys, name):
     def off_by_one(*args, **options):
@@ -27,8 +30,12 @@ def test_the_report_fails_for_any_wrong_function(monkeypatch, capsys, name):
         return [x + 1 for x in result] if isinstance(result, list) else result + 1
 
     function = getattr(ti, name)
-    monkeypatch.setattr(ti, name, off_by_one)
+    checks = {title: x for title, x in _self_check.checks().items() if name in title}
+    monkeypatch.setattr(_self_check, "checks", lambda: checks)
+    monkeypatch.setattr(_self_check, "_LARGE", (1, 33, 40, 3))
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
     monkeypatch.setattr("sys.argv", ["torch_imgops"])
+    assert report.main() == 0
+    monkeypatch.setattr(ti, name, off_by_one)
     assert report.main() == 1
     assert any(name in x for x in capsys.readouterr().out.splitlines() if "FAILED" in x)

@@ -11,8 +11,10 @@ from torch_imgops._runtime import selection
 pytest.importorskip("triton")
 
 
-def test_each_kernel_compiles_under_the_name_of_its_op():
-    report = json.loads(run_python("-m", "tests.kernels.ahead_of_time", "sm_90", "--few"))
+@pytest.mark.slow
+@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
+def test_each_kernel_compiles_under_the_name_of_its_op(target):
+    report = json.loads(run_python("-m", "tests.kernels.ahead_of_time", target, "--few"))
     assert {kernel["name"] for kernel in report.values()} == {
         *(f"pointwise_{name}" for name in ("absdiff_flat", "fmin_rows", "maximum_grad_flat")),
         *("pyr_up", "pyr_up_adjoint", "pyr_down", "pyr_down_adjoint", "subtract_level"),
@@ -24,7 +26,7 @@ def test_each_kernel_compiles_under_the_name_of_its_op():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_100", "gfx942"])
+@pytest.mark.parametrize("target", ["sm_90", "gfx942"])
 def test_compiles_ahead_of_time(target):
     report = json.loads(run_python("-m", "tests.kernels.ahead_of_time", target))
     assert all(kernel["binary bytes"] for kernel in report.values())

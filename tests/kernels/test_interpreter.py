@@ -3,14 +3,15 @@
 import pytest
 import torch
 
+from tests.conftest import HAS_GPU
 from torch_imgops._core.calls import PyrUpCall
 from torch_imgops._runtime import selection
 
 
+@pytest.mark.skipif(HAS_GPU, reason="the kernels are compiled here")
+@pytest.mark.parametrize("backend", ["interpreter"], indirect=True)
 @pytest.mark.parametrize("cut", ["input", "output"])
 def test_an_access_one_byte_past_a_storage_fails(backend, cut):
-    if backend != "interpreter":
-        pytest.skip("only the interpreter checks addresses")
     tensors = {"input": torch.zeros(3, 5).byte(), "output": torch.zeros(6, 10).byte()}
     call = PyrUpCall(tensors["input"], None, (0, 1), "half_up")
     plan = selection.for_device(torch.device("cpu")).plan_pyr_up(tensors["output"], call)

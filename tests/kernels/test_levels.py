@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import torch_imgops as ti
+from tests.conftest import KERNELS
 from tests.losses import assert_equals_oracle
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack
 from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid, dense_laplacian_loss
@@ -14,6 +15,7 @@ from torch_imgops._runtime import selection
 
 kernels = pytest.importorskip("torch_imgops.triton_kernels")
 pytestmark = pytest.mark.ragged
+on_the_kernels = pytest.mark.parametrize("backend", [KERNELS], indirect=True)
 
 HWC = (0, 1)
 APART = {"small_level": 0, "enough_threads": 40}  # that few threads make strips of several rows
@@ -34,8 +36,6 @@ SOME_SLOW = [*QUICK, *slow(*[cut for cut in CUTS if cut not in QUICK])]
 
 @pytest.fixture
 def shape(backend, monkeypatch, cut):
-    if backend in ("reference", "numba"):
-        pytest.skip("only the kernels have a schedule")
     changed, shape = CUTS[cut]
     usual = kernels.Limits(programs=1) if backend == "interpreter" else kernels.Limits()
     limited = kernels.TritonBackend(usual._replace(**changed))
@@ -50,6 +50,7 @@ def in_a_wider_image(image):
     return wider[1:, 16:-16].copy_(image)
 
 
+@on_the_kernels
 @pytest.mark.parametrize("cut", CUTS)
 def test_bytes_equal_cv2(device, shape):
     pixels = random(shape, torch.uint8)
@@ -62,6 +63,7 @@ def test_bytes_equal_cv2(device, shape):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16)], ids=short)
+@on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "generic")])
 def test_floats_have_the_bits_of_the_single_filters(device, shape, dtype):
     image = random(shape, dtype, device)
@@ -72,6 +74,7 @@ def test_floats_have_the_bits_of_the_single_filters(device, shape, dtype):
     assert_same(ti.collapse_pyramid(levels, dim=HWC), levels[0] + up)
 
 
+@on_the_kernels
 @pytest.mark.parametrize("cut", SOME_SLOW)
 def test_the_loss_equals_its_definition(device, shape):
     input, target = torch.randn(2, *shape, device=device)
@@ -80,6 +83,7 @@ def test_the_loss_equals_its_definition(device, shape):
     assert_equals_oracle(loss, oracle, input, in_a_wider_image(target))
 
 
+@on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
 @pytest.mark.parametrize(
     ("kind", "penalty", "reduction"),
@@ -101,6 +105,7 @@ def test_the_forms_of_the_loss(device, shape, kind, penalty, reduction):
 
 
 @pytest.mark.slow
+@on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned RGB"])
 @pytest.mark.parametrize("case", ["a mask for each channel", "an unaligned mask", "channel losses"])
 def test_what_a_vector_cannot_serve(device, shape, case):
@@ -114,6 +119,7 @@ def test_what_a_vector_cannot_serve(device, shape, case):
     assert_equals_oracle(loss, oracle, input, target)
 
 
+@on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB")])
 def test_a_loss_of_mixed_dtypes(device, shape):
     loss, oracle = (
@@ -124,6 +130,7 @@ def test_a_loss_of_mixed_dtypes(device, shape):
     )
 
 
+@on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
 @pytest.mark.parametrize("stacked", [False, True], ids=["blend", "blend_stack"])
 @pytest.mark.parametrize(
@@ -141,6 +148,7 @@ def test_blends_equal_loops_over_cv2(device, shape, stacked, dtype, kind):
 
 
 @pytest.mark.slow
+@on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned RGB"])
 @pytest.mark.parametrize("case", ["per channel", "unaligned", "one row", "unaligned layers"])
 def test_blends_that_a_vector_cannot_serve(device, shape, case):

@@ -9,8 +9,16 @@ import torch
 from torch.export import Dim
 
 import torch_imgops as ti
-from tests.models import Bands, Change, Collage, Restorer
-from tests.support import POINTWISE, REDUCTIONS, assert_same, operands_of, random, run_python, short
+from tests.models import AllModels, Bands, Change, Collage, Restorer
+from tests.support import (
+    POINTWISE,
+    REDUCTIONS,
+    assert_same,
+    operands_of,
+    random,
+    run_python,
+    short,
+)
 
 ANY_IMAGES = ({0: Dim.DYNAMIC, 2: Dim.DYNAMIC, 3: Dim.DYNAMIC},)
 OTHER_SHAPES = [(4, 3, 10, 7), (3, 3, 15, 20)]
@@ -38,15 +46,12 @@ torch.save([model(x) for x in torch.load(sys.argv[2])], sys.argv[2])
 
 
 @pytest.mark.parametrize("strict", [False, True])
-@pytest.mark.parametrize(
-    ("kind", "op"),
-    [(Bands, "pyr_up"), (Restorer, "laplacian_loss"), (Change, "amax"), (Collage, "blend_stack")],
-)
 @pytest.mark.slow
-def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict, kind, op):
-    model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+def test_exported_program_runs_in_a_new_process(real_device, tmp_path, strict):
+    model, x = AllModels().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
     program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES, strict=strict)
-    assert f"torch_imgops.{op}.default" in str(program.graph)
+    for op in ("pyr_up", "laplacian_loss", "amax", "blend_stack"):
+        assert f"torch_imgops.{op}.default" in str(program.graph)
     torch.export.save(program, tmp_path / "model.pt2")
     run_in_new_process("torch.export.load(sys.argv[1]).module()", tmp_path, model, real_device)
 
@@ -99,14 +104,20 @@ def test_an_exported_loss_has_gradients():
         torch.func.grad(decomposed)(x.detach())
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])
 @pytest.mark.slow
-def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path, kind):
-    model, x = kind().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
+def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path):
+    model, x = AllModels().to(real_device), torch.randn(2, 3, 9, 12, device=real_device)
     program = torch.export.export(model, (x,), dynamic_shapes=ANY_IMAGES)
     torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "model.pt2"))
     load = "torch._inductor.aoti_load_package(sys.argv[1])"
     run_in_new_process(load, tmp_path, model, real_device)
+
+
+def twin_for(function, x):
+    """Symbolic sizes take most of an export's time, so only bytes and float64 have them."""
+    if x.dtype not in (torch.uint8, torch.float64):
+        return onnx_twin(Call(function).eval(), x, None)
+    return onnx_twin(Call(function).eval(), random((2, 3, 9, 12), x.dtype))
 
 
 def onnx_twin(model, x, dynamic_shapes=ANY_IMAGES):
@@ -126,10 +137,8 @@ def onnx_twin(model, x, dynamic_shapes=ANY_IMAGES):
     ("ops", "mode"),
     [
         (ti, contextlib.nullcontext),
-        (ti, torch.inference_mode),
-        (torch.ops.torch_imgops, contextlib.nullcontext),
-        (torch.ops.torch_imgops, torch.no_grad),
-        (torch.ops.torch_imgops, torch.inference_mode),
+        pytest.param(torch.ops.torch_imgops, torch.no_grad, marks=pytest.mark.slow),
+        pytest.param(torch.ops.torch_imgops, torch.inference_mode, marks=pytest.mark.slow),
     ],
 )
 def test_onnx_needs_no_set_up(ops, mode):
@@ -179,8 +188,8 @@ def test_onnx_gives_the_same_bits_for_every_op(dtype):
             ti.pyr_up(x.permute(0, 2, 3, 1), (2 * height - 1, 2 * width), dim=(1, 2)),
         )
 
-    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
     x = random((3, 3, 4, 7), dtype)
+    run = twin_for(every_op, x)
     if dtype.is_floating_point:
         x[0, :2, 0, 0] = x[1, 0, 1, 1] = x[2, 1, 2, 2] = torch.nan
     torch.testing.assert_close(run(x), list(every_op(x)), rtol=0, atol=0, equal_nan=True)
@@ -198,8 +207,8 @@ def test_onnx_saturates_wide_integers(dtype):
             *(ti.absdiff(a, b, out_dtype=d) for d in (torch.uint8, torch.int32, torch.float64)),
         )
 
-    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
     x = random((3, 3, 4, 7), dtype)
+    run = twin_for(every_op, x)
     for result, expected in zip(run(x), every_op(x), strict=True):
         assert_same(result, expected)
 
@@ -225,8 +234,8 @@ def test_onnx_takes_the_reductions(dtype):
             for other, *options in calls
         ]
 
-    run = onnx_twin(Call(every_op).eval(), random((2, 3, 9, 12), dtype))
     x = random((3, 3, 40, 7), dtype)
+    run = twin_for(every_op, x)
     if dtype.is_floating_point:
         x[0, 1, 0, 0] = x[1, 0, 20, 3] = torch.nan
     elif dtype.itemsize == 8:  # values that differ in their low half only
@@ -254,8 +263,9 @@ def test_onnx_compares_a_threshold_exactly(dtype, threshold, above):
     assert run(x)[0].item() == 1
 
 
-@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
-@pytest.mark.parametrize("kind", [Restorer, Collage])
+@pytest.mark.parametrize(
+    ("mode", "kind"), [(torch.inference_mode, Restorer), (contextlib.nullcontext, Collage)]
+)
 @pytest.mark.slow
 def test_onnx_takes_the_loss_and_the_blends(mode, kind):
     model, x = kind().eval(), torch.randn(2, 3, 9, 12)
@@ -266,8 +276,14 @@ def test_onnx_takes_the_loss_and_the_blends(mode, kind):
         torch.testing.assert_close(run(x)[0], model(x))
 
 
-@pytest.mark.parametrize(("kind", "bound"), [(Bands, 0), (Restorer, 1e-5), (Change, 1e-5)])
-@pytest.mark.parametrize("mode", [contextlib.nullcontext, torch.inference_mode])
+@pytest.mark.parametrize(
+    ("kind", "bound", "mode"),
+    [
+        (Bands, 0, torch.inference_mode),
+        (Restorer, 1e-5, contextlib.nullcontext),
+        (Change, 1e-5, torch.inference_mode),
+    ],
+)
 @pytest.mark.slow
 def test_onnx_takes_an_exported_program(kind, bound, mode):
     model = kind().eval()

@@ -121,6 +121,7 @@ PRIVATE_NAMES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_the_public_route_serves_when_a_private_name_is_missing_or_changed():
     spoilt = [(name, how) for name in PRIVATE_NAMES for how in ("missing", "changed")]

@@ -17,6 +17,8 @@ from tests.support import (
     short,
     slow,
 )
+from torch_imgops._core.calls import PyrDownCall
+from torch_imgops._runtime.signature import Signature
 
 OPS = torch.ops.torch_imgops
 
@@ -199,3 +201,8 @@ def test_docstring_examples(name):
     results = doctest.DocTestRunner().run(example)
     assert results.attempted
     assert not results.failed
+
+
+def test_a_record_that_lacks_an_option_of_its_schema_is_refused():
+    with pytest.raises(ValueError, match="argument 2 is longer"):
+        Signature(OPS.pyr_up.default, PyrDownCall)

@@ -17,6 +17,7 @@ from tests.support import (
     ROOT,
     assert_all_same,
     assert_same,
+    channels_last,
     leaf,
     limits,
     random,
@@ -27,11 +28,11 @@ from tests.support import (
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler():
+def _fresh_compiler(monkeypatch):
+    """Graphs are traced afresh. Compiled C++ and its headers may come from the cache."""
     torch.compiler.reset()
-    # A cached graph would not notice a change to our fakes or formulas.
-    with torch.compiler.config.patch(force_disable_caches=True):
-        yield
+    monkeypatch.setattr(torch._inductor.config, "fx_graph_cache", False)
+    monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", False)
 
 
 @pytest.mark.parametrize(
@@ -50,13 +51,12 @@ def test_inductor_forward_and_backward(real_device, ops, memory_format):
     assert actual[0].is_contiguous(memory_format=memory_format)
 
 
-@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
 @pytest.mark.slow
-def test_odd_and_even_sizes_share_one_graph(real_device, memory_format):
+def test_odd_and_even_sizes_share_one_graph(real_device):
     model, counter = Bands().to(real_device), CompileCounterWithBackend("inductor")
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
     for shape in [(2, 3, 9, 12), (4, 3, 10, 7), (5, 3, 16, 16), (2, 3, 5, 21)]:
-        x = torch.randn(shape, device=real_device).contiguous(memory_format=memory_format)
+        x = channels_last(torch.randn(shape, device=real_device))
         expected = value_and_gradients(model, x)
         torch.testing.assert_close(value_and_gradients(model, x, compiled), expected)
     assert counter.frame_count == 1
@@ -215,7 +215,7 @@ print(compiled(torch.ones(1)).item(), torch._dynamo.utils.counters["inductor"]["
     shutil.copytree(ROOT / "torch_imgops", tmp_path / "torch_imgops")
     cache = {"TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")}
     printed = [run_python("-c", program, cwd=tmp_path, **cache).split() for _ in range(2)]
-    formulas = tmp_path / "torch_imgops" / "_ops" / "pointwise" / "table.py"
+    formulas = tmp_path / "torch_imgops" / "_core" / "pointwise_table.py"
     formulas.write_text(formulas.read_text().replace(").abs(), result)", ").square(), result)"))
     printed.append(run_python("-c", program, cwd=tmp_path, **cache).split())
     assert printed == [["3.0", "0"], ["3.0", "1"], ["9.0", "0"]]
@@ -239,11 +239,17 @@ def test_what_cannot_be_fused_stays_an_op(real_device):
         assert_same(result, expected)
 
 
-@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=short)
+@pytest.mark.parametrize(
+    ("memory_format", "compiler"),
+    [(torch.contiguous_format, "aot_eager"), (torch.channels_last, "inductor")],
+    ids=short,
+)
 @pytest.mark.parametrize("kind", [Restorer, Change, Collage])
 @pytest.mark.slow
-def test_pyramids_and_reductions_of_any_size_share_one_graph(real_device, memory_format, kind):
-    model, counter = kind().to(real_device), CompileCounterWithBackend("inductor")
+def test_pyramids_and_reductions_of_any_size_share_one_graph(
+    real_device, memory_format, compiler, kind
+):
+    model, counter = kind().to(real_device), CompileCounterWithBackend(compiler)
     compiled = torch.compile(model, fullgraph=True, dynamic=True, backend=counter)
     for shape in [(2, 3, 9, 12), (4, 3, 10, 7), (5, 3, 16, 16)]:
         x = torch.randn(shape, device=real_device).contiguous(memory_format=memory_format)

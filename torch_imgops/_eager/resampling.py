@@ -124,10 +124,8 @@ class _Workspace(ABC):
         for axis in self.dim:
             first, n = region[axis].start * widest.step - widest.reach, input.shape[axis]
             stop = first + self.padded.shape[axis]
-            source[axis], target[axis] = (
-                slice(max(first, 0), stop),
-                slice(max(-first, 0), n - first),
-            )
+            source[axis] = slice(max(first, 0), stop)
+            target[axis] = slice(max(-first, 0), n - first)
             for i in (*range(first, 0), *range(n, stop)):
                 borders.append((axis, i - first, source_index(i, n, widest.border) - first))
         self.padded[tuple(target)].copy_(input[tuple(source)])

@@ -120,18 +120,9 @@ def _find_reduction(
         total = torch.int32
     else:
         total = torch.float64 if source.is_floating_point else torch.int64
-    variant = (
-        op.combine,
-        1 + op.compares + op.counts,
-        result,
-        source,
-        unsigned,
-        total,
-        identity,
-        high,
-        op.averages,
-    )
-    return total, find_loop(".reduction_loops", "reduction", *variant, depth)
+    how, dtypes = (op.combine, 1 + op.compares + op.counts), (result, source, unsigned, total)
+    variant = *how, *dtypes, identity, high, op.averages, depth
+    return total, find_loop(".reduction_loops", "reduction", *variant)
 
 
 def _segments(run: Axis, length: int) -> Axis:

@@ -65,10 +65,8 @@ def _prepare_forward(call: FusedLossCall) -> list[Tensor]:
     loss = ((input.shape[0],), (1,), dtype) if call.reduction == "none" else ((), (), dtype)
     if not call.for_backward:
         return allocate_beside(input, [loss])
-    band, coarse, *_ = (
-        *level_layouts(input, axes, range(min(levels, 2)), dtype),
-        ((0,), (1,), dtype),
-    )
+    band, coarse = level_layouts(input, axes, range(2), dtype)
+    coarse = coarse if levels > 1 else ((0,), (1,), dtype)
     derivatives = *band[:2], derivative_dtype(call.penalty, dtype)
     return allocate_beside(input, [loss, derivatives, coarse, *[loss] * (call.mask is not None)])
 

@@ -57,10 +57,8 @@ def _filter_row(
                     filtered = filtered + (pair[parity],)
         tile = stack(filtered, STRIP.slots)
     else:
-        channels, column = (
-            start[:, None] + tl.arange(0, STRIP.slots)[None, :],
-            threads.column[:, None],
-        )
+        channels = start[:, None] + tl.arange(0, STRIP.slots)[None, :]
+        column = threads.column[:, None]
         for i in tl.static_range(-1, 2):
             pixel = (
                 channels + source_index((column >> 1) + i, sizes.width, TAPS) * sizes.pixel_stride

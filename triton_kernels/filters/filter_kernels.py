@@ -29,10 +29,8 @@ def pyr_up(
     if STRIP.extra_row:  # the extra row repeats row 2n-2
         first = slots(out, out_sizes, threads, len(tiles), STRIP)
         for i in tl.static_range(0, len(tiles), 2):
-            row, exists = (
-                row_index(threads, i, len(tiles)),
-                row_mask(out_sizes, threads, i, len(tiles)),
-            )
+            row = row_index(threads, i, len(tiles))
+            exists = row_mask(out_sizes, threads, i, len(tiles))
             tile, is_last = tiles[i].to(out.dtype.element_ty), row + 2 == out_sizes.height
             tl.store(first + (i + 2) * out_sizes.row_stride, tile, exists & is_last)
 

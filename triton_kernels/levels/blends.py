@@ -57,10 +57,8 @@ def _first_descent(limits: Limits, pyramid: Pyramid, dtype: torch.dtype, *images
 
 @functools.cache
 def _pair_kernel(image: Kernel, mask: Kernel) -> Kernel:
-    (first, first_sizes, config, *_), (second, second_sizes, of_mask, *_) = (
-        image.arguments,
-        mask.arguments,
-    )
+    first, first_sizes, config, *_ = image.arguments
+    second, second_sizes, of_mask, *_ = mask.arguments
     arguments = first, second, Index(), first_sizes, second_sizes, config, of_mask
     function = kernels.gaussian_level_pairs
     named = dict(zip(function.arg_names, arguments, strict=True))
@@ -112,10 +110,8 @@ def _plan(
     absent = tuple(Operands._field_defaults.values())
 
     def run(out: Tensor, call: BlendCall | StackCall) -> None:
-        (result, mask, image, *others), buffer = (
-            addresses((out, *tensors_of(call))),
-            scratch.allocate(),
-        )
+        result, mask, image, *others = addresses((out, *tensors_of(call)))
+        buffer = scratch.allocate()
         fines, masks = (image, *gaussian(buffer)), (mask, *mask_levels(buffer))
         outs, other = (result, *results(buffer)), others[0] if others else None
         coarses, coarse_masks = fines[1:], masks[1:]

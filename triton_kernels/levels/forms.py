@@ -35,10 +35,8 @@ def build(job: Job, form: Form) -> LevelKernel:
     def pointer(dtype: torch.dtype | None, length: int = vector) -> Pointer | None:
         return Pointer(dtype, length * dtype.itemsize) if dtype else None
 
-    mask, sums = (
-        pointer(dtypes.mask, mask_vector),
-        pointer(dtypes.coarse if job.sums_by else None, 1),
-    )
+    mask = pointer(dtypes.mask, mask_vector)
+    sums = pointer(dtypes.coarse if job.sums_by else None, 1)
     declared = {
         "fines": pointer(dtypes.fine),
         "coarses": pointer(dtypes.coarse, max(vector // 2, 1)),

@@ -110,13 +110,8 @@ def _means_launch(
 
 
 def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Plan:
-    a, b, mask, levels, is_kept = (
-        call.input,
-        call.target,
-        call.mask,
-        len(call.weights),
-        call.for_backward,
-    )
+    a, b, mask, levels = call.input, call.target, call.mask, len(call.weights)
+    is_kept = call.for_backward
     loss, pyramid, masked = results[0], Pyramid(a, call, levels, b), mask is not None
     dtype, losses, derivative = loss.dtype, loss.numel(), derivative_dtype(call.penalty, loss.dtype)
     step, mask_dtype = pyramid.keep_samples_apart() if losses > 1 else 0, None
@@ -130,10 +125,8 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
     descent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
     job = _ascent(masked=masked, per_sample=masked and losses > 1, adds=is_plain)
     factor = mask_dtype if is_left_for_backward(mask, call.penalty) else None
-    usual, upper = (
-        Dtypes(derivative, dtype, dtype, None, factor),
-        range(1, levels if is_kept else 1),
-    )
+    usual = Dtypes(derivative, dtype, dtype, None, factor)
+    upper = range(1, levels if is_kept else 1)
     ascent = Sweep(limits, job, pyramid, upper, usual, has_coarsest=True)
     adding = [_total_kernel(dtype)] if is_plain and not upper else []
     fit(descent, ascent, others=adding)
@@ -193,12 +186,8 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
 
 
 def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
-    grad, derivatives, mask, masked = (
-        call.grad,
-        call.derivatives,
-        call.mask,
-        call.reciprocal is not None,
-    )
+    grad, derivatives, mask = call.grad, call.derivatives, call.mask
+    masked = call.reciprocal is not None
     pyramid, losses = Pyramid(derivatives, call, 1, grad), grad.numel()
     samples, stride = (
         ((pyramid.keep_samples_apart(), losses), grad.stride(0)) if losses > 1 else (None, 0)
@@ -208,10 +197,8 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     dtypes = Dtypes(
         derivatives.dtype, grad.dtype, out.dtype, None, None if mask is None else mask.dtype
     )
-    job, is_only = (
-        _ascent(masked=masked, per_sample=losses > 1, scales=True),
-        not call.coarse_grad.numel(),
-    )
+    job = _ascent(masked=masked, per_sample=losses > 1, scales=True)
+    is_only = not call.coarse_grad.numel()
     # Given no usual dtypes, it takes no multilevel kernel, which would be one more to compile.
     given = [(dtypes, (derivatives,))]
     fit(ascent := Sweep(limits, job, pyramid, range(1), None, given, has_coarsest=is_only))

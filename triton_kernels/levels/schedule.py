@@ -89,11 +89,8 @@ def aligned_strides(limits: Limits, pyramid: Pyramid, level: int, given: Given) 
     if not run or pyramid.sizes[level][1] % run:
         return None
     strides = [pyramid.aligned_strides(x, run) for x in tensors]
-    return (
-        None
-        if None in strides or (dtypes.mask and pyramid.mask_varies_within_pixels())
-        else strides
-    )
+    is_mask_mixed = dtypes.mask and pyramid.mask_varies_within_pixels()
+    return None if None in strides or is_mask_mixed else strides
 
 
 def _multilevel_split(limits: Limits, job: Job, pyramid: Pyramid, level: int) -> tuple[Split, bool]:

@@ -151,9 +151,7 @@ def pointwise_rows(
         )
         values = values + (loaded,)
     for i in tl.static_range(len(outputs)):
-        target = (outputs[i] + offset(position, strides.outputs[i]))[
-            :, None
-        ] + element * steps.outputs[i]
-        tl.store(
-            target, _evaluate(values, FORMULA, WRT[i], COMPUTE, outputs[i].dtype.element_ty), mask
-        )
+        start = outputs[i] + offset(position, strides.outputs[i])
+        target = start[:, None] + element * steps.outputs[i]
+        result = _evaluate(values, FORMULA, WRT[i], COMPUTE, outputs[i].dtype.element_ty)
+        tl.store(target, result, mask)

@@ -15,15 +15,7 @@ from ..._core.backend import Plan
 from ..._core.calls import Operand, PointwiseCall, PointwiseGradientCall
 from ..._core.pointwise_table import PointwiseOp
 from ..casts import triton_dtype
-from ..launch import (
-    THREADS_PER_WARP,
-    VECTOR_BYTES,
-    Index,
-    Kernel,
-    Launch,
-    Pointer,
-    Scalar,
-)
+from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar
 from ..layout import (
     ANY_DIVISOR,
     ConstantDivisor,

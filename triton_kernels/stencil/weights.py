@@ -100,6 +100,7 @@ def up_adjoint(filter: Filter, *, zero_border: bool) -> Taps:
 
     Without one, taps past a border get no weight, so what they read need only be finite.
     """
+    assert not filter.up_border.mirrors_end  # the pixel before the last would need a sixth tap
 
     def weight(k: int, i: int, n: int) -> float | None:
         fine = 2 * i + k - 2

@@ -81,10 +81,8 @@ def _vmap(
 ) -> tuple[Tensor, int]:
     """The mapped axis goes in front as one more axis to keep, and the op is called once."""
     sample = operand_rules.one_sample(call, mapped)
-    ranks, batched = (
-        [x.dim() for x in sample.tensors()],
-        operand_rules.mapped_in_front(call, mapped),
-    )
+    ranks = [x.dim() for x in sample.tensors()]
+    batched = operand_rules.mapped_in_front(call, mapped)
     axes = [axis + 1 for axis in rules.reduced_axes(op.name, max(ranks), call.dim)]
     if len(ranks) == 2 and 0 in ranks:
         # A 0-d sample yields to the other operand's dtype, but a batch of them would not.

@@ -1,0 +1,43 @@
+"""Thins out the cases that cost a hundred times the reference's: interpreted or compiled ones.
+
+Of a test's cases on such a back end, the quick run has each value of each parameter once. The slow
+run adds cases until it has met each pair of values. The reference and a GPU run the whole product,
+as every back end does under ``--every-case``.
+"""
+
+from collections import defaultdict
+from itertools import combinations
+
+import pytest
+
+COSTLY = ("interpreter", "numba")
+
+
+def _values(item):
+    return sorted((name, repr(value)) for name, value in item.callspec.params.items())
+
+
+def _cover(items, size, chosen):
+    """Add the case that meets most new sets of ``size`` values, until none meets any."""
+    sets = {item: {*combinations(_values(item), size)} for item in items}
+    met, chosen = set().union(*(sets[item] for item in chosen)), list(chosen)
+    while items and sets[best := max(items, key=lambda item: len(sets[item] - met))] - met:
+        chosen.append(best)
+        met |= sets[best]
+    return chosen
+
+
+def thin_out(items):
+    """Mark the cases that only pairs need as slow, and return those that nothing needs."""
+    tests, spare = defaultdict(list), []
+    for item in items:
+        backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
+        if backend in COSTLY:
+            tests[item.function, backend].append(item)
+    for cases in tests.values():
+        quick = _cover([x for x in cases if not x.get_closest_marker("slow")], 1, [])
+        kept = _cover(cases, 2, _cover(cases, 1, quick))
+        for item in kept[len(quick) :]:
+            item.add_marker(pytest.mark.slow)
+        spare += [item for item in cases if item not in kept]
+    return spare
