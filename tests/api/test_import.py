@@ -3,6 +3,7 @@ import pytest
 from tests.support import ROOT, run_python
 
 
+@pytest.mark.slow
 def test_cpu_calls_load_nothing_heavy_and_start_no_cuda():
     code = """
 import sys, torch, torch_imgops as ti

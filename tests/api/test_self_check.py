@@ -32,6 +32,7 @@ def test_the_report_fails_for_any_wrong_function(monkeypatch, capsys, name):
     function = getattr(ti, name)
     checks = {title: x for title, x in _self_check.checks().items() if name in title}
     monkeypatch.setattr(_self_check, "checks", lambda: checks)
+    monkeypatch.setattr(report, "_installed", str)  # it goes through all packages
     monkeypatch.setattr(_self_check, "_LARGE", (1, 33, 40, 3))
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: None)
     monkeypatch.setattr("sys.argv", ["torch_imgops"])

@@ -3,6 +3,7 @@
 A masked loss is the exception: it takes today's default.
 """
 
+import functools
 import pickle
 
 import pytest
@@ -18,9 +19,14 @@ FIRST, SECOND = (ROOT / "tests" / "stored" / commit for commit in ("769ec5d", "c
 CORRECTED = ["masked-plain.pt2", "masked-decomposed.pt2", "masked-fx", "masked-module"]
 
 
+@functools.cache
+def program(path):
+    return torch.export.load(path).module()
+
+
 def load(release, name):
     if name.endswith(".pt2"):
-        return torch.export.load(release / name).module()
+        return program(release / name)
     return pickle.loads(pickle.loads((release / "pickles.pkl").read_bytes())[name])
 
 

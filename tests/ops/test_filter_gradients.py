@@ -69,6 +69,7 @@ def test_adjoint_of_interleaved_pixels(device, dtype, channels, width):
 @pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16, torch.float64)], ids=short)
 @settings(max_examples=8)
 @given(call=pyr_up_calls(), data=st.data())
+@pytest.mark.slow
 def test_adjoint_of_any_layout(device, dtype, call, data):
     shape, size, dim = call
     upsampled = [dict(zip(dim, size, strict=True)).get(axis, n) for axis, n in enumerate(shape)]
@@ -88,6 +89,7 @@ def test_pyr_down_adjoint_for_every_size(device, channels):
 @pytest.mark.parametrize("dtype", [torch.float16, *slow(torch.float32, torch.float64)], ids=short)
 @settings(max_examples=8)
 @given(call=pyr_up_calls(), data=st.data())
+@pytest.mark.slow
 def test_pyr_down_adjoint_of_any_layout(device, dtype, call, data):
     shape, size, dim = call
     sides = {axis: min(n, 2 * shape[axis]) for axis, n in zip(dim, size, strict=True)}

@@ -14,6 +14,7 @@ pytest.importorskip("pyvips")
 from examples import demo
 
 
+@pytest.mark.slow
 def test_default_photographs(tmp_path):
     printed = run_python("-m", "examples.demo", "--output", tmp_path / "demo.png")
     backend = "Triton kernels" if torch.cuda.is_available() else ON_A_CPU

@@ -85,12 +85,14 @@ def test_with_numbas_compiler_switched_off_the_reference_runs_with_one_warning()
     assert "NUMBA_DISABLE_JIT" in only_warning(ON_A_CPU + EVERY_KIND_OF_CALL, NUMBA_DISABLE_JIT="1")
 
 
+@pytest.mark.slow
 def test_without_numba_the_reference_runs_in_silence():
     program = f"{SET_UP}sys.modules['numba'] = None\n{ON_A_CPU}{EVERY_KIND_OF_CALL}"
     printed = run_python("-c", program + "print(selection.for_device(torch.device(device)).name)")
     assert printed.splitlines() == ["True", "plain-torch reference"]
 
 
+@pytest.mark.slow
 def test_a_triton_that_cannot_start_gives_the_reference_and_one_warning():
     warning = only_warning(on_a_mock_gpu(has_c_compiler=False) + EVERY_KIND_OF_CALL)
     assert "cannot start Triton (RuntimeError('Failed to find C compiler'))" in warning
@@ -111,6 +113,7 @@ def test_a_real_gpu_without_a_c_compiler(tmp_path, cache):
     assert "C compiler" in only_warning(program, PATH=str(tmp_path), **environment)
 
 
+@pytest.mark.slow
 def test_a_kernel_that_fails_raises_every_time():
     program = """
 warnings.simplefilter("error")
@@ -158,6 +161,7 @@ with ThreadPoolExecutor(8) as pool:
         assert run_python("-c", SET_UP + program).split() == ["4"] * 4 + ["9"] * 4
 
 
+@pytest.mark.slow
 def test_the_variable_selects_the_reference_in_silence():
     program = SET_UP + ANY_GPU + EVERY_KIND_OF_CALL + "print('triton' in sys.modules)"
     assert run_python("-c", program, TORCH_IMGOPS_BACKEND="reference").split() == ["True", "False"]

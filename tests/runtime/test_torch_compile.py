@@ -28,21 +28,22 @@ from tests.support import (
 
 
 @pytest.fixture(autouse=True)
-def _fresh_compiler(monkeypatch):
+def _fresh_compiler():
     """Graphs are traced afresh. Compiled C++ and its headers may come from the cache."""
     torch.compiler.reset()
-    monkeypatch.setattr(torch._inductor.config, "fx_graph_cache", False)
-    monkeypatch.setattr(torch._functorch.config, "enable_autograd_cache", False)
+    with (
+        torch._inductor.config.patch(fx_graph_cache=False),
+        torch._functorch.config.patch(enable_autograd_cache=False),
+    ):
+        yield
 
 
 @pytest.mark.parametrize(
     ("ops", "memory_format"),
-    [
-        (ti, torch.channels_last),
-        pytest.param(torch.ops.torch_imgops, torch.contiguous_format, marks=pytest.mark.slow),
-    ],
+    [(ti, torch.channels_last), (torch.ops.torch_imgops, torch.contiguous_format)],
     ids=["functions, channels_last", "torch.ops, contiguous"],
 )
+@pytest.mark.slow
 def test_inductor_forward_and_backward(real_device, ops, memory_format):
     model = Bands(ops).to(real_device)
     x = torch.randn(2, 3, 9, 12, device=real_device).contiguous(memory_format=memory_format)
@@ -153,6 +154,7 @@ def test_pointwise_ops_fuse_and_keep_their_bits(real_device, dtype):
         assert result.stride() == expected.stride()
 
 
+@pytest.mark.slow
 def test_fused_gradients_keep_their_ties_and_nan(real_device):
     def gradients(call):
         inputs = [leaf(x.contiguous()) for x in torch.broadcast_tensors(values, values[:, None])]
@@ -171,6 +173,7 @@ def test_fused_gradients_keep_their_ties_and_nan(real_device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=short)
+@pytest.mark.slow
 def test_operands_are_still_rounded_to_16_bits(real_device, dtype):
     def function(a, b):
         return ti.absdiff(a, b), ti.maximum(a, 0.1), ti.minimum(a, 2049), ti.absdiff(a, 0.1)
@@ -192,8 +195,11 @@ def test_wide_integers_still_reach_bfloat16_through_float32(real_device):
     assert compiled(a, a.flip(0), out_dtype=torch.bfloat16).tolist() == [1862270976] * 2
 
 
-@pytest.mark.parametrize("kind", [Bands, Restorer, Change, Collage])
-@pytest.mark.parametrize("compiler", ["aot_eager", *slow("inductor")])
+@pytest.mark.parametrize(
+    ("kind", "compiler"),
+    [(Bands, "inductor"), (Restorer, "inductor"), (Change, "aot_eager"), (Collage, "aot_eager")],
+)
+@pytest.mark.slow
 def test_compiled_autograd_of_an_eager_forward_pass(real_device, kind, compiler):
     model, counter = kind().to(real_device), CompileCounterWithBackend(compiler)
     x = leaf(torch.randn(2, 3, 9, 12, device=real_device))

@@ -156,6 +156,7 @@ def test_a_long_float_sum_stays_accurate_and_is_the_same_on_every_run(real_devic
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.uint16, torch.float16], ids=short)
 @pytest.mark.parametrize("dim", [None, 0, 1, (2, 3)], ids=str)
+@pytest.mark.slow
 def test_no_temporary_nears_the_size_of_the_input(real_device, monkeypatch, dtype, dim):
     monkeypatch.setattr(chunks, "_CPU_BYTES", 2**15)
     frames = 64 if real_device.type == "cuda" else 8  # its allocator can round up by a megabyte
