@@ -17,7 +17,7 @@ test-all: $(VENV)/installed
 	$(PYTEST) $(ARGS)
 
 test-gpu: $(VENV)/installed
-	$(PYTEST) -m gpu
+	$(PYTEST) -m gpu --every-case
 
 # What a change to a kernel needs. The others put the ops through torch's compilers.
 test-kernels: $(VENV)/installed

@@ -7,6 +7,7 @@ from pathlib import Path
 # Each module has `add_options(parser)` and `run(parser, options)`.
 COMMANDS = {
     "jobs": ("compare", "pyramids and the loss, beside their peers"),
+    "photos": ("compare", "odd widths, photos of mixed sizes, feature maps and small calls"),
     "blends": ("compare", "blends of two images, and merges of five"),
     "ops": ("compare", "the filters and the pointwise ops"),
     "reductions": ("compare", "sums, counts and maxima of batches of frames"),

@@ -32,27 +32,30 @@ _PHOTO, _FRAME = (1, 3, 4000, 6000), (1, 3, 1080, 1920)
 _PLANAR: Layout = Tensor.contiguous
 
 
-def _gaussian(down: Filter, _: Filter, x: Tensor) -> list[Tensor]:
-    return [x := down(x) for _ in range(_LEVELS - 1)]
+def _gaussian(levels: int, down: Filter, _: Filter, x: Tensor) -> list[Tensor]:
+    return [x := down(x) for _ in range(levels - 1)]
 
 
-def _laplacian(down: Filter, up: Filter, x: Tensor) -> list[Tensor]:
-    return peers.bands(x if x.is_floating_point() else x.short(), _LEVELS - 1, down, up)
+def _laplacian(levels: int, down: Filter, up: Filter, x: Tensor) -> list[Tensor]:
+    return peers.bands(x if x.is_floating_point() else x.short(), levels - 1, down, up)
 
 
-def _collapse(_: Filter, up: Filter, *levels: Tensor) -> Tensor:
-    return peers.collapse(levels, up)
+def _collapse(levels: int, _: Filter, up: Filter, *bands: Tensor) -> Tensor:
+    return peers.collapse(bands, up)
 
 
 _PYRAMIDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
-    "gaussian_pyramid": (lambda x: ti.gaussian_pyramid(x, _LEVELS)[1:], _gaussian),
-    "laplacian_pyramid": (lambda x: ti.laplacian_pyramid(x, _LEVELS), _laplacian),
-    "collapse_pyramid": (lambda *levels: ti.collapse_pyramid(levels), _collapse),
+    "gaussian_pyramid": (lambda n, x: ti.gaussian_pyramid(x, n)[1:], _gaussian),
+    "laplacian_pyramid": (lambda n, x: ti.laplacian_pyramid(x, n), _laplacian),
+    "collapse_pyramid": (lambda _, *levels: ti.collapse_pyramid(levels), _collapse),
 }
 
 
-def _pyramid(name: str, shape: Shape, layout: Layout, random: Random) -> Workload:
-    x, (ours, composed) = layout(random(shape)), _PYRAMIDS[name]
+def pyramid(
+    name: str, shape: Shape, layout: Layout, random: Random, levels: int = _LEVELS
+) -> Workload:
+    x, collapses = layout(random(shape)), name == "collapse_pyramid"
+    ours, composed = (partial(function, levels) for function in _PYRAMIDS[name])
     contenders: Contenders = {
         OURS: ours,
         "eager: slices": partial(composed, peers.sliced_pyr_down, peers.sliced_pyr_up),
@@ -60,7 +63,7 @@ def _pyramid(name: str, shape: Shape, layout: Layout, random: Random) -> Workloa
     }
     forms = {"rows first": gathers.rows_first}
     # Compiled for a GPU, torch 2.11 gives wrong integer pixels for the second form.
-    if x.is_floating_point() and composed is not _collapse:
+    if x.is_floating_point() and not collapses:
         forms["one pass"] = gathers.one_pass
     for form_name, form in forms.items():
         down = partial(gathers.apply, form, gathers.DOWN)
@@ -68,7 +71,7 @@ def _pyramid(name: str, shape: Shape, layout: Layout, random: Random) -> Workloa
         contenders[f"compiled: {form_name}"] = peer
     tiny = x.new_zeros(8)
     yardsticks = {"tiny maximum": lambda *_: torch.maximum(tiny, tiny)} if shape == _FRAME else {}
-    inputs = tuple(ti.laplacian_pyramid(x, _LEVELS)) if composed is _collapse else (x,)
+    inputs = tuple(ti.laplacian_pyramid(x, levels)) if collapses else (x,)
     return Workload(inputs, contenders, yardsticks, calls_in_a_row=100 if yardsticks else 20)
 
 
@@ -145,7 +148,7 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] 
     "loss, 224x224": (partial(_loss, (16, 3, 224, 224), _PLANAR, (GRAPH,)), (_F32,)),
     "loss, 4 of 512x512": (partial(_loss, (4, 3, 512, 512), _PLANAR, (CROPS,)), (_F32,)),
     **{
-        f"{name}, {title}": (partial(_pyramid, name, shape, layout), dtypes)
+        f"{name}, {title}": (partial(pyramid, name, shape, layout), dtypes)
         for name, title, shape, layout, dtypes in [
             ("laplacian_pyramid", "4K batch", _BATCH, _PLANAR, (_F16, _F32)),
             (

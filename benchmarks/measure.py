@@ -13,10 +13,10 @@ import cv2
 import torch
 from torch import Tensor
 
-from . import blends, jobs, ops, reductions
+from . import blends, jobs, ops, photos, reductions
 from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
 
-CASES = blends.CASES | jobs.CASES | ops.CASES | reductions.CASES
+CASES = blends.CASES | jobs.CASES | ops.CASES | photos.CASES | reductions.CASES
 _SHORTEST_CROP = 128
 _ROUND_SECONDS = 0.1
 
@@ -103,7 +103,9 @@ def check(
         bound = 0.0
         if dtype.is_floating_point:
             # Values are about 1 at most. Peers may sum in float16 or TF32.
-            bound = 4 * torch.finfo(dtype if name == OURS else torch.float16).eps
+            bound = 4 * max(
+                torch.finfo(x).eps for x in (dtype, dtype if name == OURS else torch.float16)
+            )
         result = contender(*inputs)
         if relative_error:
             for actual, wanted in zip(_tensors(result), _tensors(expected), strict=True):

@@ -51,7 +51,7 @@ def _pyr_up(shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: 
     return Workload((x,), contenders, other_filters)
 
 
-def _pyr_down(
+def pyr_down(
     shape: tuple[int, ...], layout: Callable[[Tensor], Tensor], random: Random
 ) -> Workload:
     x = layout(random(shape))
@@ -177,8 +177,8 @@ CASES: Cases = {
     "pyr_up, channels_last": partial(_pyr_up, _BATCH, channels_last),
     "pyr_up, planar, odd size": partial(_pyr_up, (8, 3, 1079, 1917), Tensor.contiguous),
     "pyr_up, channels_last, odd size": partial(_pyr_up, (8, 3, 1079, 1917), channels_last),
-    "pyr_down, planar": partial(_pyr_down, _LARGE_BATCH, Tensor.contiguous),
-    "pyr_down, channels_last": partial(_pyr_down, _LARGE_BATCH, channels_last),
+    "pyr_down, planar": partial(pyr_down, _LARGE_BATCH, Tensor.contiguous),
+    "pyr_down, channels_last": partial(pyr_down, _LARGE_BATCH, channels_last),
     "absdiff, dense": partial(_pointwise, "absdiff", POINTWISE_LAYOUTS["dense"]),
     **{
         f"maximum, {name}": partial(_pointwise, "maximum", layout)

@@ -1,8 +1,8 @@
 """Thins out the cases that cost a hundred times the reference's: interpreted or compiled ones.
 
 Of a test's cases on such a back end, the quick run has each value of each parameter once. The slow
-run adds cases until it has met each pair of values. The reference and a GPU run the whole product,
-as every back end does under ``--every-case``.
+run adds cases until it has met each pair of values. The reference runs the whole product, as every
+back end does under ``--every-case``.
 """
 
 from collections import defaultdict
@@ -10,7 +10,7 @@ from itertools import combinations
 
 import pytest
 
-COSTLY = ("interpreter", "numba")
+COSTLY = ("interpreter", "numba", "cuda")
 
 
 def _values(item):

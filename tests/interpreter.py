@@ -1,9 +1,10 @@
 """Sends CPU tensors to the kernels, which Triton's interpreter then runs."""
 
+from functools import partial
+
 import numpy as np
 import torch
 import triton.language as tl
-from torch.utils._pytree import tree_leaves
 from triton.language.semantic import TritonSemantic
 from triton.runtime import interpreter
 
@@ -43,12 +44,12 @@ def _numpy_dtype(dtype, find=interpreter._get_np_dtype, known={}):  # noqa: B006
 def _check_addresses(monkeypatch):
     """Fail on a load or store outside the storages of the launch, even if no pixel shows it."""
     builder, storages = interpreter.InterpreterBuilder, []
-    launch, load, store = Launch.__call__, builder.create_masked_load, builder.create_masked_store
+    bind, load, store = Launch.bind, builder.create_masked_load, builder.create_masked_store
 
-    def noting_launch(self, beside, *data):
-        storages[:] = [x.untyped_storage() for x in tree_leaves(data) if torch.is_tensor(x)]
+    def noting_launch(run, *data):
+        storages[:] = [x.untyped_storage() for x in data if torch.is_tensor(x)]
         _patched_for.clear()
-        launch(self, beside, *data)
+        run(*data)
 
     def check(pointers, mask):
         # A scalar comparison is broadcast as integers, which Triton 3.9 then refuses as a mask.
@@ -69,7 +70,7 @@ def _check_addresses(monkeypatch):
         check(pointers, mask)
         return store(self, pointers, value, mask, *rest)
 
-    monkeypatch.setattr(Launch, "__call__", noting_launch)
+    monkeypatch.setattr(Launch, "bind", lambda *args: partial(noting_launch, bind(*args)))
     monkeypatch.setattr(builder, "create_masked_load", checked_load)
     monkeypatch.setattr(builder, "create_masked_store", checked_store)
 

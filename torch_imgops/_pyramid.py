@@ -40,6 +40,8 @@ def pyr_up(
         tensor([[ 16,  32,  64,  96, 120, 128],
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
+    if size is None and arguments.are_usual(input, dim, rounding):
+        return filters.PYR_UP(PyrUpCall(input, size, dim, rounding))  # type: ignore[no-any-return]
     size, dim = arguments.filter_options("pyr_up", input, size, dim, rounding)
     call = PyrUpCall(plain(input), size, dim, rounding)
     if size is not None and is_jit_tracing() and any(isinstance(n, Tensor) for n in size):
@@ -63,6 +65,8 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
         >>> pyr_down(torch.tensor([[0, 16, 32, 48, 64]], dtype=torch.uint8))
         tensor([[12, 32, 52]], dtype=torch.uint8)
     """
+    if arguments.are_usual(input, dim, rounding):
+        return filters.PYR_DOWN(PyrDownCall(input, dim, rounding))  # type: ignore[no-any-return]
     _, dim = arguments.filter_options("pyr_down", input, None, dim, rounding)
     return like(filters.PYR_DOWN(PyrDownCall(plain(input), dim, rounding)), input)
 

@@ -17,7 +17,7 @@ class TritonBackend:
         self.plan_pointwise_gradients = pointwise_planners.plan_pointwise_gradients
         self.plan_reduction = reduction_planners.plan_reduction
         self.plan_pyr_up = filter_planners.plan_pyr_up
-        self.plan_pyr_down = filter_planners.plan_pyr_down
+        self.plan_pyr_down = partial(pyramids.plan_down, limits)
         self.plan_pyr_up_adjoint = filter_planners.plan_pyr_up_adjoint
         self.plan_pyr_down_adjoint = filter_planners.plan_pyr_down_adjoint
         self.plan_pyr_up_subtract = partial(pyramids.plan_subtract, limits)

@@ -6,22 +6,24 @@ may use, and planners cache it by those facts. A `Launch` adds one shape's sizes
 """
 
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import triton
 import triton.language as tl
 from triton import knobs
 
-from .._core.allocation import allocator
-from . import loading
+from . import driver, loading
 from .casts import triton_dtype
 
 VECTOR_BYTES = 16  # the widest access a thread can make
 THREADS_PER_WARP = 32
-_INTERPRETED = knobs.runtime.interpret
+INTERPRETED = knobs.runtime.interpret
+# What a launch takes for a tensor. Only the interpreter needs more than its address.
+address: Callable[[torch.Tensor], Any] = (lambda x: x) if INTERPRETED else torch.Tensor.data_ptr
 _Record = TypeVar("_Record")
 
 
@@ -60,13 +62,15 @@ class Kernel:
         self.index = index
         self._constants: list[tuple[tuple[int, ...], Any]] = []
         self._divisors: list[tuple[tuple[int, ...], int]] = []
+        self._codes: dict[tuple[int, ...], str] = {}  # how `struct` packs all but the constants
+        self._flatteners: dict[tuple[int, int], Callable[[Any], Any]] = {}
         self.arguments: tuple[Any, ...] = tuple(arguments.get(name) for name in function.arg_names)
         types = self._declare(self.arguments, ())
         facts = tuple(self._constants), tuple(self._divisors)
         self.variant = loading.Variant(function, types, *facts, warps)
-        # The constants that end the parameters, by the convention of their capitals.
-        self.last_arguments = self.arguments[sum(map(str.islower, function.arg_names)) :]
-        self.loaded = loading.by_device(self.variant)
+        # Constants end the parameters, and by convention have capitals.
+        self.first_constant = sum(map(str.islower, function.arg_names))
+        self.loaded: dict[int, _Loaded] = {}  # by device
         self.capacities: dict[int | None, int] = {}  # by device, once a planner has asked for them
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
@@ -78,38 +82,76 @@ class Kernel:
                 )
             case Pointer(dtype, alignment):
                 self._divisors.append((path, alignment))
+                self._codes[path] = "Q"
                 return "*" + _type_name(triton_dtype(dtype))
             case Index(multiple_of):
                 self._divisors.append((path, multiple_of))
+                self._codes[path] = "q" if self.index == tl.int64 else "i"
                 return _type_name(self.index)
             case Scalar(dtype):
+                self._codes[path] = {torch.int64: "q", torch.float64: "d"}[dtype]
                 return _type_name(triton_dtype(dtype))
             case _:
                 self._constants.append((path, argument))
                 return "constexpr"
 
+    def flattener(self, first: int, stop: int) -> Callable[[Any], Any]:
+        """What gives those arguments as one flat tuple, without the constants."""
+        if (first, stop) not in self._flatteners:
+            # One expression is many times as quick as a walk, which each new shape would pay for.
+            paths = [
+                (path[0] - first, *path[1:]) for path in self._codes if first <= path[0] < stop
+            ]
+            items = "".join("x" + "".join(f"[{i}]" for i in path) + "," for path in paths)
+            self._flatteners[first, stop] = eval(f"lambda x: ({items})")
+        return self._flatteners[first, stop]
 
-class Launch:
+    def load(self, device: int, data_count: int) -> "_Loaded":
+        compiled = None if INTERPRETED else loading.load(self.variant, device)
+        data = "".join([code for path, code in self._codes.items() if path[0] < data_count])
+        sizes = "".join(self._codes.values())[len(data) :]
+        bind = compiled and driver.binder(compiled, device, data, sizes)
+        flatten = self.flattener(data_count, self.first_constant)
+        return self.loaded.setdefault(device, _Loaded(compiled, bind, flatten))
+
+
+class _Loaded(NamedTuple):
+    compiled: Any
+    bind: driver.Binder | None
+    flatten_sizes: Callable[[Any], Any]
+
+
+class Launch(NamedTuple):
     """A kernel with everything but its data filled in.
 
     The data come first among the kernel's parameters, then ``sizes``, then the constants. Sizes are
-    plain tuples, which a launcher reads faster than named ones. Any value may stand for a constant.
+    plain tuples, which are quicker to make than named ones. Any value may stand for a constant.
     """
 
-    __slots__ = ("kernel", "programs", "sizes")
+    kernel: Kernel
+    programs: int
+    sizes: tuple[Any, ...]
 
-    def __init__(self, kernel: Kernel, programs: int, *sizes: Any) -> None:
-        self.kernel, self.programs, self.sizes = kernel, programs, sizes + kernel.last_arguments
+    def bind(self, device: int) -> driver.Run:
+        """The result takes the data, flattened, and runs in the device's current stream."""
+        kernel, programs, sizes = self
+        loaded = kernel.loaded.get(device) or kernel.load(
+            device, kernel.first_constant - len(sizes)
+        )
+        if loaded.bind:
+            return loaded.bind(self._by_triton, programs, loaded.flatten_sizes(sizes))
+        return partial(self._by_triton, device)
 
-    def __call__(self, beside: torch.Tensor, *data: Any) -> None:
-        """Run on the device of ``beside``, in its current stream."""
-        kernel, arguments = self.kernel, data + self.sizes
-        if _INTERPRETED:
-            kernel.variant.function[(self.programs,)](*_as_declared(kernel.arguments, arguments))
+    def _by_triton(self, device: int, *data: Any) -> None:
+        (kernel, programs, sizes), stop = self, self.kernel.first_constant
+        compiled, _, flatten = kernel.loaded[device]
+        if INTERPRETED:
+            arguments = _nested(kernel.arguments, iter(data + flatten(sizes)))
+            kernel.variant.function[(programs,)](*arguments)
             return
-        device = beside.get_device()
-        loaded = kernel.loaded.get(device) or loading.load(kernel.variant, device)
-        loaded.launch(self.programs, arguments)
+        nested = _nested(kernel.arguments[: stop - len(sizes)], iter(data))
+        with torch.cuda.device(device):
+            compiled[(programs, 1, 1)](*nested, *sizes, *kernel.arguments[stop:])
 
 
 def _like(original: Any, items: list[Any]) -> Any:
@@ -117,17 +159,19 @@ def _like(original: Any, items: list[Any]) -> Any:
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
 
 
-def _as_declared(declared: Any, value: Any) -> Any:
-    """The interpreter needs the field names and the constants that a compiled kernel has."""
+def _nested(declared: Any, leaves: Iterator[Any]) -> Any:
+    """The arguments in their declared shape, with its field names and constants."""
     if isinstance(declared, tuple):
-        assert isinstance(value, tuple), value  # a GPU's launcher takes no list
-        return _like(declared, [_as_declared(*x) for x in zip(declared, value, strict=True)])
-    if isinstance(declared, Index):
+        return _like(declared, [_nested(x, leaves) for x in declared])
+    if not isinstance(declared, (Pointer, Scalar, Index)):
+        return declared
+    value = next(leaves)
+    if INTERPRETED and isinstance(declared, Index):
         assert value % declared.multiple_of == 0, (value, declared)
-    if isinstance(declared, Pointer):
+    if INTERPRETED and isinstance(declared, Pointer):
         assert value.dtype == declared.dtype
         assert value.data_ptr() % declared.alignment == 0
-    return value if isinstance(declared, (Pointer, Scalar, Index)) else declared
+    return value
 
 
 def float_bits(number: float) -> int:
@@ -139,11 +183,6 @@ def _type_name(dtype: tl.dtype) -> str:
     return str(dtype).replace("uint", "u").replace("int", "i")
 
 
-def addresses(tensors: Iterable[torch.Tensor]) -> tuple[Any, ...]:
-    """Triton asks the driver about each tensor that it is given, but not about an address."""
-    return tuple(tensors if _INTERPRETED else map(torch.Tensor.data_ptr, tensors))
-
-
 def compile_time(kind: Callable[..., _Record], **fields: Any) -> _Record:
     """A record of constants for a kernel. To pass on one within it, name that by a constexpr."""
 
@@ -153,27 +192,3 @@ def compile_time(kind: Callable[..., _Record], **fields: Any) -> _Record:
         return tl.constexpr(x) if isinstance(x, (int, float, str)) else x
 
     return kind(**{name: wrapped(x) for name, x in fields.items()})
-
-
-class Scratch:
-    """A plan's temporary arrays. Each call allocates one buffer for them all."""
-
-    def __init__(self, device: torch.device) -> None:
-        self._allocate, self._length = allocator(device), 0
-
-    def reserve(
-        self, dtype: torch.dtype, counts: Iterable[int], alignment: int = VECTOR_BYTES
-    ) -> Callable[[torch.Tensor], list[Any]]:
-        """Return what gives these arrays' addresses in a buffer."""
-        starts, start = [], self._length
-        for count in counts:
-            starts.append(start)
-            start += count * dtype.itemsize + alignment - 1 & -alignment
-        self._length = start + VECTOR_BYTES - 1 & -VECTOR_BYTES
-        if _INTERPRETED:
-            return lambda buffer: [buffer[start:].view(dtype) for start in starts]
-        return lambda buffer: [*map(buffer.data_ptr().__add__, starts)]
-
-    def allocate(self) -> torch.Tensor:
-        """Hold the buffer until the last launch."""
-        return self._allocate([((self._length,), (1,), torch.uint8)])[0]

@@ -1,7 +1,7 @@
 """Compiles kernels and loads them into a GPU, once each, whatever threads ask."""
 
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,7 +11,6 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
 
-from .._core import fast_calls
 from .._core.backend import UnusableError
 
 _HOW_TO_START = (
@@ -20,11 +19,6 @@ _HOW_TO_START = (
 )
 _REGISTERS = 2**16  # in a multiprocessor
 _REGISTER_GRAIN = 8  # a thread's registers are granted in multiples of this
-
-
-class Loaded(NamedTuple):
-    launch: Callable[[int, tuple[Any, ...]], None]  # takes the count of programs, and the arguments
-    registers: int  # for each thread
 
 
 class Variant(NamedTuple):
@@ -49,27 +43,18 @@ class Variant(NamedTuple):
         options = {"num_warps": self.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
         return triton.compile(source, target, options)
 
-    def load(self, device: int) -> Loaded:
+    def load(self, device: int) -> CompiledKernel:
         """Build for ``device``, and load the binary into it."""
         with torch.cuda.device(device):
             kernel = self.compile()
             kernel[(1, 1, 1)]  # asking for a launcher loads the binary
-
-        def launch(programs: int, arguments: tuple[Any, ...]) -> None:
-            with torch.cuda.device(device):
-                kernel[(programs, 1, 1)](*arguments)
-
-        return Loaded(fast_calls.launcher(kernel, device, launch), getattr(kernel, "n_regs", 0))
+        return kernel
 
 
-_loaded: dict[Variant, dict[int, Loaded]] = {}
+# By variant and device. Different facts can come to the same variant.
+_loaded: dict[tuple[Variant, int], CompiledKernel] = {}
 # Triton shows a kernel's launcher before it has loaded the binary, so threads take turns.
 _loading = threading.Lock()
-
-
-def by_device(variant: Variant) -> dict[int, Loaded]:
-    """The devices that have loaded it. Different facts can come to the same variant."""
-    return _loaded.setdefault(variant, {})
 
 
 @triton.jit
@@ -77,7 +62,7 @@ def _nothing() -> None:
     pass
 
 
-def load(variant: Variant, device: int) -> Loaded:
+def load(variant: Variant, device: int) -> CompiledKernel:
     """A failure is the kernel's own, and raises, unless Triton cannot load an empty kernel either.
 
     Asking beforehand would slow every first call, and a disk cache that is partly warm can hide a
@@ -85,8 +70,8 @@ def load(variant: Variant, device: int) -> Loaded:
     """
     with _loading:
         try:
-            if device not in by_device(variant):
-                _loaded[variant][device] = variant.load(device)
+            if (variant, device) not in _loaded:
+                _loaded[variant, device] = variant.load(device)
         except Exception:
             try:
                 Variant(_nothing, (), (), (), warps=1).load(device)
@@ -94,22 +79,24 @@ def load(variant: Variant, device: int) -> Loaded:
                 cause = f"cannot start Triton ({error!r})"
                 raise UnusableError("cuda", cause, _HOW_TO_START) from error
             raise
-    return _loaded[variant][device]
+    return _loaded[variant, device]
 
 
 def load_together(variants: Collection[Variant], device: int) -> None:
     """Compile side by side. One that fails is left for `load`, which says why."""
     # Python refuses new threads once the main one has ended.
     with _loading, suppress(RuntimeError), ThreadPoolExecutor(len(variants)) as pool:
-        missing = {variant for variant in variants if device not in by_device(variant)}
+        missing = {variant for variant in variants if (variant, device) not in _loaded}
         for variant, attempt in [(x, pool.submit(x.load, device)) for x in missing]:
             if not attempt.exception():
-                _loaded[variant][device] = attempt.result()
+                _loaded[variant, device] = attempt.result()
 
 
 def capacity(variant: Variant, device: int) -> int:
     """How many programs of a kernel the GPU runs at once, as far as registers decide that."""
     gpu = torch.cuda.get_device_properties(device)
-    registers = -(-max(load(variant, device).registers, 1) // _REGISTER_GRAIN) * _REGISTER_GRAIN
+    registers = (
+        -(-max(getattr(load(variant, device), "n_regs", 0), 1) // _REGISTER_GRAIN) * _REGISTER_GRAIN
+    )
     threads = min(_REGISTERS // registers, gpu.max_threads_per_multi_processor)
     return int(gpu.multi_processor_count * max(threads // (variant.warps * gpu.warp_size), 1))

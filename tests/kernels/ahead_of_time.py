@@ -64,6 +64,9 @@ def sample_calls():
         yield f"dense loss gradient, {short(kind)} mask", backward, masked, rgb, rgb
     yield "dense blended levels", ti.blend, x, x, image(torch.float32), 2
     yield "dense merged levels", ti.blend_stack, rgb, image(torch.bool), 2
+    yield "word levels", ti.laplacian_pyramid, image(torch.int16, 1, 21), 2
+    yield "word blend", ti.blend, *[image(torch.half, 1, 21)] * 2, image(torch.bool, 1, 21), 2
+    yield "feature levels", ti.laplacian_pyramid, image(torch.bfloat16, 8), 2
     yield "odd levels", ti.laplacian_pyramid, image(torch.float64, 5, 7), 2
     yield (
         "rounded levels",
@@ -169,7 +172,7 @@ def main(target, *, few):
     variants = []
     limits = triton_kernels.Limits(large_image=2**7, small_level=2**7)  # to reach every kernel
     selection.for_device = lambda device: triton_kernels.TritonBackend(limits)
-    Launch.__call__ = lambda launch, *data: variants.append(launch.kernel.variant)
+    Launch.bind = lambda launch, device: lambda *data: variants.append(launch.kernel.variant)
     if target.backend == "hip":
         torch.version.hip = "any"
     report = {}

@@ -63,7 +63,9 @@ def launches(monkeypatch):
 
     made = []
     monkeypatch.setattr(selection, "for_device", lambda device: triton_kernels.TritonBackend())
-    monkeypatch.setattr(triton_kernels.launch.Launch, "__call__", lambda x, *data: made.append(x))
+    monkeypatch.setattr(
+        triton_kernels.launch.Launch, "bind", lambda x, _: lambda *_: made.append(x)
+    )
     return made
 
 
@@ -106,13 +108,13 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
 @pytest.mark.parametrize(
     ("name", "shape", "count"),
     [
-        ("gaussian", (1, 3, 1080, 1920), 4),
-        ("there and back", (1, 3, 1080, 1920), 4 + 2),
+        ("gaussian", (1, 3, 1080, 1920), 5),
+        ("there and back", (1, 3, 1080, 1920), 5 + 2),
         ("there and back", (4096, 3, 8, 8), 1 + 1),
         ("frame means", (48, 3, 1080, 1920), 2),
         ("frame means", (4096, 3, 32, 32), 1),
         ("frame means", (1, 3, 32, 32), 1),
-        ("blend", (1, 3, 1080, 1920), 7),
+        ("blend", (1, 3, 1080, 1920), 8),
         ("loss step", (16, 3, 224, 224), 4),
         ("masked step", (16, 3, 224, 224), 5),
     ],
@@ -126,4 +128,4 @@ def test_counts_of_launches(launches, name, shape, count):
 def test_threads_run_along_memory_at_size_2n_plus_1_too(launches):
     """Threads that ran across it made the same pixels, dozens of times more slowly."""
     ti.pyr_up(torch.empty(4, 4).T, (9, 9))
-    assert launches[0].kernel.last_arguments[0].runs
+    assert launches[0].kernel.arguments[-1].runs

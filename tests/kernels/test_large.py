@@ -60,8 +60,8 @@ def test_a_side_past_2_to_the_31_gets_64_bit_indices(monkeypatch, shape):
     )
     monkeypatch.setattr(
         triton_kernels.launch.Launch,
-        "__call__",
-        lambda self, *_: types.append(self.kernel.variant.types),
+        "bind",
+        lambda self, _: lambda *_: types.append(self.kernel.variant.types),
     )
     ti.pyr_down(torch.ones(1, 1, dtype=torch.uint8).expand(shape))
     assert "i64" in str(types)

@@ -1,5 +1,7 @@
 """What only a GPU can show: launches, memory, streams and devices."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 
@@ -7,6 +9,7 @@ import torch_imgops as ti
 from tests.models import Bands, Change, Collage, Restorer, value_and_gradients
 from tests.oracles import assert_is_pyr_up
 from tests.support import assert_all_same, assert_same, leaf, random
+from torch_imgops._runtime import plan_cache
 
 pytestmark = pytest.mark.gpu
 
@@ -177,3 +180,28 @@ def test_runs_on_the_device_of_the_tensor(images):
 def test_mixed_devices_raise(images):
     with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
         ti.absdiff(images, images.cpu())
+
+
+def test_tritons_launcher_gives_the_same_results_as_the_drivers(monkeypatch):
+    from triton import knobs
+
+    from torch_imgops.triton_kernels.launch import Launch
+
+    def results():
+        return value_and_gradients(Restorer().cuda(), x), ti.absdiff_count(x, 1, 0.5)
+
+    x = torch.randn(2, 3, 17, 24, device="cuda")
+    with monkeypatch.context() as patch:
+        patch.setattr(knobs.runtime, "launch_exit_hook", lambda launch: None)
+        expected = results()
+    plan_cache.clear()
+    monkeypatch.setattr(Launch, "_by_triton", lambda *_: pytest.fail("the driver was not used"))
+    with torch.autograd.set_multithreading_enabled(False):
+        assert_all_same(results(), expected)
+
+
+def test_a_new_thread_can_launch_from_a_cached_plan(images):
+    expected, _ = ti.pyr_up(images), ti.pyr_up(images)
+    del _  # the thread then gets this memory without a call of CUDA's, and so has no context
+    with ThreadPoolExecutor(1) as thread:
+        assert_same(thread.submit(ti.pyr_up, images).result(), expected)

@@ -24,13 +24,16 @@ CUTS = {
     "aligned": (APART | {"large_image": 0}, (11, 32, 1)),
     "aligned RGB": (APART | {"large_image": 0}, (10, 16, 3)),
     "aligned RGBA, one run wide": (APART | {"large_image": 0}, (5, 4, 4)),
+    "unaligned": (APART | {"large_image": 0}, (7, 25, 1)),
+    "unaligned RGB": (APART | {"large_image": 0}, (6, 18, 3)),
     "large and odd": (APART | {"large_image": 200}, (9, 13, 2)),
-    "generic": (APART, (13, 10, 5)),
+    "pairs of channels": (APART | {"large_image": 0}, (6, 9, 6)),
+    "strided": (APART, (13, 10, 5)),
     "apart and then multilevel": ({"small_level": 100}, (14, 19, 1)),
     "blocks": ({"programs": 4, "shortest_block": 1}, (43, 6, 1)),
     "more threads than a program has": ({}, (2, 1100, 1)),
 }
-QUICK = ["aligned", "aligned RGB", "large and odd", "blocks"]
+QUICK = ["aligned", "aligned RGB", "unaligned", "unaligned RGB", "blocks"]
 SOME_SLOW = [*QUICK, *slow(*[cut for cut in CUTS if cut not in QUICK])]
 
 
@@ -64,7 +67,7 @@ def test_bytes_equal_cv2(device, shape):
 
 @pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16)], ids=short)
 @on_the_kernels
-@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "generic")])
+@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "strided")])
 def test_floats_have_the_bits_of_the_single_filters(device, shape, dtype):
     image = random(shape, dtype, device)
     coarse = ti.pyr_down(image, dim=HWC)

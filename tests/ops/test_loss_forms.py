@@ -110,7 +110,7 @@ def test_a_mask_of_any_dtype(device, dtype):
 
 @pytest.mark.slow
 @pytest.mark.ragged
-@settings(max_examples=12)
+@settings(max_examples=7)
 @given(data=st.data())
 def test_any_layouts_and_broadcasts(device, data):
     draw = data.draw

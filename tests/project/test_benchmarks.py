@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import blends, gathers, jobs, measure, opencv, peers, reductions, report
+from benchmarks import blends, gathers, jobs, measure, opencv, peers, photos, reductions, report
 from benchmarks.workload import OURS, Workload
 from tests.oracles import assert_is_pyr_down, assert_is_pyr_up
 from tests.support import random, run_python, short
@@ -53,6 +53,16 @@ def test_peers_compute_the_blends(monkeypatch, case):
     monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
     (dtype,) = blends.dtypes_of(case)
     workload = blends.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 139, 150)))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
+@pytest.mark.parametrize("case", photos.CASES)
+def test_peers_compute_the_photos(monkeypatch, case):
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    monkeypatch.setattr(photos, "_PHOTOS", 2)
+    (dtype,) = photos.dtypes_of(case)
+    workload = photos.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 50, 75)))
     ours = workload.contenders[OURS](*workload.inputs)
     measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
 

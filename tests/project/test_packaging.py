@@ -37,7 +37,7 @@ def check_install(requirement, tmp_path):
     run_python("-m", "pip", "install", *options, requirement, cwd=tmp_path)
     assert [p.name for p in site.iterdir() if p.suffix != ".dist-info"] == ["torch_imgops"]
     assert (site / "torch_imgops" / "py.typed").exists()
-    assert (site / "torch_imgops" / "triton_kernels" / "pyramid" / "tiles.py").exists()
+    assert (site / "torch_imgops" / "triton_kernels" / "filters" / "tiles.py").exists()
     (metadata,) = site.glob("*.dist-info/METADATA")
     required = re.findall(r"^Requires-Dist: (.*)", metadata.read_text("utf-8"), re.MULTILINE)
     # Above all no Triton, which would replace that of a ROCm or XPU torch.

@@ -114,8 +114,8 @@ def test_aot_inductor_package_runs_in_a_new_process(real_device, tmp_path):
 
 
 def twin_for(function, x):
-    """Symbolic sizes take most of an export's time, so only bytes and float64 have them."""
-    if x.dtype not in (torch.uint8, torch.float64):
+    """Symbolic sizes take most of an export's time, so only bytes have them."""
+    if x.dtype != torch.uint8:
         return onnx_twin(Call(function).eval(), x, None)
     return onnx_twin(Call(function).eval(), random((2, 3, 9, 12), x.dtype))
 

@@ -1,16 +1,16 @@
 """The fast path must show in nothing but the time, and the package must work without it."""
 
 import os
-from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import torch_imgops as ti
 from tests.support import assert_same, leaf, run_python
-from torch_imgops._core import allocation, fast_calls
+from torch_imgops._core import allocation
 from torch_imgops._runtime import fast_path
 
 CALLS = {
@@ -24,7 +24,11 @@ FUSED = {"laplacian_loss": "_laplacian_loss_levels", "collapse_pyramid": "_colla
 
 @pytest.fixture
 def x(real_device):
-    return torch.randn(2, 4, device=real_device)
+    """Each call has been made with it before, so there is a shortcut to resist."""
+    image = torch.randn(2, 4, device=real_device)
+    for call in [*CALLS.values()] * 2:
+        call(image)
+    return image
 
 
 def test_is_taken_by_plain_calls(x):
@@ -102,7 +106,7 @@ def check(name, how):
     out = ti.maximum(x.detach(), 9, out=torch.empty(2, 4))
     total = lambda x: ti.absdiff(ti.pyr_up(ti.pyr_down(x)), 5).sum() + ti.laplacian_loss(x, out, 2)
     slopes = torch.autograd.grad(total(x), x)[0].sum(), torch.func.grad(total)(x).sum()
-    print(total(x).item(), *(s.item() for s in slopes), ti._runtime.fast_path, flush=True)
+    print(total(x).item(), *(s.item() for s in slopes), ti._runtime.shortcuts, flush=True)
 
 torch.func.grad(torch.sum)(torch.ones(1))  # the children then need not import what this does
 for name, how in zip(sys.argv[1::2], sys.argv[2::2]):
@@ -126,6 +130,7 @@ PRIVATE_NAMES = [
 def test_the_public_route_serves_when_a_private_name_is_missing_or_changed():
     spoilt = [(name, how) for name in PRIVATE_NAMES for how in ("missing", "changed")]
     spoilt.append(("torch_imgops._runtime.fast_path", "no module"))
+    spoilt += [("_C._dynamo.guards.TensorGuards", how) for how in ("missing", "changed")]
     arguments = [word for pair in spoilt for word in pair]
     printed = run_python("-c", SPOILING, *arguments, CUDA_VISIBLE_DEVICES="")
     assert printed.splitlines() == ["18.0 7.0 7.0 None"] * len(spoilt)
@@ -144,23 +149,22 @@ def test_the_public_allocator_serves_when_the_private_one_is_gone(monkeypatch, r
         assert_same(ti.maximum(x, 2), x.clamp(min=2))
 
 
-@pytest.mark.parametrize(
-    "spoilt",
-    [None, "run", "function", "packed_metadata", "signature", "launch_exit_hook", "device"],
-)
-def test_the_public_launch_serves_when_triton_has_changed(monkeypatch, spoilt):
-    triton = pytest.importorskip("triton")
-    launches = []
-    parts = {"run": lambda *_: launches.append("direct"), "function": 1, "packed_metadata": ()}
-    hooks = {"launch_enter_hook": None, "launch_exit_hook": None}
-    if spoilt == "signature":
-        parts["run"] = lambda programs: launches.append("direct")
-    parts.pop(spoilt, None), hooks.pop(spoilt, None)
-    driver = SimpleNamespace(active=SimpleNamespace(get_current_stream=lambda device: 0))
-    monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: 0, raising=False)
-    if spoilt == "device":
-        monkeypatch.delattr(torch._C, "_cuda_getDevice")
-    monkeypatch.setattr(triton.runtime, "driver", driver)
-    monkeypatch.setattr(triton.knobs, "runtime", SimpleNamespace(**hooks))
-    fast_calls.launcher(SimpleNamespace(**parts), 0, lambda *_: launches.append("public"))(1, ())
-    assert launches == ["public" if spoilt else "direct"]
+def test_a_shortcut_serves_only_calls_that_look_the_same(x, monkeypatch):
+    def thrice(x):
+        return [ti.absdiff(x, 1.0) for _ in ("planned", "cached", "by a shortcut")][-1]
+
+    thrice(x)
+    with monkeypatch.context() as patch:
+        patch.setattr(fast_path, "choose", lambda *_: pytest.fail("took no shortcut"))
+        assert_same(ti.absdiff(x, 2.5), (x - 2.5).abs())
+    unaligned, negated = x.new_ones(9)[1:].view(2, 4), torch._neg_view(x)
+    for other in (x.T.contiguous().T, unaligned, negated, x.double(), x.cpu()):
+        assert_same(thrice(other), (other - 1).abs())
+        thrice(x)
+    with torch.no_grad():
+        assert not thrice(leaf(x)).requires_grad
+    assert thrice(leaf(x)).requires_grad
+    thrice(x)
+    with forward_ad.dual_level():
+        assert forward_ad.unpack_dual(thrice(forward_ad.make_dual(x, x))).tangent is not None
+    assert_same(torch.vmap(thrice)(x[None])[0], thrice(x))

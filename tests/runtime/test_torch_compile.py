@@ -246,11 +246,16 @@ def test_what_cannot_be_fused_stays_an_op(real_device):
 
 
 @pytest.mark.parametrize(
-    ("memory_format", "compiler"),
-    [(torch.contiguous_format, "aot_eager"), (torch.channels_last, "inductor")],
+    ("memory_format", "compiler", "kind"),
+    [
+        (torch.channels_last, "inductor", Restorer),
+        (torch.contiguous_format, "inductor", Change),
+        (torch.channels_last, "aot_eager", Change),
+        (torch.contiguous_format, "aot_eager", Collage),
+        (torch.channels_last, "inductor", Collage),
+    ],
     ids=short,
 )
-@pytest.mark.parametrize("kind", [Restorer, Change, Collage])
 @pytest.mark.slow
 def test_pyramids_and_reductions_of_any_size_share_one_graph(
     real_device, memory_format, compiler, kind

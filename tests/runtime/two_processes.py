@@ -204,11 +204,12 @@ def data_parallel(rank):
         torch.testing.assert_close([2 * p.grad for p in model.parameters()], expected)
 
 
-def work(rank, check, store):
+def work(rank, checks, store):
     options = {"rank": rank, "world_size": 2, "timeout": timedelta(seconds=120)}
     dist.init_process_group("gloo", init_method=f"file://{store}", **options)
-    torch.manual_seed(0)
-    globals()[check](rank)
+    for check in checks.split(","):
+        torch.manual_seed(0)
+        globals()[check](rank)
     dist.barrier()
     dist.destroy_process_group()
     print(f"rank {rank} passed", flush=True)

@@ -115,7 +115,7 @@ def integers(op: str, name: str, value: Any) -> Any:
         raise TypeError(
             f"{op}: {name} must be a tuple of two ints, got {value!r}{hint or _tolist_hint(value)}"
         )
-    return [x if isinstance(x, (int, torch.SymInt, *TENSORS)) else int(x) for x in value]
+    return tuple([x if isinstance(x, (int, torch.SymInt, *TENSORS)) else int(x) for x in value])
 
 
 def optional_dtype(op: str, out_dtype: Any) -> None:
@@ -157,6 +157,12 @@ def _describe_dim(dim: Any) -> str:
     if isinstance(dim, Tensor):
         return "a Tensor; convert it with .tolist()"
     return f"{dim!r}{_tolist_hint(dim)}"
+
+
+def are_usual(input: Any, dim: Any, rounding: Any) -> bool:
+    """Whether a filter's arguments need neither converting nor the slower tests."""
+    is_pair = type(dim) is tuple and len(dim) == 2 and type(dim[0]) is int and type(dim[1]) is int
+    return is_pair and type(input) is Tensor and type(rounding) is str
 
 
 def filter_options(

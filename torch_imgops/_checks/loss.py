@@ -24,7 +24,7 @@ from .images import (
 
 NAME = "laplacian_loss"
 _PENALTIES, _REDUCTIONS = ("l1", "l2", "charbonnier"), ("mean", "none")
-_MASK_MODES, _EPS = ("valid", "sampled"), 1e-3
+_MASK_MODES = "valid", "sampled"
 
 
 def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> None:
@@ -45,7 +45,7 @@ def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) 
         _check_choice(op, "reduction", reduction, _REDUCTIONS)
         _check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
     if penalty != "charbonnier":
-        return _EPS
+        return 1e-3  # a named constant would count as a float that was read
     if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):
         raise TypeError(f"{op}: eps must be a real number, got {eps!r}")
     if not 0 < arguments.as_float(op, "eps", eps) < math.inf:
@@ -59,7 +59,7 @@ def check_loss(call: FusedLossCall) -> tuple[Dim, torch.dtype]:
     check_tensor(NAME, "target", call.target, dtypes.FLOATS)
     check_same_shape(NAME, "target", call.target, call.input)
     axes = image_axes(NAME, call.input, call.dim)
-    check_form(NAME, call.penalty, _EPS, call.reduction, call.mask_mode)
+    check_form(NAME, call.penalty, 1.0, call.reduction, call.mask_mode)
     if call.mask is not None:
         _check_mask(call.mask, call.input, axes)
     if call.reduction == "none":

@@ -4,3 +4,7 @@ try:
     from . import fast_path as fast_path
 except Exception:  # a private name that it uses is missing or has changed
     fast_path = None  # type: ignore[assignment]
+try:
+    from . import shortcuts as shortcuts
+except Exception:
+    shortcuts = None  # type: ignore[assignment]

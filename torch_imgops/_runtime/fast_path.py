@@ -20,7 +20,7 @@ _Route = TypeVar("_Route")
 
 unpack_dual = torch._unpack_dual
 _keys_of, _keys_of_thread = torch._C._dispatch_keys, torch._C._dispatch_tls_local_include_set
-_is_profiling = torch._C._autograd._profiler_enabled
+is_profiling = torch._C._autograd._profiler_enabled
 
 
 def _bits(*keys: str) -> int:
@@ -44,7 +44,7 @@ def choose(args: Sequence[Any], with_graph: _Route, without_graph: _Route) -> _R
         has_torch_function(args)
         or _keys_of_thread().raw_repr() & _ALL_BUT_INERT
         or forward_ad._current_level >= 0
-        or _is_profiling()
+        or is_profiling()
     ):
         return None
     requires_grad = False
@@ -68,7 +68,7 @@ if not (
     _keys_of(_meta).raw_repr() & _ALL_BUT_PLAIN
     and isinstance(_keys_of_thread().raw_repr(), int)
     and isinstance(forward_ad._current_level, int)
-    and isinstance(_is_profiling(), bool)
+    and isinstance(is_profiling(), bool)
     and unpack_dual(_meta, level=0)[1] is None
 ):
     raise ImportError("a private torch name has changed its meaning")

@@ -13,9 +13,9 @@ from torch.compiler import is_dynamo_compiling
 
 from .._core.backend import Backend, Plan
 from .._core.symbolic import is_exporting_to_onnx
-from . import fast_path
+from . import fast_path, shortcuts
 from .compile_cache import keyed_by_source
-from .derivative import Derivative, needs_definition
+from .derivative import Derivative, has_tangent, needs_definition
 from .plan_cache import Runner
 from .signature import CallT, Signature
 from .torch_private import Operator, call_below_autograd, decompose_when_compiled, is_dtensor
@@ -45,14 +45,22 @@ class _Registered(Generic[CallT]):
         self, overload: Operator, signature: Signature[CallT], definition: Implementation | None
     ) -> None:
         self.overload, self.signature, self.definition = overload, signature, definition
+        self._run: Implementation = self._route
         # Subclasses and modes pass this key in inference mode too, which skips the Autograd one.
         self._dispatch_in_python = torch.library.get_kernel(overload, "Python").call_boxed
         _library.impl(overload, self._at_python_key, "Python", with_keyset=True)
 
     def __call__(self, call: CallT) -> Any:
+        return self.dispatch(call) if is_dynamo_compiling() else self._run(call)
+
+    def take_shortcuts(self, runner: Runner[CallT]) -> None:
+        """For an op whose plain calls ``runner`` computes as they are."""
+        if shortcuts:
+            self._run = shortcuts.trying(runner, self._route)
+            self.without_graph = shortcuts.making(runner)
+
+    def _route(self, call: CallT) -> Any:
         """The dispatcher takes much of a small call's time, so it is skipped if it has no work."""
-        if is_dynamo_compiling():
-            return self.dispatch(call)
         if fast_path and (
             run := fast_path.choose(call.inputs(), self.with_graph, self.without_graph)
         ):
@@ -121,14 +129,23 @@ class Op(_Registered[CallT]):
         self.runner = Runner(signature, prepare, plan)
         run = self.runner.run_cached
         self.with_graph, self.without_graph = partial(derivative.record, run), run
+        self.take_shortcuts(self.runner)
         below_autograd = partial(signature.unbind, partial(call_below_autograd, overload))
         redispatch = partial(derivative.differentiate, below_autograd)
 
+        def look_up(call: CallT) -> Any:
+            plain = fast_path.choose(call.inputs(), None, self.without_graph)
+            return plain(call) if plain else derivative.differentiate(run, call)
+
+        without_tangents = shortcuts.trying(self.runner, look_up) if shortcuts else look_up
+
         def at_autograd_key(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
             call = signature.bind(*args, **options)
-            if fast_path and fast_path.only_the_device_is_left(keys):
+            if not (fast_path and fast_path.only_the_device_is_left(keys)):
+                return self._unless_for_onnx(redispatch, call)
+            if any(map(has_tangent, signature.tensors(call))):
                 return derivative.differentiate(run, call)
-            return self._unless_for_onnx(redispatch, call)
+            return without_tangents(call)
 
         def batch(info: Any, in_dims: Sequence[Any], *args: Any, **options: Any) -> Any:
             assert vmap
@@ -174,8 +191,10 @@ class CompositeOp(_Registered[CallT]):
         super().__init__(overload, Signature(overload, call), definition)
         fused, self.with_graph, self.without_graph = (
             partial(by_fused, run) if by_fused else run
-            for run in (fused_op, fused_op.with_graph, fused_op.without_graph)
+            for run in (fused_op, fused_op.with_graph, fused_op.runner.run_cached)
         )
+        if not by_fused:
+            self.take_shortcuts(fused_op.runner)
 
         def choose(call: CallT) -> Any:
             return (definition if needs_definition(call) or is_exporting_to_onnx() else fused)(call)

@@ -14,10 +14,9 @@ from typing import Any, Generic
 import torch
 from torch import Tensor
 
-from .._core.allocation import allocator
+from .._core.allocation import Allocator, allocator
 from .._core.backend import Backend, Plan, UnusableError
 from .._core.calls import Call
-from .._core.fast_calls import Allocator
 from .._core.images import Layout
 from . import selection
 from .signature import CallT, Signature
@@ -30,8 +29,22 @@ _Packer = Callable[[list[Tensor]], Any]
 _PACKERS: dict[type, _Packer] = {list: list, tuple: tuple, type(None): lambda _: None}
 _ONLY_RESULT: _Packer = itemgetter(0)
 
-_plans: OrderedDict[tuple[Any, ...], tuple[Allocator, list[Layout], _Packer, Plan]] = OrderedDict()
-clear = _plans.clear
+Known = tuple[Allocator, list[Layout], _Packer, Plan]
+_plans: OrderedDict[tuple[Any, ...], Known] = OrderedDict()
+shortcuts: OrderedDict[tuple[Any, ...], Any] = OrderedDict()  # to those, as ``shortcuts.py`` says
+
+
+def clear() -> None:
+    _plans.clear()
+    shortcuts.clear()
+
+
+def keep(cache: OrderedDict[Any, Any], key: Any, value: Any) -> None:
+    """A full cache loses its oldest entry, since noting each use would cost every call."""
+    cache[key] = value
+    if len(cache) > CAPACITY:
+        with suppress(KeyError):  # another thread may have cleared the cache
+            cache.popitem(last=False)
 
 
 class Runner(Generic[CallT]):
@@ -43,8 +56,7 @@ class Runner(Generic[CallT]):
         prepare: Callable[[CallT], Any],
         plan: Callable[..., Plan],
     ) -> None:
-        self._operands, self._options = signature.operands, signature.options
-        self._prepare, self._plan = prepare, plan
+        self.signature, self._prepare, self._plan = signature, prepare, plan
 
     def run(self, call: CallT, backend: Backend | None = None, key: Any = None) -> Any:
         """Plan afresh, on ``backend`` or on the results' device. A ``key`` keeps the plan."""
@@ -57,22 +69,20 @@ class Runner(Generic[CallT]):
             plan = self._plan(backend or selection.for_device(device), result, call)
         if key:
             layouts = [(tuple(x.shape), x.stride(), x.dtype) for x in results]
-            _plans[key] = allocator(device), layouts, pack, plan
-            if len(_plans) > CAPACITY:
-                # The oldest goes, since noting each use would cost every call.
-                with suppress(KeyError):  # another thread may have cleared the cache
-                    _plans.popitem(last=False)
+            keep(_plans, key, (allocator(device), layouts, pack, plan))
         plan(result, call)
         return result
 
-    def run_cached(self, call: CallT) -> Any:
+    def run_cached(self, call: CallT, on_hit: Callable[[CallT, Known], None] | None = None) -> Any:
         """The tensors must be strided and have memory, since their addresses are read."""
-        key = [self, *map(_facts_of, self._operands(call))]
-        for option in self._options(call):
+        key = [self, *map(facts_of, self.signature.operands(call))]
+        for option in self.signature.options(call):
             key.append(tuple(option) if type(option) is list else option)
         try:
             if not (known := _plans.get(frozen := tuple(key))):
                 return self.run(call, key=frozen)
+            if on_hit:
+                on_hit(call, known)
             allocate, layouts, pack, plan = known
             plan(result := pack(allocate(layouts)), call)
             return result
@@ -86,7 +96,7 @@ def _do_nothing(result: Any, call: Call) -> None:
     pass
 
 
-def _facts_of(operand: Any) -> Any:
+def facts_of(operand: Any) -> Any:
     """All that a plan may depend on. It may not depend on the value of a float."""
     if isinstance(operand, Tensor):
         alignment = operand.data_ptr() % ALIGNMENT
@@ -95,4 +105,4 @@ def _facts_of(operand: Any) -> Any:
         return kind, torch.get_default_dtype()
     if kind is not list:
         return kind, operand
-    return len(operand) if operand and type(operand[0]) is float else tuple(map(_facts_of, operand))
+    return len(operand) if operand and type(operand[0]) is float else tuple(map(facts_of, operand))

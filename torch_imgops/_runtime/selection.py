@@ -29,7 +29,7 @@ _choosing = threading.RLock()  # so that threads which start together give one w
 
 
 def for_device(device: torch.device) -> Backend:
-    return choose(device).backend
+    return (_choices.get(device.type) or choose(device)).backend
 
 
 def choose(device: torch.device) -> Choice:

@@ -1,7 +1,6 @@
 """Turns the dispatcher's arguments into an op's record, and back."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Collection
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
@@ -20,19 +19,28 @@ class Signature(Generic[CallT]):
         # This is strict, so an option that only one of the two has fails the import.
         arguments = dict(zip(self.names, arguments_of(op), strict=True))
         self._positional = [name for name, x in arguments.items() if not x.kwarg_only]
-        self._defaults = tuple(arguments[name].default_value for name in self._positional)
-        self._keywords = {x.name: x.default_value for x in arguments.values() if x.kwarg_only}
-        operands = [
-            name
-            for name, x in arguments.items()
-            if name in numbers or re.search("Tensor|number", str(x.type))
-        ]
-        self.operands = _getter(operands)
-        self.options = _getter([name for name in self.names if name not in operands])
+        defaults = {name: _hashable(x.default_value) for name, x in arguments.items()}
+        self._defaults = tuple(defaults[name] for name in self._positional)
+        self._keywords = {name: defaults[name] for name, x in arguments.items() if x.kwarg_only}
+        types = {name: str(x.type) for name, x in arguments.items()}
+        tensors = [name for name in self.names if "Tensor" in types[name]]
+        others = [name for name in self.names if name in numbers or types[name] == "number"]
+        self.operands = _getter([name for name in self.names if name in tensors + others])
+        self.options = _getter([name for name in self.names if name not in tensors + others])
+        # The operands again: those that are tensors in this call, and the others.
+        optional = [name for name in tensors if "Optional" in types[name]]
+        fields = self.tensors = _getter(tensors)
+        if optional:
+            self.tensors = lambda call: [x for x in fields(call) if x is not None]
+        elif types[tensors[0]] != "Tensor":  # all come in one list
+            self.tensors = attrgetter(*tensors)
+        self.others = _getter(others + optional) if others + optional else None
 
     def bind(self, *args: Any, **options: Any) -> CallT:
         """The dispatcher leaves out the arguments that have their default values."""
-        return self.kind(*args, *self._defaults[len(args) :], **self._keywords | options)
+        if options:
+            return self.kind(*args, *self._defaults[len(args) :], **self._keywords | options)
+        return self.kind(*args, *self._defaults[len(args) :], *self._keywords.values())
 
     def unbind(self, function: Callable[..., Any], call: CallT) -> Any:
         """Call a function that takes the schema's arguments."""
@@ -44,7 +52,12 @@ class Signature(Generic[CallT]):
         return lambda *args, **options: function(self.bind(*args, **options))
 
 
-def _getter(names: list[str]) -> Callable[[Call], tuple[Any, ...]]:
+def _hashable(default: Any) -> Any:
+    return tuple(default) if type(default) is list else default
+
+
+def _getter(names: list[str]) -> Callable[[Call], Any]:
     if len(names) > 1:
         return attrgetter(*names)
-    return (lambda call: (getattr(call, names[0]),)) if names else lambda _: ()
+    only = attrgetter(*names) if names else None
+    return (lambda call: (only(call),)) if only else lambda _: ()

@@ -12,7 +12,7 @@ from ..._core.backend import Plan
 from ..._core.calls import AdjointCall, PyrDownCall, PyrUpCall
 from ..._core.filter import repeat_extra_lines
 from ..._core.images import Dim
-from ..launch import Launch
+from ..launch import Launch, address
 from ..stencil import weights
 from . import filter_kernels as kernels
 from .strips import Problem, is_transposed, plan_strips
@@ -26,12 +26,12 @@ _LINES_REACHED, _LINES_FILTERED = 2, 4
 
 def plan_pyr_up(out: Tensor, call: PyrUpCall) -> Plan:
     problem = Problem(kernels.pyr_up, weights.up, call.filter, call.rounding == "half_even")
-    launch = plan_strips(expanding, problem, out, call.input, dim := call.axes)
+    run = plan_strips(expanding, problem, out, call.input, dim := call.axes).bind(out.get_device())
     if not (is_transposed(out, dim) and _axes_with_extra_line(out, call.input, dim)):
-        return lambda out, call: launch(out, out, call.input)
+        return lambda out, call: run(address(out), address(call.input))
 
     def with_extra_lines(out: Tensor, call: PyrUpCall) -> None:
-        launch(out, out, call.input)
+        run(address(out), address(call.input))
         repeat_extra_lines(out, call.input, dim)
 
     return with_extra_lines
@@ -43,31 +43,33 @@ def pyr_down_launch(out: Tensor, call: PyrDownCall) -> Launch:
 
 
 def plan_pyr_down(out: Tensor, call: PyrDownCall) -> Plan:
-    launch = pyr_down_launch(out, call)
-    return lambda out, call: launch(out, out, call.input)
+    run = pyr_down_launch(out, call).bind(out.get_device())
+    return lambda out, call: run(address(out), address(call.input))
 
 
 def plan_pyr_down_adjoint(out: Tensor, call: AdjointCall) -> Plan:
     problem = Problem(kernels.pyr_down_adjoint, weights.down_adjoint, call.filter)
-    launch = plan_strips(expanding, problem, out, call.grad, call.axes)
-    return lambda out, call: launch(out, out, call.grad)
+    run = plan_strips(expanding, problem, out, call.grad, call.axes).bind(out.get_device())
+    return lambda out, call: run(address(out), address(call.grad))
 
 
 def plan_pyr_up_adjoint(out: Tensor, call: AdjointCall) -> Plan:
     problem, dim = Problem(kernels.pyr_up_adjoint, _UP_ADJOINT_TAPS, call.filter), call.axes
-    launch = plan_strips(shrinking, problem, out, call.grad, dim)
+    run = plan_strips(shrinking, problem, out, call.grad, dim).bind(device := out.get_device())
     if not (is_transposed(out, dim) and (axes := _axes_with_extra_line(call.grad, out, dim))):
-        return lambda out, call: launch(out, out, call.grad)
+        return lambda out, call: run(address(out), address(call.grad))
     edges = {
-        axis: plan_strips(shrinking, problem, *_far_edge(out, call.grad, axis, dim), dim)
+        axis: plan_strips(shrinking, problem, *_far_edge(out, call.grad, axis, dim), dim).bind(
+            device
+        )
         for axis in axes
     }
 
     def with_extra_lines(out: Tensor, call: AdjointCall) -> None:
-        launch(out, out, call.grad)
-        for axis, launch_edge in edges.items():
+        run(address(out), address(call.grad))
+        for axis, run_edge in edges.items():
             edge, edge_grad = _far_edge(out, call.grad, axis, dim)
-            launch_edge(out, edge, edge_grad)
+            run_edge(address(edge), address(edge_grad))
             _last(out, axis, _LINES_REACHED).copy_(_last(edge, axis, _LINES_REACHED))
 
     return with_extra_lines

@@ -114,7 +114,7 @@ def _aligned_values(
     START: tl.constexpr = END - 2 * STRIP.out_pixels * C
     before, run, after = values[START - 2 * C : START], values[START:END], values[END : END + C]
     if not STRIP.taps.zero_border:
-        LAST: tl.constexpr = END + STRIP.taps.after * C
+        LAST: tl.constexpr = END + STRIP.taps.after[0] * C
         NEAR: tl.constexpr = STRIP.taps.before[0] * C
         FAR: tl.constexpr = STRIP.taps.before[1] * C
         _, has_before, has_after = _run_ends(sizes, threads, STRIP)

@@ -9,7 +9,7 @@ import triton.language as tl
 
 from ..casts import convert
 from ..stencil.registers import differences, products, sums
-from . import planes, steps
+from . import planes, steps, words
 from .geometry import Operands, Plane, Sizes, Work
 from .loop import run_levels
 from .walk import walk
@@ -38,10 +38,7 @@ def _expanded(work: Work, coarse: Plane, row: tl.tensor, CONFIG: tl.constexpr) -
     for i in tl.static_range(-1, 2):
         values = steps.load_coarse(coarse, row + i, work.place, CONFIG)
         three = three + (steps.expand_along(values, work.place, work.level, CONFIG),)
-    pieces = steps.expand_across(three, row, work.level, CONFIG)
-    if CONFIG.has_coarsest:
-        pieces = [tl.where(work.is_coarsest, 0, x) for x in pieces]
-    return pieces
+    return steps.unless_coarsest(steps.expand_across(three, row, work.level, CONFIG), work)
 
 
 @triton.jit
@@ -69,7 +66,7 @@ def weighted_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
 
 @triton.jit
 def _shifted(plane: Plane, distance: tl.tensor) -> Plane:
-    return Plane(plane.origin + distance, *plane[1:5])
+    return Plane(plane.origin + distance, *plane[1:6])
 
 
 @triton.jit
@@ -99,7 +96,7 @@ def _layer_strides(work: Work, CONFIG: tl.constexpr) -> tl.tuple:
 
 @triton.jit
 def mean_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
-    PIECE: tl.constexpr = 2 * CONFIG.pixels if CONFIG.aligned else 1
+    PIECE: tl.constexpr = CONFIG.piece
     COUNT: tl.constexpr = 4 * CONFIG.pixels * CONFIG.channels // PIECE
     fine, coarse, mask = _layer_strides(work, CONFIG)
     place = work.place
@@ -107,7 +104,8 @@ def mean_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     # A thread's channels share their weights, so these are summed as one channel.
     totals = steps.zeros(4 * CONFIG.pixels, 1, CONFIG)
     for layer in range(work.sizes.batch[len(work.sizes.batch) - 1]):
-        own = steps.load_pair(_shifted(work.fine, layer * fine), row, place, CONFIG)
+        image = words.with_tail(_shifted(work.fine, layer * fine), CONFIG)
+        own = steps.load_pair(image, row, place, CONFIG)
         weights = steps.load_mask_pair(_shifted(work.mask, layer * mask), row, place, CONFIG)
         up = _expanded(work, _shifted(work.coarse, layer * coarse), row, CONFIG)
         terms = sums(terms, products(differences(own, up), steps.for_each_channel(weights, CONFIG)))

@@ -17,14 +17,15 @@ from torch import Tensor
 from ..._core.backend import Plan
 from ..._core.calls import BlendCall, StackCall
 from ..._core.images import level_layouts, unbroadcast
-from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scratch, addresses
+from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer
+from ..script import Script
 from . import blend_kernels as kernels
 from .geometry import Operands
 from .job import Dtypes, Job
 from .pyramids import GAUSSIAN
-from .schedule import Limits
+from .schedule import Limits, Stage
 from .shapes import Pyramid
-from .sweep import Pick, Sweep, fit
+from .sweep import Sweep, fit, of_stage
 
 _blending = partial(
     Job,
@@ -67,7 +68,7 @@ def _pair_kernel(image: Kernel, mask: Kernel) -> Kernel:
 
 def _upper_descents(
     limits: Limits, of_images: Pyramid, of_mask: Pyramid, dtype: torch.dtype
-) -> list[tuple[Launch, Pick]]:
+) -> list[tuple[Launch, Stage]]:
     """Most of these levels are over as soon as they start, so both pyramids go in each launch."""
     levels = range(1, len(of_images.sizes) - 1), Dtypes(dtype, dtype)
     leading = Sweep(limits, GAUSSIAN, of_images, *levels)
@@ -76,9 +77,9 @@ def _upper_descents(
     leading.make_launches(None)
     following.make_launches(None)
     pairs = []
-    for (a, pick), (b, _) in zip(leading.launches, following.launches, strict=True):
-        kernel, sizes = _pair_kernel(a.kernel, b.kernel), (a.sizes[0], b.sizes[0])
-        pairs.append((Launch(kernel, a.programs + b.programs, a.programs, *sizes), pick))
+    for a, b, stage in zip(leading.launches, following.launches, leading.stages, strict=True):
+        kernel, sizes = _pair_kernel(a.kernel, b.kernel), (a.programs, *a.sizes, *b.sizes)
+        pairs.append((Launch(kernel, a.programs + b.programs, sizes), stage))
     return pairs
 
 
@@ -103,23 +104,15 @@ def _plan(
     ascent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
     fit(descent, mask_descent, ascent, others=[launch.kernel for launch, _ in pairs])
 
-    scratch, layers = Scratch(out.device), len(image) if job.merges else 1
-    gaussian = scratch.reserve(dtype, pyramid.scratch_counts(1, levels))
-    mask_levels = scratch.reserve(dtype, of_mask.scratch_counts(1, levels))
-    results = scratch.reserve(dtype, pyramid.scratch_counts(1, levels, layers))
-    absent = tuple(Operands._field_defaults.values())
-
-    def run(out: Tensor, call: BlendCall | StackCall) -> None:
-        result, mask, image, *others = addresses((out, *tensors_of(call)))
-        buffer = scratch.allocate()
-        fines, masks = (image, *gaussian(buffer)), (mask, *mask_levels(buffer))
-        outs, other = (result, *results(buffer)), others[0] if others else None
-        coarses, coarse_masks = fines[1:], masks[1:]
-        mask_descent(out, masks, coarse_masks)
-        descent(out, fines, coarses, other=other)
-        for launch, pick in pairs:
-            of_images = pick(fines), pick(coarses), *absent
-            launch(out, of_images, (pick(masks), pick(coarse_masks), *absent))
-        ascent(out, fines, coarses, outs, other=other, masks=masks, extras=outs[1:])
-
-    return run
+    script, layers = Script(out, 1 + len(views)), len(image) if job.merges else 1
+    result, own_mask, own_image, other, *_ = *script.tensors, None
+    fines = own_image, *script.scratch(dtype, pyramid.scratch_counts(1, levels))
+    masks = own_mask, *script.scratch(dtype, of_mask.scratch_counts(1, levels))
+    outs = result, *script.scratch(dtype, pyramid.scratch_counts(1, levels, layers))
+    both = Operands(fines, fines[1:], other=other), Operands(masks, masks[1:])
+    mask_descent.add_to(script, both[1])
+    descent.add_to(script, both[0])
+    for launch, stage in pairs:
+        script.add(launch, of_stage(launch.kernel, stage.levels, stage.form.multilevel, *both))
+    ascent.add_to(script, Operands(fines, fines[1:], outs, other, masks=masks, extras=outs[1:]))
+    return lambda out, call: script.run((out, *tensors_of(call)))

@@ -2,7 +2,7 @@
 
 import functools
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import triton.language as tl
@@ -12,9 +12,9 @@ from ..casts import triton_dtype
 from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Pointer, compile_time
 from ..layout import index_type
 from ..stencil import weights
-from .geometry import Config, Operands, Run, Sizes
+from .geometry import ONCE, Config, Operands, Run, Sizes
 from .job import Job
-from .schedule import MOST_LEVELS, Form, aligned_run
+from .schedule import MOST_LEVELS, Access, Form
 from .walk import walk
 
 
@@ -27,10 +27,9 @@ class LevelKernel(NamedTuple):
 
 @functools.cache
 def build(job: Job, form: Form) -> LevelKernel:
-    dtypes, aligned, index = form.dtypes, form.channels > 0, index_type(wide=form.wide)
-    run = aligned_run(dtypes, form.channels) if aligned else 2 if form.multilevel else 4
+    dtypes, run, index = form.dtypes, form.access.run, index_type(wide=form.wide)
     levels, warps = (MOST_LEVELS, 16) if form.multilevel else (1, 4)
-    vector, mask_vector = run if aligned else 1, run if form.aligned_mask else 1
+    vector, mask_vector = run if form.access.aligned else 1, run if form.aligned_mask else 1
 
     def pointer(dtype: torch.dtype | None, length: int = vector) -> Pointer | None:
         return Pointer(dtype, length * dtype.itemsize) if dtype else None
@@ -46,8 +45,7 @@ def build(job: Job, form: Form) -> LevelKernel:
         "sums": sums,
         "mask_sums": mask and sums,
     } | job.declare(dtypes.coarse)
-    once = "other", "mask", "options"
-    operands = {name: x if not x or name in once else (x,) * levels for name, x in declared.items()}
+    operands = {name: x if not x or name in ONCE else (x,) * levels for name, x in declared.items()}
     strides, of_mask = ((Index(n),) * (2 + form.batch_axes) for n in (vector, mask_vector))
     sizes = Sizes._make([Index()] * len(Sizes._fields))._replace(
         batch=(Index(),) * form.batch_axes,
@@ -65,16 +63,19 @@ def build(job: Job, form: Form) -> LevelKernel:
 
 
 def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Config:
-    fine, channels, halo = form.dtypes.fine, form.channels or 1, 2 * job.expands
+    fine, channels, halo = form.dtypes.fine, form.access.channels, 2 * job.expands
     # Keeping rows takes registers. Reading them again costs more only where memory is the limit.
     if fine.is_floating_point:
         keeps_rows = channels == 1 or fine.itemsize > 2
     else:
-        keeps_rows = job.adjoint and not form.channels
+        keeps_rows = job.adjoint and not form.access.packed
     # A light kernel with wide loads already fills the memory's queues, and prefetching slows it.
     is_light = not (job.shrinks and job.expands)
-    waits = not is_light or run * channels * fine.itemsize < VECTOR_BYTES
-    can_prefetch = not torch.version.hip and not knobs.runtime.interpret
+    if is_light:
+        waits = run * channels * fine.itemsize < VECTOR_BYTES
+    else:  # by words or by pairs of channels, it is short of instructions instead
+        waits = form.access.aligned or (channels == 1 and not form.access.packed)
+    has_ptx = not torch.version.hip and not knobs.runtime.interpret
     shrinking, expanding = weights.down(form.filter), weights.up(form.filter)
     if job.adjoint:
         shrinking = weights.up_adjoint(form.filter, zero_border=False)
@@ -90,7 +91,8 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
         out=form.dtypes.out and triton_dtype(form.dtypes.out),
         pixels=run // 2,
         keeps_rows=keeps_rows and not is_light,
-        prefetches=waits and not form.multilevel and can_prefetch,
+        in_ptx=has_ptx and form.access.packed and not form.access.aligned,
+        prefetches=waits and not form.multilevel and has_ptx,
         threads=threads,
         index=index,
         own_run=compile_time(Run, before=0, length=run, after=0),
@@ -99,20 +101,25 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
         shrinking=shrinking,
         expanding=expanding,
     )
-    mask = form.dtypes.mask and config(
-        aligned=form.aligned_mask, channels=1, signs=False, mask=None
-    )
-    signs = job.adjoint and not fine.is_floating_point
-    return config(aligned=form.channels > 0, channels=channels, signs=signs, mask=mask)
+
+    def accessed_by(access: Access, **rest: Any) -> Config:
+        channels, _, packed, aligned = access
+        piece = run if aligned else 1 if packed else channels
+        return config(channels=channels, packed=packed, aligned=aligned, piece=piece, **rest)
+
+    of_mask = Access(1, run, packed=form.aligned_mask, aligned=form.aligned_mask)
+    mask = form.dtypes.mask and accessed_by(of_mask, signs=False, mask=None)
+    return accessed_by(form.access, signs=job.adjoint and not fine.is_floating_point, mask=mask)
 
 
 def _longest_strip(job: Job, form: Form) -> int:
-    pixel_bytes = form.channels * form.dtypes.fine.itemsize
+    channels = form.access.channels if form.access.packed else 0
+    pixel_bytes = channels * form.dtypes.fine.itemsize
     if job.strip is not walk:
         # Where a step reads much, the rows that the next one reads again would leave the L1 cache.
-        return 1 if form.channels and (job.merges or pixel_bytes > 4) else job.longest_strip
+        return 1 if channels and (job.merges or pixel_bytes > 4) else job.longest_strip
     is_light = not (job.shrinks and job.expands) and not form.dtypes.other
-    if is_light and form.channels == 1 and pixel_bytes == 4:
+    if is_light and form.access.aligned and channels == 1 and pixel_bytes == 4:
         # It has instructions to spare, and memory is quicker when programs work side by side.
         return 2 if job.ascends else 3
     return job.longest_strip

@@ -14,6 +14,8 @@ rows. Each step takes in two fine rows, and gives one coarse row and two rows of
 Each thread that needs the halo of a coarse row computes it again, so threads exchange nothing.
 A walk starts a few steps above its strip, to fill the registers.
 
+In an unaligned row of packed pixels, the last run moves back so far that it is whole.
+
 Threads are numbered by interleaved channel, then run, then strip, then image. A large level takes a
 launch of its own. Small levels go in one multilevel launch: each program then owns whole images,
 and goes from level to level with a barrier between them. In an ascent, few images are cut into
@@ -40,7 +42,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Config:
-    """What a kernel knows when it is compiled. `Job` and `Form` explain the first ten fields."""
+    """What a kernel knows when it is compiled. `Job` and `Form` explain the first eight fields."""
 
     name: str
     shrinks: bool
@@ -52,12 +54,15 @@ class Config:
     has_coarsest: bool
     level: tl.dtype  # of the coarse level, to which the fine one is converted
     out: tl.dtype | None
-    aligned: bool  # whether rows are whole runs, which can be accessed as vectors
+    packed: bool  # whether a thread takes whole pixels, which lie side by side
+    aligned: bool  # whether such rows are whole runs, which can be accessed as vectors
     pixels: int  # in a run of the coarse level
     channels: int  # that a thread takes from each pixel
+    piece: int  # the elements that one access to a fine run moves
     signs: bool  # whether the fine level holds signs, which are loaded doubled
     keeps_rows: bool  # whether fine rows stay in registers until their band, or are read again
-    prefetches: bool  # NVIDIA only
+    in_ptx: bool  # whether accesses are inline assembly, as ``words.py`` explains
+    prefetches: bool
     threads: int  # in a program
     index: tl.dtype
     own_run: Run  # of the fine level, with no halo
@@ -82,6 +87,9 @@ class Operands(NamedTuple):
     mask_sums: Any = None
     extras: Any = None  # an array for each level that only the job knows
     options: Any = None  # a record that only the job knows
+
+
+ONCE = "other", "mask", "options"  # the operands that have no entry for each level
 
 
 class Sizes(NamedTuple):
@@ -128,6 +136,7 @@ class Place(NamedTuple):
     thread: Any  # among all of the level's
     plane: Any  # its index among all channels of all images, in a dense level's order
     column: Any  # the first of its run, in the coarse level
+    overlap: Any  # how many fine pixels of its run the one before has too
     row: Any  # the first of its strip, in the coarse level
     rows: Any
     stop_row: Any  # the fine row at which the program's work ends
@@ -142,6 +151,7 @@ class Plane(NamedTuple):
     width: Any
     row_stride: Any
     pixel_stride: Any
+    tail: Any  # where rows are read by words, the last one
 
 
 class Work(NamedTuple):

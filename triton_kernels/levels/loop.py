@@ -33,7 +33,7 @@ def _block(
 @triton.jit
 def _position(thread: tl.tensor, level: Level, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
     """A thread's plane, run and strip."""
-    if not CONFIG.aligned:
+    if not CONFIG.packed:
         channel, thread = thread % sizes.interleave, thread // sizes.interleave
     rest = thread // level.runs
     if sizes.images_per_mask is None:
@@ -42,8 +42,8 @@ def _position(thread: tl.tensor, level: Level, sizes: Sizes, CONFIG: tl.constexp
         group = sizes.images_per_mask
         image = rest // group // level.strips * group + rest % group
         strip = rest // group % level.strips
-    plane = image * CONFIG.channels if CONFIG.aligned else image * sizes.interleave + channel
-    return plane, thread % level.runs, strip
+    plane = image if CONFIG.packed else image * sizes.interleave + channel
+    return plane * CONFIG.channels, thread % level.runs, strip
 
 
 @triton.jit
@@ -79,7 +79,10 @@ def _place_threads(level: Level, done: tl.tensor, sizes: Sizes, CONFIG: tl.const
     plane, run, strip = _position(tl.minimum(thread, last), level, sizes, CONFIG)
     end = tl.minimum(2 * level.stop_row, level.height)
     column, row = run * CONFIG.pixels, level.first_row + strip * level.rows
-    return Place(thread, plane, column, row, level.rows, end, thread < level.stop)
+    if CONFIG.packed and not CONFIG.aligned:
+        column = tl.minimum(column, level.coarse_width - CONFIG.pixels)
+    overlap = 2 * (run * CONFIG.pixels - column)
+    return Place(thread, plane, column, overlap, row, level.rows, end, thread < level.stop)
 
 
 @triton.jit

@@ -20,10 +20,11 @@ from torch import Tensor
 from ..._core.backend import Plan
 from ..._core.calls import FusedLossCall, LossGradientCall, LossResults
 from ..._core.penalties import derivative_dtype, eps_squared, is_left_for_backward
-from ..launch import Index, Kernel, Launch, Pointer, Scalar, Scratch, addresses
+from ..launch import Index, Kernel, Launch, Pointer, Scalar
 from ..layout import index_type
+from ..script import Script, picker
 from . import loss_kernels as kernels
-from .geometry import Sizes
+from .geometry import Operands, Sizes
 from .job import Dtypes, Job
 from .pyramids import as_coarse
 from .schedule import Limits
@@ -99,14 +100,14 @@ def _means_launch(
 ) -> Launch:
     """``lengths`` counts each level's sums. ``step`` is that of the samples, or else 0."""
     pyramid, losses, spans = descent.pyramid, loss.numel(), []
-    for stage, (launch, _) in zip(descent.stages, descent.launches, strict=True):
+    for stage, launch in zip(descent.stages, descent.launches, strict=True):
         # Interleaved channels take turns thread by thread. Other planes have theirs together.
         takes_turns = step < Sizes(*launch.sizes[0]).interleave
         for length in lengths[stage.levels.start : stage.levels.stop]:
             spans.append((step if takes_turns else step * length // pyramid.planes) or length)
     counts = tuple([length // losses for length in lengths])
     kernel = _means_kernel(loss.dtype, len(counts), masked, max(counts) <= _FEW_SUMS, pyramid.wide)
-    return Launch(kernel, losses, counts, tuple(spans), losses)
+    return Launch(kernel, losses, (counts, tuple(spans), losses))
 
 
 def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Plan:
@@ -131,56 +132,40 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
     adding = [_total_kernel(dtype)] if is_plain and not upper else []
     fit(descent, ascent, others=adding)
     lengths = descent.count_sums()
-    count, totals = sum(lengths), [Launch(kernel, 1, sum(lengths)) for kernel in adding]
-    means = None if is_plain else _means_launch(loss, descent, lengths, step, masked)
 
     # Of each kind of array, the first is a result where backward needs it.
-    scratch = Scratch(loss.device)
-    sums_in = scratch.reserve(dtype, lengths, dtype.itemsize)
-    mask_sums_in = scratch.reserve(dtype, lengths * masked, dtype.itemsize)
-    reciprocals_in = scratch.reserve(dtype, [losses] * (levels - is_kept) * masked, dtype.itemsize)
-    gaussian = scratch.reserve(dtype, pyramid.scratch_counts(1 + bool(upper), levels))
-    derivatives_in = scratch.reserve(derivative, pyramid.counts[is_kept:])
+    script = Script(loss, 2 + len(results) + masked, 1 + levels)
+    (first, other, *known), eps, weights = script.tensors, script.numbers[0], script.numbers[1:]
+    own_mask, kept = known.pop() if masked else None, LossResults(*known)
+    sums = script.scratch(dtype, lengths, dtype.itemsize)
+    mask_sums = reciprocals = None
+    if masked:
+        mask_sums = script.scratch(dtype, lengths, dtype.itemsize)
+        reciprocals = (kept.reciprocal,) * is_kept
+        reciprocals += script.scratch(dtype, [losses] * (levels - is_kept), dtype.itemsize)
+    coarses = (kept.coarse_grad,) * bool(upper)
+    coarses += script.scratch(dtype, pyramid.scratch_counts(1 + bool(upper), levels))
+    outs = (kept.derivatives,) * is_kept + script.scratch(derivative, pyramid.counts[is_kept:])
+    fines, count = (first, *coarses), sum(lengths)
+
+    shared = partial(Operands, mask=own_mask, weights=weights)
+    descent.add_to(
+        script, shared(fines, coarses, outs, other, sums=sums, mask_sums=mask_sums, options=eps)
+    )
+    if not is_plain:
+        means = _means_launch(loss, descent, lengths, step, masked)
+        script.add(means, picker(means.kernel, kept.loss, sums, mask_sums, reciprocals, weights))
+    for kernel in adding:
+        script.add(Launch(kernel, 1, (count,)), picker(kernel, kept.loss, sums[0]))
+    samples, total = (*map(script.constant, (step, losses)),), script.constant(count)
+    own = kernels.Ascent(samples, None, (kept.loss, sums[0], total))
+    ascent.add_to(script, shared(outs, coarses, fines, extras=reciprocals, options=own))
     divisors = [1] * levels if masked else [count // losses for count in pyramid.counts]
 
     def run(results: list[Tensor], call: FusedLossCall) -> None:
-        (a, b, *known), buffer = addresses((call.input, call.target, *results)), scratch.allocate()
-        kept, sums = LossResults(*known), tuple(sums_in(buffer))
-        coarses = (kept.coarse_grad,) * bool(upper) + tuple(gaussian(buffer))
-        fines, outs = (a, *coarses), (kept.derivatives,) * is_kept + tuple(derivatives_in(buffer))
-        weights = tuple(map(truediv, call.weights, divisors))
-        square = eps_squared(call.eps, dtype) if call.penalty == "charbonnier" else None
-        mask = mask_sums = reciprocals = None
-        if call.mask is not None:
-            (mask,), mask_sums = addresses((call.mask,)), tuple(mask_sums_in(buffer))
-            reciprocals = (kept.reciprocal,) * is_kept + tuple(reciprocals_in(buffer))
-        descent(
-            buffer,
-            fines,
-            coarses,
-            outs,
-            other=b,
-            mask=mask,
-            weights=weights,
-            sums=sums,
-            mask_sums=mask_sums,
-            options=square,
-        )
-        if means:
-            means(buffer, kept.loss, sums, mask_sums, reciprocals, weights)
-        for total in totals:
-            total(buffer, kept.loss, sums[0])
-        own = (step, losses), None, (kept.loss, sums[0], count)
-        ascent(
-            buffer,
-            outs,
-            coarses,
-            fines,
-            mask=mask,
-            weights=weights,
-            extras=reciprocals,
-            options=own,
-        )
+        numbers = eps_squared(call.eps, dtype), *map(truediv, call.weights, divisors)
+        masks = () if call.mask is None else (call.mask,)
+        script.run((call.input, call.target, *results, *masks), numbers)
 
     return run
 
@@ -189,9 +174,7 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     grad, derivatives, mask = call.grad, call.derivatives, call.mask
     masked = call.reciprocal is not None
     pyramid, losses = Pyramid(derivatives, call, 1, grad), grad.numel()
-    samples, stride = (
-        ((pyramid.keep_samples_apart(), losses), grad.stride(0)) if losses > 1 else (None, 0)
-    )
+    step, stride = (pyramid.keep_samples_apart(), grad.stride(0)) if losses > 1 else (0, 0)
     if mask is not None:
         pyramid.use_mask(mask.expand_as(out))
     dtypes = Dtypes(
@@ -204,20 +187,19 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     fit(ascent := Sweep(limits, job, pyramid, range(1), None, given, has_coarsest=is_only))
     divisor = 1 if masked else out.numel() // losses
     start = None if is_only else as_coarse(call.coarse_grad, pyramid, grad.dtype)
+    script = Script(out, 6, 1)
+    fine, coarse, result, scale, own_mask, reciprocal = script.tensors
+    samples = (*map(script.constant, (step, losses)),)
+    own = kernels.Ascent(samples, (scale, script.constant(stride)), None)
+    rest = {"mask": own_mask, "weights": script.numbers, "extras": (reciprocal,), "options": own}
+    ascent.add_to(script, Operands((fine,), (coarse,), (result,), **rest))
 
     def run(out: Tensor, call: LossGradientCall) -> None:
-        coarse = start(call.coarse_grad) if start else call.grad  # any element stands in for none
-        fine, coarse_grad, result, scale = addresses((call.derivatives, coarse, out, call.grad))
+        grad, mask = call.grad, call.mask
         reciprocal = None if call.reciprocal is None else call.reciprocal.contiguous()
-        ascent(
-            out,
-            (fine,),
-            (coarse_grad,),
-            (result,),
-            mask=None if call.mask is None else addresses((call.mask,))[0],
-            weights=(call.weight / divisor,),
-            extras=None if reciprocal is None else addresses((reciprocal,)),
-            options=(samples, (scale, stride), None),
-        )
+        # Any tensor stands in for one that the kernel lacks.
+        tensors = call.derivatives, start(call.coarse_grad) if start else grad, out, grad
+        rest = [grad if x is None else x for x in (mask, reciprocal)]
+        script.run((*tensors, *rest), (call.weight / divisor,))
 
     return run

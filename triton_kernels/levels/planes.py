@@ -5,6 +5,7 @@ import triton.language as tl
 
 from ..stencil.registers import or_else, pick
 from .geometry import Level, Operands, Place, Plane, Sizes, Work
+from .words import with_tail
 
 
 @triton.jit
@@ -12,12 +13,12 @@ def _dense(
     image: tl.tensor, size: tl.tuple, sizes: Sizes, place: Place, CONFIG: tl.constexpr
 ) -> Plane:
     height, width = size
-    inner = CONFIG.channels if CONFIG.aligned else sizes.inner
+    inner = CONFIG.channels if CONFIG.packed else sizes.inner
     rest, row_length = place.plane // inner, width * inner
     start = (rest + rest // sizes.middle * (height - 1) * sizes.middle) * row_length
-    if not CONFIG.aligned:
+    if not CONFIG.packed:
         start += place.plane - rest * inner
-    return Plane(image + start, height, width, sizes.middle * row_length, sizes.inner)
+    return Plane(image + start, height, width, sizes.middle * row_length, sizes.inner, 0)
 
 
 @triton.jit
@@ -29,13 +30,13 @@ def _strided(
         image += rest % batch[axis] * strides[2 + axis]
         rest //= batch[axis]
     origin = image + rest * strides[len(strides) - 1]
-    return Plane(origin, level.height, level.width, strides[0], strides[1])
+    return Plane(origin, level.height, level.width, strides[0], strides[1], 0)
 
 
 @triton.jit
 def _either(condition: tl.tensor, a: Plane, b: Plane) -> Plane:
     origin, strides = tl.where(condition, a.origin, b.origin), or_else(condition, a[3:5], b[3:5])
-    return Plane(origin, b.height, b.width, strides[0], strides[1])
+    return Plane(origin, b.height, b.width, strides[0], strides[1], 0)
 
 
 @triton.jit
@@ -60,8 +61,8 @@ def coarse_plane(
     plane: Plane = _dense(pick(coarses, level.number), size, sizes, place, CONFIG)
     # Any element stands in for a level that is not there.
     if CONFIG.has_coarsest and CONFIG.ascends:
-        plane = _either(level.number == sizes.coarsest, Plane(coarses[0], 1, 1, 0, 0), plane)
-    return plane
+        plane = _either(level.number == sizes.coarsest, Plane(coarses[0], 1, 1, 0, 0, 0), plane)
+    return with_tail(plane, CONFIG) if CONFIG.ascends else plane
 
 
 @triton.jit
@@ -86,12 +87,14 @@ def make_strip(
         _strided(operands.fines[0], sizes.strides, sizes.batch, level, place),
         _dense(pick(operands.fines, n), size, sizes, place, CONFIG),
     )
+    fine = with_tail(fine, CONFIG)
     coarse = coarse_plane(operands.coarses, sizes, level, place, CONFIG)
     out, other, mask, weight = None, None, None, None
     if operands.outs is not None:
         out = _dense(pick(operands.outs, n), size, sizes, place, CONFIG)
     if operands.other is not None:
         other = _strided(operands.other, sizes.other_strides, sizes.batch, level, place)
+        other = with_tail(other, CONFIG)
     if operands.mask is not None:
         finest = sizes.mask_strides[0]
         strides = (finest[0] << n, finest[1] << n) + finest[2 : len(finest)]

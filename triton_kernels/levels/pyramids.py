@@ -1,4 +1,4 @@
-"""The jobs of the three pyramid functions. Levels that are not results are scratch memory."""
+"""The jobs of the pyramid functions. Levels that are not results are scratch memory."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -14,10 +14,13 @@ from ..._core.backend import Plan
 from ..._core.calls import CollapseCall, ImageCall, PyramidCall, PyrDownCall, UpAddCall
 from ..._core.memory_order import dense_strides
 from ..casts import convert, saturate
-from ..filters.filter_planners import pyr_down_launch
-from ..launch import VECTOR_BYTES, Launch, Scratch, addresses
+from ..filters.filter_planners import plan_pyr_down, pyr_down_launch
+from ..launch import VECTOR_BYTES, Launch
+from ..layout import vector_length
+from ..script import Script, picker
+from .geometry import Operands
 from .job import Dtypes, Job
-from .schedule import Limits, aligned_strides
+from .schedule import Access, Limits, choose_access
 from .shapes import Pyramid
 from .sweep import Sweep, fit
 
@@ -43,27 +46,48 @@ _COLLAPSE = Job("collapse_levels", _sum, ascends=True, longest_strip=16)
 _SUBTRACT = Job("subtract_level", _band, ascends=True, longest_strip=16)
 
 
+def _shrinks_by(limits: Limits, pyramid: Pyramid, level: int, fine: Tensor) -> Access | None:
+    """With no band to share the read, it is None where pyr_down's own kernels are quicker."""
+    given = Dtypes(fine.dtype, fine.dtype), (fine,)
+    access, strides = choose_access(limits, GAUSSIAN, pyramid, level, given) or (None, [])
+    if not access or access.aligned:
+        return access
+    # Those load whole words too, unless rows have a skew.
+    has_skew = vector_length(fine, pyramid.sizes[level][1], *strides[0]) * fine.itemsize < 4
+    return access if access.packed and has_skew else None
+
+
+def plan_down(limits: Limits, out: Tensor, call: PyrDownCall) -> Plan:
+    input = call.input
+    if input.numel() < limits.large_image or call.rounding != "half_up":
+        return plan_pyr_down(out, call)
+    access = _shrinks_by(limits, pyramid := Pyramid(input, call, 1), 0, input)
+    if not access or access.aligned:
+        return plan_pyr_down(out, call)
+    given = [(Dtypes(input.dtype, input.dtype), (input,))]
+    fit(sweep := Sweep(limits, GAUSSIAN, pyramid, range(1), None, given))
+    script = Script(out, 2)
+    sweep.add_to(script, Operands(script.tensors, script.tensors[1:]))
+    return lambda out, call: script.run((call.input, out))
+
+
 def plan_gaussian(limits: Limits, levels: list[Tensor], call: PyramidCall) -> Plan:
     input, filters = call.input, list[Launch]()
     dtypes, pyramid = Dtypes(input.dtype, input.dtype), Pyramid(input, call, len(levels))
-    # With no band to share the read, pyr_down's own kernels are quicker than the generic form.
     for level, (fine, coarse) in enumerate(pairwise([input, *levels])):
         is_small = fine.numel() < limits.large_image
-        if is_small or aligned_strides(limits, pyramid, level, (dtypes, (fine,))):
+        if is_small or _shrinks_by(limits, pyramid, level, fine):
             break
         down = PyrDownCall(fine, rounding="half_up", **call.filtering)
         filters.append(pyr_down_launch(coarse, down))
     rest = range(len(filters), len(levels))
     sweep = Sweep(limits, GAUSSIAN, pyramid, rest, dtypes, [(dtypes, (input,))])
     fit(sweep, others=[launch.kernel for launch in filters])
-
-    def run(levels: list[Tensor], call: PyramidCall) -> None:
-        fines = addresses([call.input, *levels])
-        for level, launch in enumerate(filters):
-            launch(call.input, fines[level + 1], fines[level])
-        sweep(call.input, fines, fines[1:])
-
-    return run
+    slots = (script := Script(input, 1 + len(levels))).tensors
+    for level, launch in enumerate(filters):
+        script.add(launch, picker(launch.kernel, slots[level + 1], slots[level]))
+    sweep.add_to(script, Operands(slots, slots[1:]))
+    return lambda levels, call: script.run((call.input, *levels))
 
 
 def plan_laplacian(limits: Limits, levels: list[Tensor], call: PyramidCall) -> Plan:
@@ -73,17 +97,13 @@ def plan_laplacian(limits: Limits, levels: list[Tensor], call: PyramidCall) -> P
     converts = dtypes.out != dtype or len(levels) == 1
     made, given = range(len(levels) - (not converts)), [(dtypes, (input,))]
     fit(sweep := Sweep(limits, _LAPLACIAN, pyramid, made, dtypes, given, has_coarsest=converts))
-    scratch = Scratch(input.device)
-    gaussian = scratch.reserve(dtype, pyramid.scratch_counts(1, made.stop))
-
-    def run(levels: list[Tensor], call: PyramidCall) -> None:
-        outs, buffer = addresses([*levels, call.input]), scratch.allocate()
-        coarses = gaussian(buffer)
-        if not converts:
-            coarses[-1] = outs[-2]
-        sweep(buffer, (outs[-1], *coarses), tuple(coarses), outs)
-
-    return run
+    script = Script(input, 1 + len(levels))
+    image, outs = script.tensors[0], script.tensors[1:]
+    coarses = script.scratch(dtype, pyramid.scratch_counts(1, made.stop))
+    if not converts:
+        coarses = coarses[:-1] + outs[-1:]
+    sweep.add_to(script, Operands((image, *coarses), coarses, outs))
+    return lambda levels, call: script.run((call.input, *levels))
 
 
 def plan_collapse(limits: Limits, out: Tensor, call: CollapseCall) -> Plan:
@@ -103,14 +123,14 @@ def _plan_ascent(
     if out.dtype is not dtype:
         given[0] = Dtypes(bands[0].dtype, dtype, out.dtype), (bands[0],)
     fit(sweep := Sweep(limits, job, pyramid, range(len(bands)), usual, given))
-    scratch = Scratch(out.device)
-    images, start = scratch.reserve(dtype, pyramid.counts[1:]), as_coarse(coarsest, pyramid, dtype)
+    script, start = Script(out, 2 + len(bands)), as_coarse(coarsest, pyramid, dtype)
+    (result, last), fines = script.tensors[:2], script.tensors[2:]
+    coarses = *script.scratch(dtype, pyramid.counts[1:]), last
+    sweep.add_to(script, Operands(fines, coarses, (result, *coarses)))
 
     def run(out: Tensor, call: ImageCall) -> None:
-        levels, buffer = levels_of(call), scratch.allocate()
-        fines = addresses([*levels, out, coarsest := start(levels[-1])])
-        coarses = *images(buffer), fines[-1]
-        sweep(coarsest, fines, coarses, fines[-2:-1] + coarses)
+        *bands, coarsest = levels_of(call)
+        script.run((out, start(coarsest), *bands))
 
     return run
 

@@ -7,14 +7,14 @@ import triton
 import triton.language as tl
 
 from ..casts import saturate
-from ..stencil.registers import stack, widen
+from ..stencil.registers import or_else, stack, widen
 from ..stencil.taps import source_index
+from . import words
 from .geometry import Plane
 
 
 @triton.jit
-def _load(addresses: tl.tensor, CONFIG: tl.constexpr) -> tl.tensor:
-    pixels = tl.load(addresses)
+def _as_level(pixels: tl.tensor, CONFIG: tl.constexpr) -> tl.tensor:
     if pixels.dtype.is_int() and CONFIG.signs:
         # Shifted into the exponent, a sign reads as twice itself. A conversion is far slower.
         pixels = (pixels.to(tl.int32) << 30).to(tl.float32, bitcast=True)
@@ -22,15 +22,20 @@ def _load(addresses: tl.tensor, CONFIG: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _load_vectors(
-    start: tl.tensor, LENGTH: tl.constexpr, PIECE: tl.constexpr, CONFIG: tl.constexpr
-) -> tl.tuple:
-    # From Triton 3.8 on, the compiler cannot follow the alignment of bytes this far by itself.
-    BYTES: tl.constexpr = PIECE * ((start.dtype.element_ty.primitive_bitwidth + 7) // 8)
-    first = tl.multiple_of(start + tl.arange(0, PIECE)[None, :], (1, BYTES))
+def _vector(start: tl.tensor, PIECE: tl.constexpr) -> tl.tensor:
+    """The compiler cannot follow the alignment this far by itself."""
+    if PIECE > 1:
+        BYTES: tl.constexpr = PIECE * ((start.dtype.element_ty.primitive_bitwidth + 7) // 8)
+        start = tl.multiple_of(start + tl.arange(0, PIECE)[None, :], (1, BYTES))
+    return start
+
+
+@triton.jit
+def _load_vectors(start: tl.tensor, LENGTH: tl.constexpr, PIECE: tl.constexpr) -> tl.tuple:
+    first = _vector(start, PIECE)
     pieces: tl.tuple = ()
     for i in tl.static_range(0, LENGTH, PIECE):
-        pieces = pieces + (_load(first + i, CONFIG),)
+        pieces = pieces + (tl.load(first + i),)
     return pieces
 
 
@@ -40,28 +45,32 @@ def load_run(
 ) -> tl.tuple:
     """The pieces of the run from pixel ``first``, converted to the level's dtype and widened.
 
-    No load needs a mask. Past a border, single pixels follow its rule, and vectors are read from
-    the run itself, for `with_border` to replace.
+    Past a border, single pixels follow its rule. Packed ones are left for `with_border` to replace.
     """
+    C: tl.constexpr = CONFIG.channels
     start = plane.origin + row * plane.row_stride
-    pieces: tl.tuple = ()
+    loaded: tl.tuple = ()
     if CONFIG.aligned:
-        C: tl.constexpr = CONFIG.channels
         PIECE: tl.constexpr = RUN.length if RUN.length < 4 else 4
         start += first * C
         if RUN.before:
             LENGTH: tl.constexpr = (RUN.before * C + PIECE - 1) // PIECE * PIECE
-            before = start - tl.where(first > 0, LENGTH, 0)
-            pieces = _load_vectors(before, LENGTH, PIECE, CONFIG)
-        pieces = pieces + _load_vectors(start, RUN.length * C, RUN.length, CONFIG)
+            loaded = _load_vectors(start - tl.where(first > 0, LENGTH, 0), LENGTH, PIECE)
+        loaded = loaded + _load_vectors(start, RUN.length * C, RUN.length)
         if RUN.after:
             after = start + tl.where(first + RUN.length < plane.width, RUN.length * C, 0)
-            pieces = pieces + _load_vectors(after, RUN.after * C, PIECE, CONFIG)
+            loaded = loaded + _load_vectors(after, RUN.after * C, PIECE)
+    elif CONFIG.packed:
+        loaded = words.load(plane, row, first, RUN, CONFIG)
     else:
         TAPS: tl.constexpr = CONFIG.shrinking
         for i in tl.static_range(-RUN.before, RUN.length + RUN.after):
             pixel = source_index(first + i, plane.width, TAPS)
-            pieces = pieces + (_load(start + pixel * plane.pixel_stride, CONFIG),)
+            address = _vector(start + pixel * plane.pixel_stride, C)
+            loaded = loaded + (words.load_element(address, CONFIG.in_ptx),)
+    pieces: tl.tuple = ()
+    for i in tl.static_range(len(loaded)):
+        pieces = pieces + (_as_level(loaded[i], CONFIG),)
     return pieces
 
 
@@ -71,9 +80,9 @@ def prefetch(
 ) -> None:
     """Start a run on its way into the L2 cache, which takes no registers."""
     start = plane.origin + tl.minimum(tl.maximum(row, 0), plane.height - 1) * plane.row_stride
-    start += first * (CONFIG.channels if CONFIG.aligned else plane.pixel_stride)
+    start += first * (CONFIG.channels if CONFIG.packed else plane.pixel_stride)
     SECTOR: tl.constexpr = 256 // start.dtype.element_ty.primitive_bitwidth
-    for i in tl.static_range(0, COUNT * CONFIG.channels if CONFIG.aligned else 1, SECTOR):
+    for i in tl.static_range(0, COUNT * CONFIG.channels if CONFIG.packed else 1, SECTOR):
         address = (start + i).to(tl.int64)
         tl.inline_asm_elementwise(
             "prefetch.global.L2 [$1];", "=r,l", [address], tl.int32, is_pure=False, pack=1
@@ -100,19 +109,19 @@ def as_columns(pieces: tl.tuple) -> tl.tuple:
 def window(pieces: tl.tuple, RUN: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
     """The columns of a loaded run and its halo, without those that only filled up a vector."""
     SPARE: tl.constexpr = (-RUN.before * CONFIG.channels) & (pieces[0].shape[1] - 1)
-    return as_columns(pieces)[
-        SPARE : SPARE + (RUN.before + RUN.length + RUN.after) * CONFIG.channels
-    ]
+    COUNT: tl.constexpr = (RUN.before + RUN.length + RUN.after) * CONFIG.channels
+    return as_columns(pieces)[SPARE : SPARE + COUNT]
 
 
 @triton.jit
 def as_pieces(columns: tl.tuple, COUNT: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
-    """Join a run's columns into the pieces that `load_run` would give."""
+    """Join the columns of a run of COUNT pixels into the pieces that `load_run` would give."""
+    PIECE: tl.constexpr = COUNT if CONFIG.aligned else CONFIG.piece
     pieces = columns
-    if CONFIG.aligned:
+    if PIECE > 1:
         pieces = ()
-        for i in tl.static_range(0, len(columns), COUNT):
-            pieces = pieces + (stack(columns[i : i + COUNT], COUNT),)
+        for i in tl.static_range(0, len(columns), PIECE):
+            pieces = pieces + (stack(columns[i : i + PIECE], PIECE),)
     return pieces
 
 
@@ -121,27 +130,24 @@ def replaced(
     row: tl.tuple, where: tl.tensor, PIXEL: tl.constexpr, BY: tl.constexpr, C: tl.constexpr
 ) -> tl.tuple:
     """Where that holds, one pixel of a row's columns takes the C channels of another."""
-    found: tl.tuple = ()
-    for i in tl.static_range(len(row)):
-        if i >= PIXEL * C and i < (PIXEL + 1) * C:
-            found = found + (tl.where(where, row[i + (BY - PIXEL) * C], row[i]),)
-        else:
-            found = found + (row[i],)
-    return found
+    pixel = or_else(where, row[BY * C : (BY + 1) * C], row[PIXEL * C : (PIXEL + 1) * C])
+    return row[0 : PIXEL * C] + pixel + row[(PIXEL + 1) * C : len(row)]
 
 
 @triton.jit
 def with_border(
     row: tl.tuple, first: tl.tensor, width: tl.tensor, RUN: tl.constexpr, CONFIG: tl.constexpr
 ) -> tl.tuple:
-    """Give an aligned run's halo as much border as the coarse pixels within the image depend on."""
+    """Give a packed run's halo as much border as the coarse pixels within the image depend on."""
     C: tl.constexpr = CONFIG.channels
+    TAPS: tl.constexpr = CONFIG.shrinking
     END: tl.constexpr = RUN.before + RUN.length
-    row = replaced(row, first + RUN.length >= width, END, END + CONFIG.shrinking.after, C)
+    for gap in tl.static_range(0 if CONFIG.aligned else -1, 1 if CONFIG.aligned else RUN.after):
+        ends_there = first + (RUN.length + gap) == width
+        for i in tl.static_range(1 + (gap & 1)):  # an odd row's last coarse pixel reads two more
+            row = replaced(row, ends_there, END + gap + i, END + gap + TAPS.after[i], C)
     for i in tl.static_range(2):
-        row = replaced(
-            row, first == 0, RUN.before - 1 - i, RUN.before + CONFIG.shrinking.before[i], C
-        )
+        row = replaced(row, first == 0, RUN.before - 1 - i, RUN.before + TAPS.before[i], C)
     return row
 
 
@@ -149,9 +155,10 @@ def with_border(
 def piece_exists(
     exists: tl.tensor, first: tl.tensor, i: tl.constexpr, width: tl.tensor, CONFIG: tl.constexpr
 ) -> tl.tensor:
-    """Which threads have piece ``i`` of their run within the row."""
-    if not CONFIG.aligned and i > 0:
-        exists &= first + i < width
+    """Which threads have piece ``i`` of their fine run within the row."""
+    PIXEL: tl.constexpr = i * CONFIG.piece // CONFIG.channels
+    if not CONFIG.aligned and (2 * CONFIG.pixels - 1 if CONFIG.packed else 1) <= PIXEL:
+        exists &= first + PIXEL < width
     return exists
 
 
@@ -164,13 +171,14 @@ def store_run(
     pieces: tl.tuple,
     CONFIG: tl.constexpr,
 ) -> None:
+    C: tl.constexpr = CONFIG.channels
+    PIECE: tl.constexpr = pieces[0].shape[1]
     start = plane.origin + row * plane.row_stride
-    if CONFIG.aligned:
-        PIECE: tl.constexpr = pieces[0].shape[1]
-        own = start + first * CONFIG.channels + tl.arange(0, PIECE)[None, :]
-        for i in tl.static_range(len(pieces)):
-            tl.store(own + i * PIECE, pieces[i], exists)
+    start += first * (C if CONFIG.packed else plane.pixel_stride)
+    if CONFIG.packed and not CONFIG.aligned:
+        count = tl.minimum((plane.width - first) * C, len(pieces))
+        words.store(start, pieces, exists, count, CONFIG)
     else:
         for i in tl.static_range(len(pieces)):
-            inside = piece_exists(exists, first, i, plane.width, CONFIG)
-            tl.store(start + (first + i) * plane.pixel_stride, pieces[i], inside)
+            target = _vector(start + i * (PIECE if CONFIG.packed else plane.pixel_stride), PIECE)
+            tl.store(target, pieces[i], piece_exists(exists, first, i, plane.width, CONFIG))

@@ -7,6 +7,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from ..._core.filter import Filter
@@ -22,11 +23,11 @@ Given = tuple[Dtypes, tuple[Tensor, ...]]
 
 
 class Limits(NamedTuple):
-    # Below this many elements the host takes longer than any kernel, so crops take generic ones.
+    # Below this many elements the host takes longer than any kernel, so crops take strided ones.
     large_image: int = 2**22
     # Levels go in one launch once a program has no more elements than this in the first of them. A
     # huge image gives the host time for more launches, which spread a level over the whole GPU.
-    small_level: int = 2**15
+    small_level: int = 2**14
     small_level_of_huge: int = 2**13
     huge_image: int = 2**24
     programs: int = 128  # of a multilevel launch; about one for each multiprocessor
@@ -37,12 +38,25 @@ class Limits(NamedTuple):
 LIMITS = Limits()
 
 
+class Access(NamedTuple):
+    """How a thread reads and writes its run of a row."""
+
+    channels: int  # that it takes from each pixel
+    run: int  # counted in fine pixels
+    packed: bool = False  # whether it takes whole pixels, which lie side by side
+    aligned: bool = False  # whether those are whole vectors, or else are cut out of words
+
+
+_STRIDED, _MULTILEVEL = Access(1, 4), Access(1, 2)  # these take any layout
+_CHANNEL_PAIRS = Access(2, 4)  # for feature maps, whose addresses then cost half as much
+
+
 class Form(NamedTuple):
     """All that a job's kernel is compiled for."""
 
     dtypes: Dtypes
     multilevel: bool
-    channels: int  # of the aligned form, or 0 for the generic one, which takes any layout
+    access: Access
     aligned_mask: bool
     has_coarsest: bool  # whether a level may be the pyramid's last, which has no coarse level
     batch_axes: int
@@ -70,27 +84,46 @@ class Stage(NamedTuple):
 
 
 @functools.cache
-def aligned_run(dtypes: Dtypes, channels: int) -> int:
-    """The fine pixels in a run of the aligned form, or 0 if there is no such form.
-
-    A run is one vector for each channel. It must be as long as its halo, and fit in registers.
-    """
+def _accesses(job: Job, dtypes: Dtypes, channels: int) -> list[Access]:
+    """Those that beat the strided one, the best first."""
+    is_narrow = dtypes.fine.itemsize <= 2 and dtypes.coarse.itemsize <= 4
+    is_narrow &= torch.bool not in (dtypes.fine, dtypes.other)
+    if channels > _FEW_CHANNELS:
+        return [_CHANNEL_PAIRS] * is_narrow
     widest = max(x.itemsize for x in (dtypes.fine, dtypes.out, dtypes.other) if x)
     mask = min(dtypes.mask.itemsize, 4) if dtypes.mask else 0  # a wider one is read by the element
     widest = max(widest, dtypes.coarse.itemsize // 2, mask)
-    count = min(VECTOR_BYTES // widest, 8 if channels == 1 else 4)
-    return count if count >= 4 and channels <= _FEW_CHANNELS else 0
+    # A run is one vector for each channel. It must be as long as its halo, and fit in registers.
+    if (run := min(VECTOR_BYTES // widest, 8 if channels == 1 else 4)) < 4:
+        return []
+    if job.shrinks and job.expands and channels > 1:
+        is_narrow &= dtypes.coarse.itemsize == 1  # wider pixels would need too many registers
+    in_words = Access(channels, run, packed=True)
+    return [in_words._replace(aligned=True), in_words][: 1 + is_narrow]
 
 
-def aligned_strides(limits: Limits, pyramid: Pyramid, level: int, given: Given) -> Any:
-    """Those of the given tensors, if the level can take the aligned form and is worth compiling."""
-    (dtypes, tensors), is_large = given, pyramid.counts[0] >= limits.large_image
-    run = is_large and pyramid.may_align and aligned_run(dtypes, pyramid.inner)
-    if not run or pyramid.sizes[level][1] % run:
+def choose_access(
+    limits: Limits, job: Job, pyramid: Pyramid, level: int, given: Given
+) -> tuple[Access, list[Strides]] | None:
+    """With the given tensors' strides. It is None unless a kernel of its own is worth compiling."""
+    (dtypes, tensors), width = given, pyramid.sizes[level][1]
+    if pyramid.counts[0] < limits.large_image or not pyramid.may_join_channels:
         return None
-    strides = [pyramid.aligned_strides(x, run) for x in tensors]
-    is_mask_mixed = dtypes.mask and pyramid.mask_varies_within_pixels()
-    return None if None in strides or is_mask_mixed else strides
+    if dtypes.mask and pyramid.mask_varies_within_pixels():
+        return None
+    for access in _accesses(job, dtypes, pyramid.inner):
+        channels, run, packed, aligned = access
+        strides: list[Any]
+        if not packed:
+            fits = not pyramid.inner % channels
+            strides = [pyramid.vector_strides(x, channels) for x in tensors]
+        else:
+            # A run that moves back must stay clear of the row's start, where it has no border.
+            fits = not width % run if aligned else width > run + 2
+            strides = [pyramid.packed_strides(x, run if aligned else 1) for x in tensors]
+        if fits and None not in strides:
+            return access, strides
+    return None
 
 
 def _multilevel_split(limits: Limits, job: Job, pyramid: Pyramid, level: int) -> tuple[Split, bool]:
@@ -125,11 +158,11 @@ def schedule(
     ``given`` describes the first few levels from 0. The others are dense, and have the ``usual``
     dtypes, as must those of a multilevel launch. ``multilevel_from`` overrules the choice of those.
     """
-    stages, first = [], levels.start
+    stages, first, facts = [], levels.start, (len(pyramid.batch), pyramid.wide, pyramid.filter)
     while first < levels.stop:
-        dtypes, tensors = given[first] if first < len(given) else (usual, ())
-        assert dtypes
-        stop, split, aligned = first + 1, None, None
+        level: Any = given[first] if first < len(given) else (usual, ())
+        dtypes, tensors = level
+        stop, split = first + 1, None
         if dtypes == usual:
             found, is_small = _multilevel_split(limits, job, pyramid, first)
             if is_small if multilevel_from is None else first >= multilevel_from:
@@ -137,17 +170,18 @@ def schedule(
                 while stop < last and (stop >= len(given) or _joins(given[stop], usual, pyramid)):
                     stop += 1
         may_end = has_coarsest and (split is not None or stop == levels.stop)
-        if not (split or may_end):
-            aligned = aligned_strides(limits, pyramid, first, (dtypes, tensors))
-        channels, masks, aligned_mask = 0 if aligned is None else pyramid.inner, None, False
+        own = None if split or may_end else choose_access(limits, job, pyramid, first, level)
+        access = own[0] if own else _MULTILEVEL if split else _STRIDED
+        strides = own[1] if own else [pyramid.strides(x.stride()) for x in tensors]
+        masks: Any = None
+        aligned_mask = False
         if dtypes.mask:
-            run = channels and aligned_run(dtypes, channels)
-            own, aligned_mask = pyramid.mask_strides(first, run)
-            upper = range(first + 1, first + MOST_LEVELS) if split and job.mask_pyramid else ()
-            masks = own, *[pyramid.mask_strides(min(n, stop - 1))[0] for n in upper]
-        facts = len(pyramid.batch), pyramid.wide, pyramid.filter
-        form = Form(dtypes, bool(split), channels, aligned_mask, may_end, *facts)
-        strides = aligned or [pyramid.strides(x.stride()) for x in tensors]
+            finest, aligned_mask = pyramid.mask_strides(first, access.run * access.aligned)
+            masks = (finest,)
+            if split and job.mask_pyramid:  # the kernel never reads the spare ones
+                upper = [pyramid.mask_strides(n)[0] for n in range(first + 1, stop)]
+                masks = (finest, *upper, *masks * MOST_LEVELS)[:MOST_LEVELS]
+        form = Form(dtypes, bool(split), access, aligned_mask, may_end, *facts)
         stages.append(Stage(range(first, stop), form, split, strides, masks))
         first = stop
     return stages

@@ -3,18 +3,30 @@
 All of this runs for each new shape, so it keeps to plain arithmetic.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from itertools import accumulate
 from operator import itemgetter, mul
+from typing import Any
 
 from torch import Tensor
 
 from ..._core.calls import ImageCall
+from ..._core.images import Dim
 from ..._core.memory_order import memory_order
 from ..layout import needs_wide_indices, vector_length
 
 Strides = tuple[int, ...]  # of a row, a pixel, and each axis of the batch
+
+
+@functools.lru_cache(1024)
+def _arranged(dim: Dim, *order: int) -> tuple[int, int, list[int], Any]:
+    """Where ``order`` has the columns and rows, the axes as in `Strides`, and their getter."""
+    i, j = sorted(map(order.index, dim))
+    # Threads must run along memory, so a transposed image swaps its rows and columns.
+    axes = [order[j], order[i], *order[:i], *order[i + 1 : j], *order[j + 1 :]]
+    return i, j, axes, itemgetter(*axes)
 
 
 class Pyramid:
@@ -33,10 +45,7 @@ class Pyramid:
         else:
             order = memory_order(shape, strides)
         self.order, self.filter = order, call.filter
-        i, j = sorted(map(order.index, call.axes))
-        # Threads must run along memory, so a transposed image swaps its rows and columns.
-        axes = [order[j], order[i], *order[:i], *order[i + 1 : j], *order[j + 1 :]]
-        self._in_order = itemgetter(*axes)
+        i, j, axes, self._in_order = _arranged(call.axes, *order)
         height, width, *batch = self._in_order(shape)
         self.inner, self.middle = math.prod(batch[:i]), math.prod(batch[i : j - 1])
         self.planes = planes = math.prod(batch)
@@ -45,12 +54,12 @@ class Pyramid:
         self.sizes = [((height - 1 >> n) + 1, (width - 1 >> n) + 1) for n in range(levels)]
         self.counts = [planes * h * w for h, w in self.sizes]
         self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
-        self._axes, self.may_align = axes, True
+        self._axes, self.may_join_channels = axes, True
 
     def keep_samples_apart(self) -> int:
         """Let no thread span two entries of the first axis. Return that axis's step, in planes."""
         step: int = math.prod(self.batch[: self._axes.index(0) - 2])
-        self.may_align = step >= self.inner
+        self.may_join_channels = step >= self.inner
         return step
 
     def use_mask(self, mask: Tensor, upper_strides: Sequence[Strides] = ()) -> None:
@@ -59,7 +68,9 @@ class Pyramid:
         A level reads it decimated, unless it has a pyramid, with these strides from level 1 on.
         """
         self._mask, self.wide = mask, self.wide or needs_wide_indices(mask)
-        self._mask_strides = [mask.stride(), *upper_strides]
+        used = 1, 1, *[size > 1 for size in self.batch]
+        every = map(self.strides, (mask.stride(), *upper_strides))
+        self._mask_strides = [(*map(mul, strides, used),) for strides in every]
 
     def images_per_mask(self, is_stack: bool) -> int:
         """How many images in a row have one plane of the mask."""
@@ -91,9 +102,8 @@ class Pyramid:
     def mask_strides(self, level: int, run: int = 0) -> tuple[Strides, bool]:
         """The mask at that level, and whether a ``run`` of it is one vector."""
         stored = min(level, len(self._mask_strides) - 1)
-        sizes, strides = (*self.sizes[level], *self.batch), self.strides(self._mask_strides[stored])
-        strides = (strides[0] << level - stored, strides[1] << level - stored, *strides[2:])
-        row, pixel, *rest = (x if n > 1 else 0 for n, x in zip(sizes, strides, strict=True))
+        (row, pixel, *rest), (height, width) = self._mask_strides[stored], self.sizes[level]
+        row, pixel = (height > 1) * row << level - stored, (width > 1) * pixel << level - stored
         if run and pixel == 1 and vector_length(self._mask, row, *rest) >= run:
             return (row, 0, *rest), True
         return (row, pixel, *rest), False
@@ -102,8 +112,14 @@ class Pyramid:
         steps, strides = accumulate(self.batch, mul, initial=1), self.mask_strides(0)[0][2:]
         return any(x and step < self.inner for x, step in zip(strides, steps, strict=False))
 
-    def aligned_strides(self, x: Tensor, run: int) -> Strides | None:
-        """For the aligned kernel, if every ``run`` of whole pixels is made of vectors."""
+    def vector_strides(self, x: Tensor, length: int) -> Strides | None:
+        """If that many channels at a time are an aligned vector."""
+        row, pixel, channel, *others = strides = self.strides(x.stride())
+        is_aligned = channel == 1 and vector_length(x, self.batch[0], row, pixel, *others) >= length
+        return strides if is_aligned else None
+
+    def packed_strides(self, x: Tensor, run: int) -> Strides | None:
+        """If its pixels are packed, and every ``run`` of them is made of aligned vectors."""
         row_stride, pixel_stride, *strides = self._in_order(x.stride())
         # A thread takes all the channels of a pixel, so it never steps along their axes.
         found, channels = [row_stride, 0, *[0] * len(self.batch)], 1

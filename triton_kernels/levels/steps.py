@@ -13,6 +13,7 @@ from .rows import (
     as_columns,
     as_pieces,
     load_run,
+    piece_exists,
     prefetch,
     replaced,
     store_run,
@@ -84,6 +85,18 @@ def store_pair(work: Work, row: tl.tensor, pieces: tl.tuple, CONFIG: tl.constexp
 
 
 @triton.jit
+def piece_counts(work: Work, row: tl.tensor, i: tl.constexpr, CONFIG: tl.constexpr) -> tl.tensor:
+    """Which threads add piece ``i`` of their pair of rows to a sum. For each pixel, one does."""
+    PIECES: tl.constexpr = 2 * CONFIG.pixels * CONFIG.channels // CONFIG.piece
+    OWN: tl.constexpr = i - i // PIECES * PIECES
+    place = work.place
+    counts = place.active & (2 * row + i // PIECES < place.stop_row)
+    if CONFIG.packed and not CONFIG.aligned:
+        counts &= place.overlap <= OWN // CONFIG.channels
+    return piece_exists(counts, 2 * place.column, OWN, work.fine.width, CONFIG)
+
+
+@triton.jit
 def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     """Load a fine row. Return the columns of the coarse run and its halo, and the run as loaded."""
     RUN: tl.constexpr = CONFIG.shrunk_run
@@ -96,14 +109,14 @@ def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
         pieces = differences(pieces, load_run(work.other, row, first, RUN, CONFIG))
     values = window(pieces, RUN, CONFIG)
     OWN: tl.constexpr = RUN.before * C // pieces[0].shape[1]
-    own = pieces[OWN : OWN + (C if CONFIG.aligned else RUN.length)]
+    own = pieces[OWN : OWN + RUN.length * C // CONFIG.piece]
     if CONFIG.scales_by_mask:
         OF_MASK: tl.constexpr = CONFIG.mask
         factors = window(load_run(work.mask, row, first, RUN, OF_MASK), RUN, OF_MASK)
         values = products(values, _repeated(factors, CONFIG))
         own = as_pieces(values[RUN.before * C : (RUN.before + RUN.length) * C], RUN.length, CONFIG)
     # An adjoint gives no weight to what lies past a border, but a NaN from afar would still spread.
-    if CONFIG.aligned and not CONFIG.signs:
+    if CONFIG.packed and not CONFIG.signs:
         values = with_border(values, first, work.fine.width, RUN, CONFIG)
     filtered: tl.tuple = ()
     for i in tl.static_range(CONFIG.pixels + 2 * HALO):
@@ -140,14 +153,24 @@ def load_coarse(coarse: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexp
 
 
 @triton.jit
+def unless_coarsest(values: tl.tuple, work: Work) -> tl.tuple:
+    """The coarsest level has zeros above it."""
+    found: tl.tuple = ()
+    for i in tl.static_range(len(values)):
+        value = values[i] if work.is_coarsest is None else tl.where(work.is_coarsest, 0, values[i])
+        found = found + (value,)
+    return found
+
+
+@triton.jit
 def expand_along(values: tl.tuple, place: Place, level: Level, CONFIG: tl.constexpr) -> tl.tuple:
     """Filter a coarse run and its halo into the pieces of a fine run."""
     TAPS: tl.constexpr = CONFIG.expanding
     C: tl.constexpr = CONFIG.channels
     if not TAPS.adjoint:
-        for i in tl.static_range(CONFIG.pixels if CONFIG.aligned else 1, CONFIG.pixels + 1):
+        for i in tl.static_range(CONFIG.pixels if CONFIG.packed else 1, CONFIG.pixels + 1):
             is_past = place.column + i >= level.coarse_width
-            values = replaced(values, is_past, i + 1, i + 1 + TAPS.after, C)
+            values = replaced(values, is_past, i + 1, i + 1 + TAPS.after[0], C)
         values = replaced(values, place.column == 0, 0, 1 + TAPS.before[0], C)
     filtered: tl.tuple = ()
     for i in tl.static_range(CONFIG.pixels):
@@ -171,7 +194,7 @@ def expand_across(rows: tl.tuple, row: tl.tensor, level: Level, CONFIG: tl.const
     for i in tl.static_range(len(rows[0])):
         three = rows[0][i], rows[1][i], rows[2][i]
         if not TAPS.adjoint:
-            three = replaced(three, row + 1 >= level.coarse_height, 2, 2 + TAPS.after, 1)
+            three = replaced(three, row + 1 >= level.coarse_height, 2, 2 + TAPS.after[0], 1)
             three = replaced(three, row <= 0, 0, 1 + TAPS.before[0], 1)
         even, odd = taps.expand(three, row, level.height, TAPS)
         evens = evens + (_as_stored(even, taps.UP_SHIFT, CONFIG.level),)

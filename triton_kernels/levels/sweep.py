@@ -1,28 +1,23 @@
-"""Turns the stages of a job into launches, and runs them. A sweep goes once through the levels."""
+"""Turns the stages of a job into launches. A sweep goes once through the levels."""
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
-from operator import itemgetter
+from collections.abc import Iterable
 from typing import Any
-
-from torch import Tensor
 
 from .. import loading
 from ..launch import Kernel, Launch
 from ..layout import cdiv
+from ..script import Picker, Script, picker
 from . import forms
-from .geometry import Sizes
+from .geometry import ONCE, Operands, Sizes
 from .job import Job
 from .schedule import MOST_LEVELS, Limits, Split, schedule, strip_rows
 from .shapes import Pyramid
 from .walk import walk
 
-# Picks a launch's entries from a tuple that has one for each level.
-Pick = Callable[[Sequence[Any]], Any]
-
 
 class Sweep:
-    """It takes the arguments of `schedule`. Call `fit` before it runs."""
+    """It takes the arguments of `schedule`. Call `fit` before `add_to`."""
 
     def __init__(
         self, limits: Limits, job: Job, pyramid: Pyramid, levels: range, *rest: Any, **options: Any
@@ -31,30 +26,13 @@ class Sweep:
         self.stages = schedule(limits, job, pyramid, levels, *rest, **options)
         self.kernels = [forms.build(job, stage.form) for stage in self.stages]
         self._coarsest = levels.stop - 1 if options.get("has_coarsest") else -1
-        self.launches: list[tuple[Launch, Pick]] = []
+        self.launches: list[Launch] = []
 
-    def __call__(
-        self,
-        beside: Tensor,
-        fines: Any,
-        coarses: Any,
-        outs: Any = None,
-        *,
-        other: Any = None,
-        mask: Any = None,
-        masks: Any = None,
-        weights: Any = None,
-        sums: Any = None,
-        mask_sums: Any = None,
-        extras: Any = None,
-        options: Any = None,
-    ) -> None:
-        """It takes the `Operands` of all levels from 0."""
-        for launch, pick in self.launches:
-            levels = pick(fines), pick(coarses), outs and pick(outs), other, mask
-            rest = masks and pick(masks), weights and pick(weights), sums and pick(sums)
-            own = mask_sums and pick(mask_sums), extras and pick(extras), options
-            launch(beside, levels + rest + own)
+    def add_to(self, script: Script, operands: Operands) -> None:
+        """``operands`` has the slots of all levels from 0."""
+        for i in range(len(self.stages))[:: -1 if self.job.ascends else 1]:
+            (levels, form, *_), launch = self.stages[i], self.launches[i]
+            script.add(launch, of_stage(launch.kernel, levels, form.multilevel, operands))
 
     def make_launches(self, device: int | None) -> None:
         """Strips are fitted to the kernels that are loaded on the ``device``, if one is given."""
@@ -66,28 +44,25 @@ class Sweep:
             levels, form, split, strides, mask_strides = stage
             height, width = pyramid.sizes[levels.start]
             if split:
-                programs = cdiv(split.images, split.images_per_program) * cdiv(
-                    height, 2 * split.rows
-                )
+                blocks = cdiv(height, 2 * split.rows)
+                programs = cdiv(split.images, split.images_per_program) * blocks
             else:
-                across = planes // (form.channels or 1) * cdiv(width, run)
+                across = planes // form.access.channels * cdiv(width, run)
                 capacity = kernel.capacities.get(device, 0) * threads
                 rows = strip_rows(self.limits, longest, height + 1 >> 1, across, capacity)
                 rows = max(rows, 2 if job.strip is walk else 1)  # a walk first fills its registers
-                split = Split(1 if form.channels else inner, planes // inner, rows, 0)
+                split = Split(inner // form.access.channels, planes // inner, rows, 0)
                 programs = cdiv(across * cdiv(height, 2 * rows), threads)
             sizes = height, width, inner, pyramid.middle, *split, len(levels)
             layout = self._coarsest - levels.start, len(strides), pyramid.batch
             own, other = (strides[0], strides[-1]) if strides else (dense, None)
-            launch = Launch(kernel, programs, (*sizes, *layout, own, other, mask_strides, group))
-            self.launches.append((launch, _picker(levels, form.multilevel)))
-        if job.ascends:
-            self.launches.reverse()
+            record = *sizes, *layout, own, other, mask_strides, group  # the fields of `Sizes`
+            self.launches.append(Launch(kernel, programs, (record,)))
 
     def count_sums(self) -> list[int]:
         """How many sums a descent stores for each level."""
         counts = []
-        for (launch, _), (_, run, threads, _), stage in zip(
+        for launch, (_, run, threads, _), stage in zip(
             self.launches, self.kernels, self.stages, strict=True
         ):
             sizes = Sizes(*launch.sizes[0])
@@ -100,9 +75,8 @@ class Sweep:
                 height, width = self.pyramid.sizes[level]
                 across, rows = sizes.interleave * cdiv(width, run), sizes.rows
                 if stage.split:
-                    rows = cdiv(
-                        height + 1 >> 1, max(threads // (sizes.images_per_program * across), 1)
-                    )
+                    strips = max(threads // (sizes.images_per_program * across), 1)
+                    rows = cdiv(height + 1 >> 1, strips)
                 counts.append(sizes.images * across * cdiv(height, 2 * rows))
         return counts
 
@@ -119,9 +93,12 @@ def fit(*sweeps: Sweep, others: Iterable[Kernel] = ()) -> None:
         sweep.make_launches(device)
 
 
-@functools.cache
-def _picker(levels: range, multilevel: bool) -> Pick:
-    """A multilevel launch's spare entries repeat its last level."""
-    if not multilevel:
-        return itemgetter(slice(levels.start, levels.stop))
-    return itemgetter(*[min(levels.start + i, levels[-1]) for i in range(MOST_LEVELS)])
+@functools.lru_cache(1024)
+def of_stage(kernel: Kernel, levels: range, multilevel: bool, *operands: Operands) -> Picker:
+    """Picks those levels' operands. A multilevel launch's spare entries repeat its last level."""
+    own = [min(levels.start + i, levels[-1]) for i in range(MOST_LEVELS if multilevel else 1)]
+
+    def picked(name: str, slots: Any) -> Any:
+        return slots if not slots or name in ONCE else [slots[i] for i in own]
+
+    return picker(kernel, *[[*map(picked, x._fields, x)] for x in operands])

@@ -9,7 +9,7 @@ import triton.language as tl
 from ..stencil.registers import differences
 from . import steps
 from .geometry import Work
-from .rows import as_pieces, piece_exists, store_run
+from .rows import as_pieces, store_run
 
 
 @triton.jit
@@ -25,7 +25,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
     """
     C: tl.constexpr = CONFIG.channels
     HALO: tl.constexpr = 1 if CONFIG.expands else 0
-    PIECE: tl.constexpr = 2 * CONFIG.pixels if CONFIG.aligned else 1
+    PIECE: tl.constexpr = CONFIG.piece
     PIECES: tl.constexpr = 2 * CONFIG.pixels * C // PIECE
     WEIGHS: tl.constexpr = work.mask is not None and not CONFIG.scales_by_mask
     # Rows from earlier steps: fine ones shrunk along, coarse ones expanded along, and fine ones.
@@ -70,8 +70,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
             values = steps.load_coarse(work.coarse, ahead, place, CONFIG)
 
         if CONFIG.expands:
-            if CONFIG.has_coarsest:
-                values = [tl.where(work.is_coarsest, 0, x) for x in values]
+            values = steps.unless_coarsest(values, work)
             three = expanded + (steps.expand_along(values, place, work.level, CONFIG),)
             expanded = three[1:3]
             if step >= 0:
@@ -83,11 +82,10 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
                     mask = masks[i] if WEIGHS else None
                     result, term = EPILOGUE(own[i], up[i], mask, options, CONFIG)
                     results = results + (result.to(CONFIG.out),)
-                    inside = place.active & (2 * row + i // PIECES < place.stop_row)
-                    first, width = 2 * place.column, work.fine.width
-                    counts = piece_exists(inside, first, i - i // PIECES * PIECES, width, CONFIG)
-                    total += tl.where(counts, term, 0)
-                    if WEIGHS:
-                        mask_total += tl.where(counts, mask, 0)
+                    if CONFIG.sums_by is not None:
+                        counts = steps.piece_counts(work, row, i, CONFIG)
+                        total += tl.where(counts, term, 0)
+                        if WEIGHS:
+                            mask_total += tl.where(counts, mask, 0)
                 steps.store_pair(work, row, results, CONFIG)
     return tl.sum(total, 1, keep_dims=True), tl.sum(mask_total, 1, keep_dims=True)

@@ -1,10 +1,12 @@
 """Describes operands, which are tensors that broadcast or numbers, as kernels take them."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from ..._core.calls import Operand
-from ..launch import float_bits
+from ..launch import address, float_bits
 from ..layout import span
 
 
@@ -16,9 +18,9 @@ def number_dtype(operand: Operand) -> torch.dtype | None:
     return torch.int64 if operand < 2**63 else torch.uint64
 
 
-def pack(operand: Operand) -> Tensor | int:
+def pack(operand: Operand) -> Any:
     if isinstance(operand, Tensor):
-        return operand
+        return address(operand)
     if isinstance(operand, float):
         return float_bits(operand)
     return int(operand) if operand < 2**63 else operand - 2**64

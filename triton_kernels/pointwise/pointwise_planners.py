@@ -15,7 +15,7 @@ from ..._core.backend import Plan
 from ..._core.calls import Operand, PointwiseCall, PointwiseGradientCall
 from ..._core.pointwise_table import PointwiseOp
 from ..casts import triton_dtype
-from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar
+from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar, address
 from ..layout import (
     ANY_DIVISOR,
     ConstantDivisor,
@@ -32,17 +32,19 @@ from .segments import MIN_RAGGED_ROW, SegmentTile, flat_tile, ragged_tile, segme
 
 
 def plan_pointwise(op: PointwiseOp, out: Tensor, call: PointwiseCall, compute: torch.dtype) -> Plan:
-    launch = _launch(op.name, (None,), (out,), (call.input, call.other), compute)
-    if isinstance(call.other, Tensor):
-        return lambda out, call: launch(out, (out,), (call.input, call.other))
-    return lambda out, call: launch(out, (out,), (call.input, pack(call.other)))
+    run = _launch(op.name, (None,), (out,), (call.input, call.other), compute).bind(
+        out.get_device()
+    )
+    other = address if isinstance(call.other, Tensor) else pack
+    return lambda out, call: run(address(out), address(call.input), other(call.other))
 
 
 def plan_pointwise_gradients(outs: Sequence[Tensor], call: PointwiseGradientCall) -> Plan:
     wrt = tuple(i for i, out in enumerate(outs) if out.numel())
     wanted, inputs = slice(wrt[0], wrt[-1] + 1), attrgetter("grad", "input", "other")
     launch = _launch(call.formula, wrt, outs[wanted], inputs(call), call.compute)
-    return lambda outs, call: launch(outs[0], outs[wanted], tuple(map(pack, inputs(call))))
+    run = launch.bind(outs[0].get_device())
+    return lambda outs, call: run(*map(address, outs[wanted]), *map(pack, inputs(call)))
 
 
 class _Problem(NamedTuple):
@@ -137,7 +139,7 @@ def _plan_flat(problem: _Problem, tensors: list[Tensor], axes: list[Axis]) -> La
         sizes[0] = (few,)
     given = [None if whole else steps for whole, steps in zip(is_dense, strides, strict=True)]
     programs = count // block + cdiv(count % block, tail_block)
-    return Launch(kernel, programs, count, tuple(sizes), problem.per_operand(given))
+    return Launch(kernel, programs, (count, tuple(sizes), problem.per_operand(given)))
 
 
 @functools.cache
@@ -178,9 +180,8 @@ def _plan_rows(
     last_offsets = list(map(last_offset, tensors, row.strides, in_vectors))
     steps = tuple([min(step, 2) for step in row.strides])
     in_words = tuple([last is not None for last in last_offsets])
-    return Launch(
-        _rows_kernel(problem, tile, tuple(in_vectors), in_words, steps, len(axes), row_axis),
-        cdiv(count, tile.segments),
+    kernel = _rows_kernel(problem, tile, tuple(in_vectors), in_words, steps, len(axes), row_axis)
+    sizes = (
         count,
         tuple([divisor(axis.size, problem.wide) for axis in axes]),
         problem.per_operand(zip(*[axis.strides for axis in axes], strict=True)),
@@ -188,6 +189,7 @@ def _plan_rows(
         problem.per_operand(row.strides),
         problem.per_operand(last_offsets),
     )
+    return Launch(kernel, cdiv(count, tile.segments), sizes)
 
 
 @functools.cache

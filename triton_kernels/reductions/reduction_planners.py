@@ -11,11 +11,11 @@ from ..._core import reduction_table as table
 from ..._core.allocation import allocator
 from ..._core.axes import Axis
 from ..._core.backend import Extent, Plan
-from ..._core.calls import Operand, ReductionCall
+from ..._core.calls import ReductionCall
 from ..._core.dtypes import INTEGER_RANGES
 from ..._core.images import Layout
 from ..casts import triton_dtype
-from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar, float_bits
+from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer, Scalar, address, float_bits
 from ..layout import ANY_DIVISOR, divisor, index_type, needs_wide_indices, vector_length
 from ..pointwise.operands import last_offset, number_dtype, pack
 from .reduction_kernels import Axes, Tile, reduce
@@ -71,31 +71,30 @@ def plan_reduction(op: table.Reduction, out: Tensor, call: ReductionCall, extent
     )
     dtypes = _total_dtypes(problem, tiling, extent.largest_term)
     mean_of = extent.terms if op.averages else None
-    if tiling.splits == 1:
-        launch = _launch(problem, tiling, dtypes, out.dtype, last_offsets, mean_of)
-        return lambda out, call: launch(out, out, *_packed(*call.operands, *extent.bound(call)))
+    device, partial, splits = out.get_device(), dtypes[1], tiling.splits
+    if splits == 1:
+        run = _launch(problem, tiling, dtypes, out.dtype, last_offsets, mean_of).bind(device)
+        return lambda out, call: run(address(out), *_packed(call, extent))
 
-    partial, splits = dtypes[1], tiling.splits
-    first = _launch(problem, tiling, dtypes, partial, last_offsets, None)
-    second = _total_launch(problem, out, partial, splits, mean_of)
+    first = _launch(problem, tiling, dtypes, partial, last_offsets, None).bind(device)
+    second = _total_launch(problem, out, partial, splits, mean_of).bind(device)
     allocate = allocator(out.device)
     layouts: list[Layout] = [((out.numel() * splits,), (1,), partial)]
 
     def in_two_launches(out: Tensor, call: ReductionCall) -> None:
         (partials,) = allocate(layouts)
-        first(out, partials, *_packed(*call.operands, *extent.bound(call)))
-        second(out, out, (partials,), None)
+        first(address(partials), *_packed(call, extent))
+        second(address(out), address(partials))
 
     return in_two_launches
 
 
-def _packed(a: Tensor, b: Operand | None = None, bound: float | None = None) -> tuple[Any, Any]:
-    inputs = (a,) if b is None else (a, pack(b))
-    if bound is None:
-        return inputs, None
-    if isinstance(bound, float):
-        return inputs, (float_bits(bound), 0)
-    return inputs, (pack(bound % 2**64), bound >> 64)
+def _packed(call: ReductionCall, extent: Extent) -> list[Any]:
+    """The operands, and the low and high 64 bits of any bound."""
+    data = [*map(pack, call.operands)]
+    for x in extent.bound(call):
+        data += (float_bits(x), 0) if isinstance(x, float) else (pack(x % 2**64), x >> 64)
+    return data
 
 
 def _total_dtypes(
@@ -153,7 +152,7 @@ def _launch(
         averages=mean_of is not None,
     )
     rest = tiling.row.size, out_step, tuple(steps), last_offsets, tiling.splits, mean_of
-    return Launch(kernel, tiling.programs, sizes(tiling.kept), sizes(tiling.reduced), *rest)
+    return Launch(kernel, tiling.programs, (sizes(tiling.kept), sizes(tiling.reduced), *rest))
 
 
 @functools.cache

@@ -40,7 +40,7 @@ class Taps:
     mirrors_start: bool
     mirrors_end: bool
     before: tuple[int, int]  # the pixels that lie at -1 and -2
-    after: int  # the same at n, counted from n
+    after: tuple[int, int]  # the same at n and n+1, counted from n
 
 
 def _taps(filter: Filter, border: Border, divisor: int, weight: Any = None, **rest: Any) -> Taps:
@@ -53,7 +53,7 @@ def _taps(filter: Filter, border: Border, divisor: int, weight: Any = None, **re
         exceptions=found,
         adjoint=bool(weight),
         before=(source_index(-1, far, border), source_index(-2, far, border)),
-        after=source_index(far, far, border) - far,
+        after=tuple(source_index(far + i, far, border) - far for i in (0, 1)),
         **{"zero_border": False} | border._asdict() | rest,
     )
 

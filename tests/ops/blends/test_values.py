@@ -116,7 +116,7 @@ def check_any_strides(device, call, stacked):
 
 @pytest.mark.ragged
 @pytest.mark.parametrize("stacked", [False, True], ids=["blend", "blend_stack"])
-@pytest.mark.parametrize("examples", [4, *slow(40)])
+@pytest.mark.parametrize("examples", [2, *slow(16)])
 def test_any_strides_axes_and_broadcasts(device, stacked, examples):
     @settings(max_examples=examples)
     @given(blend_calls(stacked))

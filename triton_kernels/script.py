@@ -1,0 +1,73 @@
+"""A plan of several launches, with its scratch memory.
+
+A planner gives each launch slots in place of data. A call then puts the addresses of its tensors,
+its numbers and the addresses of its scratch arrays in one list, from which each launch picks.
+"""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .._core.allocation import allocator
+from .driver import Run
+from .launch import INTERPRETED, VECTOR_BYTES, Kernel, Launch, address
+
+Slots = tuple[int, ...]
+Picker = Callable[[list[Any]], Any]  # gives a launch's data
+
+
+def picker(kernel: Kernel, *data: Any) -> Picker:
+    """``data`` has the shape of the kernel's first parameters, with a slot for each value."""
+    return itemgetter(*kernel.flattener(0, len(data))(data))
+
+
+class Script:
+    __slots__ = "_constants", "_dtypes", "_place", "_starts", "_steps", "numbers", "tensors"
+
+    def __init__(self, beside: Tensor, tensors: int, numbers: int = 0) -> None:
+        """Each call gives that many ``tensors`` and ``numbers``, whose slots have those names."""
+        self._place = beside.get_device(), allocator(beside.device)
+        self.tensors, self.numbers = _slots(0, tensors), _slots(tensors, numbers)
+        self._starts, self._dtypes = [0], list[torch.dtype]()  # the last start is the length
+        self._constants: list[int] = []
+        self._steps: list[tuple[Run, Picker]] = []
+
+    def scratch(
+        self, dtype: torch.dtype, counts: Sequence[int], alignment: int = VECTOR_BYTES
+    ) -> Slots:
+        """Arrays of those lengths. A call allocates one buffer for all that it needs."""
+        starts, size = self._starts, dtype.itemsize
+        first, start = len(self.tensors) + len(self.numbers) + len(starts) - 1, starts[-1]
+        for count in counts:
+            starts.append(start := start + (count * size + alignment - 1 & -alignment))
+        starts[-1] += -start % VECTOR_BYTES
+        self._dtypes += [dtype] * len(counts)
+        return _slots(first, len(counts))
+
+    def constant(self, value: int) -> int:
+        self._constants.insert(0, value)
+        return -len(self._constants)
+
+    def add(self, launch: Launch, pick: Picker) -> None:
+        self._steps.append((launch.bind(self._place[0]), pick))
+
+    def run(self, tensors: Iterable[Tensor], numbers: Sequence[float] = ()) -> None:
+        values, starts = [*map(address, tensors), *numbers], self._starts
+        if self._dtypes:
+            (buffer,) = self._place[1]([((starts[-1],), (1,), torch.uint8)])
+            if INTERPRETED:
+                values += [buffer[i:].view(x) for i, x in zip(starts, self._dtypes, strict=False)]
+            else:
+                values += map(buffer.data_ptr().__add__, starts)
+        values += self._constants
+        for launch, pick in self._steps:
+            launch(*pick(values))
+
+
+@functools.cache
+def _slots(first: int, count: int) -> Slots:
+    return tuple(range(first, first + count))
