@@ -135,6 +135,7 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
 
     # Of each kind of array, the first is a result where backward needs it.
     script = Script(loss, 2 + len(results) + masked, 1 + levels)
+    known: list[Any]
     (first, other, *known), eps, weights = script.tensors, script.numbers[0], script.numbers[1:]
     own_mask, kept = known.pop() if masked else None, LossResults(*known)
     sums = script.scratch(dtype, lengths, dtype.itemsize)

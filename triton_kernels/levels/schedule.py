@@ -167,7 +167,7 @@ def schedule(
             found, is_small = _multilevel_split(limits, job, pyramid, first)
             if is_small if multilevel_from is None else first >= multilevel_from:
                 split, last = found, min(levels.stop, first + MOST_LEVELS)
-                while stop < last and (stop >= len(given) or _joins(given[stop], usual, pyramid)):
+                while stop < last and (stop >= len(given) or _joins(given[stop], dtypes, pyramid)):
                     stop += 1
         may_end = has_coarsest and (split is not None or stop == levels.stop)
         own = None if split or may_end else choose_access(limits, job, pyramid, first, level)
