@@ -28,7 +28,7 @@ Layout = Callable[[Tensor], Tensor]
 Filter = Callable[[Tensor], Tensor]
 _LEVELS = 6
 _BATCH, _ODD_BATCH = (8, 3, 2160, 3840), (8, 3, 1079, 1917)
-_PHOTO, _FRAME = (1, 3, 4000, 6000), (1, 3, 1080, 1920)
+_PHOTO, FRAME = (1, 3, 4000, 6000), (1, 3, 1080, 1920)
 _PLANAR: Layout = Tensor.contiguous
 
 
@@ -70,19 +70,19 @@ def pyramid(
         peer = peers.compiled(partial(composed, down, gathers.pyr_up), flat=True)
         contenders[f"compiled: {form_name}"] = peer
     tiny = x.new_zeros(8)
-    yardsticks = {"tiny maximum": lambda *_: torch.maximum(tiny, tiny)} if shape == _FRAME else {}
+    yardsticks = {"tiny maximum": lambda *_: torch.maximum(tiny, tiny)} if shape == FRAME else {}
     inputs = tuple(ti.laplacian_pyramid(x, levels)) if collapses else (x,)
     return Workload(inputs, contenders, yardsticks, calls_in_a_row=100 if yardsticks else 20)
 
 
-def step(loss: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
+def step(function: Callable[..., Tensor], a: Tensor, b: Tensor) -> tuple[Tensor, ...]:
     """The gradient is scaled, as by a gradient scaler, since in float16 it would underflow."""
-    value = loss(a := a.detach().requires_grad_(), b)
+    value = function(a := a.detach().requires_grad_(), b)
     scale = value.new_full((), 2**15) if a.dtype == torch.float16 else None
     return value.detach(), *torch.autograd.grad(value.mean() if value.dim() else value, a, scale)
 
 
-def _loss(
+def loss(
     shape: Shape,
     layout: Layout,
     also: tuple[str, ...],
@@ -108,7 +108,7 @@ def _loss(
         losses["compiled"] = partial(gathers.WithGradient.apply, forward, backward)
     return Workload(
         (a, b),
-        {name: partial(step, loss) for name, loss in losses.items()},
+        {name: partial(step, function) for name, function in losses.items()},
         {"F.l1_loss": partial(step, F.l1_loss)},
         moved_again=0 if mask is None else mask.nbytes,
         also=(ONE_THREAD, *also),
@@ -127,26 +127,25 @@ _FORMS: dict[str, dict[str, Any]] = {
     "Charbonnier": {"penalty": "charbonnier"},
 }
 _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] = {
-    "loss, 1024x1024": (partial(_loss, _LARGE_LOSS, _PLANAR, (GRAPH,), compiled=True), (_F32,)),
+    "loss, 1024x1024": (partial(loss, _LARGE_LOSS, _PLANAR, (GRAPH,), compiled=True), (_F32,)),
     "loss, 1024x1024, channels_last": (
-        partial(_loss, _LARGE_LOSS, channels_last, ()),
+        partial(loss, _LARGE_LOSS, channels_last, ()),
         (_F16, _F32),
     ),
-    "loss, 1024x1024, planar": (partial(_loss, _LARGE_LOSS, _PLANAR, ()), (_F16,)),
+    "loss, 1024x1024, planar": (partial(loss, _LARGE_LOSS, _PLANAR, ()), (_F16,)),
     **{
         f"loss, 1024x1024, {title}": (
-            partial(_loss, _LARGE_LOSS, _PLANAR, (), compiled=True, **form),
+            partial(loss, _LARGE_LOSS, _PLANAR, (), compiled=True, **form),
             (_F32,),
         )
         for title, form in _FORMS.items()
     },
     "loss, 1024x1024, default mask": (
-        partial(_loss, _LARGE_LOSS, _PLANAR, (), mask_mode="valid"),
+        partial(loss, _LARGE_LOSS, _PLANAR, (), mask_mode="valid"),
         (_F32,),
     ),
-    "loss, 375x1242": (partial(_loss, (16, 3, 375, 1242), _PLANAR, ()), (_F32,)),
-    "loss, 224x224": (partial(_loss, (16, 3, 224, 224), _PLANAR, (GRAPH,)), (_F32,)),
-    "loss, 4 of 512x512": (partial(_loss, (4, 3, 512, 512), _PLANAR, (CROPS,)), (_F32,)),
+    "loss, 375x1242": (partial(loss, (16, 3, 375, 1242), _PLANAR, ()), (_F32,)),
+    "loss, 4 of 512x512": (partial(loss, (4, 3, 512, 512), _PLANAR, (CROPS,)), (_F32,)),
     **{
         f"{name}, {title}": (partial(pyramid, name, shape, layout), dtypes)
         for name, title, shape, layout, dtypes in [
@@ -162,7 +161,8 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] 
             ("laplacian_pyramid", "photo", _PHOTO, channels_last, (_U8,)),
             ("gaussian_pyramid", "4K batch", _BATCH, _PLANAR, (_F32,)),
             ("collapse_pyramid", "4K batch", _BATCH, _PLANAR, (_F32,)),
-            *[(name, "frame", _FRAME, channels_last, (_U8,)) for name in _PYRAMIDS],
+            ("gaussian_pyramid", "frame", FRAME, channels_last, (_U8,)),
+            ("collapse_pyramid", "frame", FRAME, channels_last, (_U8,)),
         ]
     },
 }

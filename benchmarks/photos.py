@@ -12,7 +12,7 @@ from torch import Tensor
 import torch_imgops as ti
 
 from . import jobs, ops, peers
-from .workload import OURS, Cases, Contenders, Random, Workload, channels_last
+from .workload import GRAPH, OURS, Cases, Contenders, Random, Workload, channels_last
 
 _LEVELS, _PHOTOS = 5, 256
 _PLANAR: jobs.Layout = Tensor.contiguous
@@ -69,6 +69,14 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], torch.dtype]] = {
     "laplacian_pyramid, feature maps": (
         partial(_bands, (16, 64, 256, 256), channels_last),
         torch.bfloat16,
+    ),
+    "laplacian_pyramid, 1080p frame": (
+        partial(jobs.pyramid, "laplacian_pyramid", jobs.FRAME, channels_last),
+        _U8,
+    ),
+    "loss, 16 of 224x224": (
+        partial(jobs.loss, (16, 3, 224, 224), _PLANAR, (GRAPH,)),
+        torch.float32,
     ),
     f"laplacian_pyramid, {_PHOTOS} photos one by one": (_mixed_sizes, _U8),
     **{f"{x}, 32x32": (partial(_small_call, x), torch.float32) for x in ("pyr_up", "maximum")},

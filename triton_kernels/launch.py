@@ -57,7 +57,12 @@ class Kernel:
     """
 
     def __init__(
-        self, function: triton.JITFunction, warps: int, index: tl.dtype, **arguments: Any
+        self,
+        function: triton.JITFunction,
+        warps: int,
+        index: tl.dtype,
+        registers: int | None = None,
+        **arguments: Any,
     ) -> None:
         self.index = index
         self._constants: list[tuple[tuple[int, ...], Any]] = []
@@ -67,7 +72,7 @@ class Kernel:
         self.arguments: tuple[Any, ...] = tuple(arguments.get(name) for name in function.arg_names)
         types = self._declare(self.arguments, ())
         facts = tuple(self._constants), tuple(self._divisors)
-        self.variant = loading.Variant(function, types, *facts, warps)
+        self.variant = loading.Variant(function, types, *facts, warps, registers)
         # Constants end the parameters, and by convention have capitals.
         self.first_constant = sum(map(str.islower, function.arg_names))
         self.loaded: dict[int, _Loaded] = {}  # by device

@@ -29,6 +29,7 @@ class Variant(NamedTuple):
     constants: tuple[tuple[tuple[int, ...], Any], ...]
     divisors: tuple[tuple[tuple[int, ...], int], ...]
     warps: int
+    registers: int | None = None  # the most that a thread may take
 
     def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
         """Build for ``target``, or for the current device."""
@@ -41,6 +42,8 @@ class Variant(NamedTuple):
         # The compiler may not fuse multiply-adds itself, so kernels round as the reference does.
         # Overflow checks are dropped outside debug mode, but only after slowing the compiler.
         options = {"num_warps": self.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
+        if self.registers:
+            options["maxnreg"] = self.registers
         return triton.compile(source, target, options)
 
     def load(self, device: int) -> CompiledKernel:

@@ -67,7 +67,7 @@ def test_bytes_equal_cv2(device, shape):
 
 @pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16)], ids=short)
 @on_the_kernels
-@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "strided")])
+@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "strided", "pairs of channels")])
 def test_floats_have_the_bits_of_the_single_filters(device, shape, dtype):
     image = random(shape, dtype, device)
     coarse = ti.pyr_down(image, dim=HWC)
@@ -123,7 +123,7 @@ def test_what_a_vector_cannot_serve(device, shape, case):
 
 
 @on_the_kernels
-@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB")])
+@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "pairs of channels")])
 def test_a_loss_of_mixed_dtypes(device, shape):
     loss, oracle = (
         partial(f, levels=2, dim=HWC) for f in (ti.laplacian_loss, dense_laplacian_loss)

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 import torch_imgops as ti
 from tests.conftest import KERNELS
-from tests.losses import assert_equals_oracle
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack
-from tests.oracles import bands_by, cv2_filter, dense_laplacian_loss
+from tests.oracles import bands_by, cv2_filter
 from tests.support import assert_all_same, assert_same, random, short, slow
 from torch_imgops._runtime import selection
 
@@ -75,25 +74,6 @@ def test_crops_have_the_bits_of_the_strided_form(device, dtype, height, width, o
     strided = pixels.repeat_interleave(2, 1)[:, ::2]
     crop = at_the_end_of_its_memory(pixels, offset, gap)
     assert_all_same(*(ti.laplacian_pyramid(x, 2, dim=HWC) for x in (crop, strided)))
-
-
-@pytest.mark.parametrize(
-    ("width", "form"),
-    [
-        (13, {}),
-        pytest.param(18, {"penalty": "l2", "reduction": "none"}, marks=pytest.mark.slow),
-        pytest.param(15, {"mask": torch.bool}, marks=pytest.mark.slow),
-        pytest.param(17, {"mask": torch.float16, "reduction": "none"}, marks=pytest.mark.slow),
-    ],
-    ids=str,
-)
-def test_the_loss_counts_the_pixels_of_overlapping_runs_once(device, width, form):
-    input, target = torch.randn(2, 2, 5, width, device=device).half()
-    if "mask" in form:
-        mask = torch.randn_like(input).relu().to(form["mask"])
-        form = form | {"mask": mask, "mask_mode": "sampled"}
-    loss, oracle = (partial(f, levels=2, **form) for f in (ti.laplacian_loss, dense_laplacian_loss))
-    assert_equals_oracle(loss, oracle, input, target)
 
 
 @pytest.mark.slow

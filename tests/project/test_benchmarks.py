@@ -62,7 +62,7 @@ def test_peers_compute_the_photos(monkeypatch, case):
     monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
     monkeypatch.setattr(photos, "_PHOTOS", 2)
     (dtype,) = photos.dtypes_of(case)
-    workload = photos.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 50, 75)))
+    workload = photos.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 75, 90)))
     ours = workload.contenders[OURS](*workload.inputs)
     measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
 

@@ -56,9 +56,8 @@ def build(job: Job, form: Form) -> LevelKernel:
     )
     config = _config(job, form, run, warps * THREADS_PER_WARP, index)
     constants = {"CONFIG": config, "STRIP": job.strip, "EPILOGUE": job.epilogue}
-    kernel = Kernel(
-        job.kernel, warps, index, operands=Operands(**operands), sizes=sizes, **constants
-    )
+    arguments = {"operands": Operands(**operands), "sizes": sizes, **constants}
+    kernel = Kernel(job.kernel, warps, index, _registers(job, form), **arguments)
     return LevelKernel(kernel, run, warps * THREADS_PER_WARP, _longest_strip(job, form))
 
 
@@ -73,8 +72,9 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
     is_light = not (job.shrinks and job.expands)
     if is_light:
         waits = run * channels * fine.itemsize < VECTOR_BYTES
-    else:  # by words or by pairs of channels, it is short of instructions instead
-        waits = form.access.aligned or (channels == 1 and not form.access.packed)
+    else:  # by words or by pairs of channels, a pyramid is short of instructions instead
+        is_loss, is_strided = job.sums_by or job.adjoint, channels == 1 and not form.access.packed
+        waits = bool(form.access.aligned or is_strided or is_loss)
     has_ptx = not torch.version.hip and not knobs.runtime.interpret
     shrinking, expanding = weights.down(form.filter), weights.up(form.filter)
     if job.adjoint:
@@ -110,6 +110,19 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
     of_mask = Access(1, run, packed=form.aligned_mask, aligned=form.aligned_mask)
     mask = form.dtypes.mask and accessed_by(of_mask, signs=False, mask=None)
     return accessed_by(form.access, signs=job.adjoint and not fine.is_floating_point, mask=mask)
+
+
+def _registers(job: Job, form: Form) -> int | None:
+    """Given no budget, ptxas may save registers by putting loads off until they are needed."""
+    dtypes, (channels, _, packed, aligned) = form.dtypes, form.access
+    may_need_more = form.multilevel or form.wide or dtypes.mask or dtypes.coarse.itemsize > 4
+    if torch.version.hip or may_need_more or not (job.shrinks and job.expands):
+        return None
+    if aligned:
+        return 80 if channels == dtypes.coarse.itemsize == 1 else None
+    if packed and not dtypes.fine.is_floating_point:
+        return None
+    return 168 if dtypes.other or job.adjoint else 128
 
 
 def _longest_strip(job: Job, form: Form) -> int:

@@ -136,7 +136,6 @@ class Place(NamedTuple):
     thread: Any  # among all of the level's
     plane: Any  # its index among all channels of all images, in a dense level's order
     column: Any  # the first of its run, in the coarse level
-    overlap: Any  # how many fine pixels of its run the one before has too
     row: Any  # the first of its strip, in the coarse level
     rows: Any
     stop_row: Any  # the fine row at which the program's work ends

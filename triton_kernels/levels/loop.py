@@ -81,8 +81,7 @@ def _place_threads(level: Level, done: tl.tensor, sizes: Sizes, CONFIG: tl.const
     column, row = run * CONFIG.pixels, level.first_row + strip * level.rows
     if CONFIG.packed and not CONFIG.aligned:
         column = tl.minimum(column, level.coarse_width - CONFIG.pixels)
-    overlap = 2 * (run * CONFIG.pixels - column)
-    return Place(thread, plane, column, overlap, row, level.rows, end, thread < level.stop)
+    return Place(thread, plane, column, row, level.rows, end, thread < level.stop)
 
 
 @triton.jit

@@ -71,7 +71,7 @@ def _ascent(*, masked: bool, per_sample: bool, scales: bool = False, adds: bool 
 
 @functools.cache
 def _total_kernel(dtype: torch.dtype) -> Kernel:
-    data = {"loss": Pointer(dtype), "sums": Pointer(dtype), "count": Index()}
+    data: dict[str, Any] = {"loss": Pointer(dtype), "sums": Pointer(dtype), "count": Index()}
     return Kernel(kernels.laplacian_loss_total, 16, tl.int64, **data)
 
 
@@ -135,9 +135,9 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
 
     # Of each kind of array, the first is a result where backward needs it.
     script = Script(loss, 2 + len(results) + masked, 1 + levels)
-    known: list[Any]
     (first, other, *known), eps, weights = script.tensors, script.numbers[0], script.numbers[1:]
-    own_mask, kept = known.pop() if masked else None, LossResults(*known)
+    own_mask = known.pop() if masked else None
+    kept: Any = LossResults(*known)  # type: ignore[arg-type]
     sums = script.scratch(dtype, lengths, dtype.itemsize)
     mask_sums = reciprocals = None
     if masked:

@@ -155,10 +155,9 @@ def with_border(
 def piece_exists(
     exists: tl.tensor, first: tl.tensor, i: tl.constexpr, width: tl.tensor, CONFIG: tl.constexpr
 ) -> tl.tensor:
-    """Which threads have piece ``i`` of their fine run within the row."""
-    PIXEL: tl.constexpr = i * CONFIG.piece // CONFIG.channels
-    if not CONFIG.aligned and (2 * CONFIG.pixels - 1 if CONFIG.packed else 1) <= PIXEL:
-        exists &= first + PIXEL < width
+    """Which threads have piece ``i`` of their run within the row."""
+    if not CONFIG.aligned and i > 0:
+        exists &= first + i < width
     return exists
 
 

@@ -96,8 +96,11 @@ def _accesses(job: Job, dtypes: Dtypes, channels: int) -> list[Access]:
     # A run is one vector for each channel. It must be as long as its halo, and fit in registers.
     if (run := min(VECTOR_BYTES // widest, 8 if channels == 1 else 4)) < 4:
         return []
-    if job.shrinks and job.expands and channels > 1:
-        is_narrow &= dtypes.coarse.itemsize == 1  # wider pixels would need too many registers
+    if job.shrinks and job.expands:  # with more bytes than these, words gain it nothing
+        is_narrow &= max(widest, dtypes.coarse.itemsize) <= 2
+        is_narrow &= channels == 1 or dtypes.coarse.itemsize == 1
+    # Runs of words overlap at a row's end, where a sum would count pixels twice.
+    is_narrow &= job.sums_by is None
     in_words = Access(channels, run, packed=True)
     return [in_words._replace(aligned=True), in_words][: 1 + is_narrow]
 

@@ -86,13 +86,11 @@ def store_pair(work: Work, row: tl.tensor, pieces: tl.tuple, CONFIG: tl.constexp
 
 @triton.jit
 def piece_counts(work: Work, row: tl.tensor, i: tl.constexpr, CONFIG: tl.constexpr) -> tl.tensor:
-    """Which threads add piece ``i`` of their pair of rows to a sum. For each pixel, one does."""
+    """Which threads have piece ``i`` of their pair of rows within the image."""
     PIECES: tl.constexpr = 2 * CONFIG.pixels * CONFIG.channels // CONFIG.piece
     OWN: tl.constexpr = i - i // PIECES * PIECES
     place = work.place
     counts = place.active & (2 * row + i // PIECES < place.stop_row)
-    if CONFIG.packed and not CONFIG.aligned:
-        counts &= place.overlap <= OWN // CONFIG.channels
     return piece_exists(counts, 2 * place.column, OWN, work.fine.width, CONFIG)
 
 
