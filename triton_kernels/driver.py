@@ -2,10 +2,11 @@
 
 Triton's launcher reads every argument again at each call, which takes longer than a small kernel
 runs. It still serves wherever this cannot: on ROCm, while a Triton profiler listens, on another
-device than the current one, and if the driver reports other parameters than we would pass.
+device than the current one, and if the kernel declares other parameters than we would pass.
 """
 
 import ctypes
+import re
 import struct
 from collections.abc import Callable, Sequence
 from functools import cache, partial
@@ -37,23 +38,14 @@ def _cuda() -> ctypes.CDLL:
     return ctypes.CDLL("libcuda.so.1")
 
 
-def _parameters(function: ctypes.c_void_p) -> list[tuple[int, int]]:
-    """The offset and the size of each, as the binary has them."""
-    found: list[tuple[int, int]] = []
-    offset, size, ask = ctypes.c_size_t(), ctypes.c_size_t(), _cuda().cuFuncGetParamInfo
-    while not ask(function, ctypes.c_size_t(len(found)), ctypes.byref(offset), ctypes.byref(size)):
-        found.append((offset.value, size.value))
-    return found
-
-
-def _size_of_parameters(function: ctypes.c_void_p, codes: str) -> int | None:
-    """In bytes, if the binary has them where `struct` packs them."""
-    found = _parameters(function)
+def size_of_parameters(ptx: str, codes: str) -> int | None:
+    """In bytes, if the kernel takes what `struct` packs for these codes."""
+    declared = ptx.partition(".entry")[2].partition(")")[0]
+    found = [int(bits) // 8 for bits in re.findall(r"\.param \.[bfsu](\d+) ", declared)]
     # Triton adds pointers to scratch memory, which stay null for a kernel that has none.
-    codes += "Q" * (len(found) - len(codes))
-    ends = [struct.calcsize(codes[: i + 1]) for i in range(len(codes))]
-    expected = [(end - n, n) for end, n in zip(ends, map(struct.calcsize, codes), strict=True)]
-    return ends[-1] if found == expected and ends[-1] <= _MOST_BYTES else None
+    codes += "Q" * (declared.count(".param ") - len(codes))
+    size = struct.calcsize(codes)
+    return size if found == [*map(struct.calcsize, codes)] and size <= _MOST_BYTES else None
 
 
 def binder(kernel: CompiledKernel, device: int, data: str, sizes: str) -> Binder | None:
@@ -62,12 +54,12 @@ def binder(kernel: CompiledKernel, device: int, data: str, sizes: str) -> Binder
         facts, function, hooks = kernel.metadata, ctypes.c_void_p(kernel.function), knobs.runtime
         if facts.target.backend != "cuda" or facts.global_scratch_size + facts.profile_scratch_size:
             return None
-        if not (size := _size_of_parameters(function, data + sizes)):
+        if not (size := size_of_parameters(kernel.asm["ptx"], data + sizes)):
             return None
         launch_kernel, current_device = _cuda().cuLaunchKernelEx, torch._C._cuda_getDevice
         current_stream, _ = driver.active.get_current_stream, hooks.launch_enter_hook
         block = struct.pack("6I4x", 1, 1, facts.num_warps * 32, 1, 1, facts.shared)
-    except (AttributeError, OSError, TypeError):
+    except (AttributeError, KeyError, OSError, TypeError):
         return None
     start, padding = struct.calcsize(data), size - struct.calcsize(data + sizes)
     pack_sizes = struct.Struct(f"{start}x{sizes}{padding}x").pack

@@ -67,7 +67,7 @@ class Kernel:
         self.index = index
         self._constants: list[tuple[tuple[int, ...], Any]] = []
         self._divisors: list[tuple[tuple[int, ...], int]] = []
-        self._codes: dict[tuple[int, ...], str] = {}  # how `struct` packs all but the constants
+        self.codes: dict[tuple[int, ...], str] = {}  # how `struct` packs all but the constants
         self._flatteners: dict[tuple[int, int], Callable[[Any], Any]] = {}
         self.arguments: tuple[Any, ...] = tuple(arguments.get(name) for name in function.arg_names)
         types = self._declare(self.arguments, ())
@@ -87,14 +87,14 @@ class Kernel:
                 )
             case Pointer(dtype, alignment):
                 self._divisors.append((path, alignment))
-                self._codes[path] = "Q"
+                self.codes[path] = "Q"
                 return "*" + _type_name(triton_dtype(dtype))
             case Index(multiple_of):
                 self._divisors.append((path, multiple_of))
-                self._codes[path] = "q" if self.index == tl.int64 else "i"
+                self.codes[path] = "q" if self.index == tl.int64 else "i"
                 return _type_name(self.index)
             case Scalar(dtype):
-                self._codes[path] = {torch.int64: "q", torch.float64: "d"}[dtype]
+                self.codes[path] = {torch.int64: "q", torch.float64: "d"}[dtype]
                 return _type_name(triton_dtype(dtype))
             case _:
                 self._constants.append((path, argument))
@@ -104,17 +104,15 @@ class Kernel:
         """What gives those arguments as one flat tuple, without the constants."""
         if (first, stop) not in self._flatteners:
             # One expression is many times as quick as a walk, which each new shape would pay for.
-            paths = [
-                (path[0] - first, *path[1:]) for path in self._codes if first <= path[0] < stop
-            ]
+            paths = [(path[0] - first, *path[1:]) for path in self.codes if first <= path[0] < stop]
             items = "".join("x" + "".join(f"[{i}]" for i in path) + "," for path in paths)
             self._flatteners[first, stop] = eval(f"lambda x: ({items})")
         return self._flatteners[first, stop]
 
     def load(self, device: int, data_count: int) -> "_Loaded":
         compiled = None if INTERPRETED else loading.load(self.variant, device)
-        data = "".join([code for path, code in self._codes.items() if path[0] < data_count])
-        sizes = "".join(self._codes.values())[len(data) :]
+        data = "".join([code for path, code in self.codes.items() if path[0] < data_count])
+        sizes = "".join(self.codes.values())[len(data) :]
         bind = compiled and driver.binder(compiled, device, data, sizes)
         flatten = self.flattener(data_count, self.first_constant)
         return self.loaded.setdefault(device, _Loaded(compiled, bind, flatten))

@@ -16,6 +16,7 @@ import torch_imgops as ti
 from tests.support import FLOATS, leaf, short
 from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
+from torch_imgops.triton_kernels.driver import size_of_parameters
 from torch_imgops.triton_kernels.launch import Launch
 
 TARGETS = {
@@ -153,11 +154,13 @@ def access_widths(ptx, instruction):
     return sorted({int(count or 1) * int(bits) // 8 for count, bits in accesses})
 
 
-def describe(compiled):
+def describe(kernel, target):
+    compiled = kernel.variant.compile(target)
     ptx = compiled.asm.get("ptx", "")
     return {
         "name": compiled.name,
         "binary bytes": len(compiled.kernel),
+        "parameter bytes": size_of_parameters(ptx, "".join(kernel.codes.values())),
         "loads": access_widths(ptx, "ld"),
         "stores": access_widths(ptx, "st"),
         # Triton 3.5 flushes in a root, but Charbonnier's adds a normal number to a square first.
@@ -169,17 +172,17 @@ def describe(compiled):
 
 
 def main(target, *, few):
-    variants = []
+    kernels = []
     limits = triton_kernels.Limits(large_image=2**7, small_level=2**7)  # to reach every kernel
     selection.for_device = lambda device: triton_kernels.TritonBackend(limits)
-    Launch.bind = lambda launch, device: lambda *data: variants.append(launch.kernel.variant)
+    Launch.bind = lambda launch, device: lambda *data: kernels.append(launch.kernel)
     if target.backend == "hip":
         torch.version.hip = "any"
     report = {}
     for name, function, *arguments in few_calls() if few else sample_calls():
         function(*arguments)
-        report[name] = describe(variants.pop().compile(target))
-    variants.clear()
+        report[name] = describe(kernels.pop(), target)
+    kernels.clear()
     backward(ti.laplacian_loss, image(torch.float16, 1, 16), image(torch.float32, 1, 16), 3)
     if not few:
         x = image(torch.float32, 1, 16)
@@ -188,8 +191,8 @@ def main(target, *, few):
         backward(partial(ti.laplacian_loss, **FORMS[0]), x.double(), x, 3)
     tiny = image(torch.float64, 1, 5)
     ti.blend_stack(tiny, tiny[0], 3)
-    for i, variant in enumerate(dict.fromkeys(variants)):
-        report[f"step {i} of the losses and a blend"] = describe(variant.compile(target))
+    for i, kernel in enumerate(dict.fromkeys(kernels)):
+        report[f"step {i} of the losses and a blend"] = describe(kernel, target)
     print(json.dumps(report))
 
 

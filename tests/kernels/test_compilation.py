@@ -31,6 +31,7 @@ def test_compiles_ahead_of_time(target):
     report = json.loads(run_python("-m", "tests.kernels.ahead_of_time", target))
     assert all(kernel["binary bytes"] for kernel in report.values())
     if target.startswith("sm_"):
+        assert not [name for name, kernel in report.items() if not kernel["parameter bytes"]]
         assert not [name for name, kernel in report.items() if kernel["flushes subnormals"]]
         assert not [name for name, kernel in report.items() if kernel["atomics"]]
         assert not [name for name, kernel in report.items() if kernel["skips float32"]]
