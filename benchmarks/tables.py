@@ -12,8 +12,15 @@ from .cpu import tables as cpu
 _HEAD = """# All benchmark tables
 
 `make bench NAME=tables ARGS="--output benchmarks/results"` writes this page from the records beside
-it, which also have the time of every form of each peer. The [manual](../../docs/benchmarks.md) has
-the method and the inputs. A cell such as 2.00x is a time over ours, so below 1x we lose."""
+it, which also have each input's shape, and the time of every form of each peer. The
+[manual](../../docs/benchmarks.md) has the method. A cell such as 2.00x is a time over ours, so
+below 1x we lose.
+
+- "Peak memory" is that beyond the inputs, in multiples of the first input.
+- "Random crops" are loss steps on one thread, with new sides from 128 to 512 each time.
+- On a CPU, "cv2's own" is `MultiBandBlender`, whose pixels differ, or `createMergeMertens`. The
+  loss's ratios are the time of the same sum over `laplacian_pyramid`, over that of the loss. "MB"
+  is the peak beyond the inputs and results, for each of the three sizes."""
 
 
 def _tables_of(record: dict[str, Any]) -> Iterator[str]:
