@@ -1,7 +1,8 @@
 """What the pointwise ops' three kinds of call share: broadcasting, devices, fusing and sharding."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,7 +25,8 @@ _FUSIBLE = (torch.uint8, torch.int8, torch.uint16, torch.int16, torch.int32, *dt
 _HALVES = (torch.float16, torch.bfloat16)
 
 
-class Overloads(NamedTuple):
+@dataclass(frozen=True)  # torch 2.9's Dynamo cannot call a named tuple
+class Overloads:
     """An op's two schemas, by the kind of ``other`` that they take."""
 
     tensor: Op[Any]
