@@ -36,7 +36,8 @@ def linear_op(
         ctx.call = call.replace(**no_images)
 
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        each = zip(adjoints.values(), ctx.sizes, ctx.needs_input_grad, strict=False)
+        # torch 2.9's compiled autograd takes every zip for a strict one.
+        each = zip(adjoints.values(), ctx.sizes, ctx.needs_input_grad[: len(adjoints)], strict=True)
         return [f(grad, size, ctx.call) if is_needed else None for f, size, is_needed in each]
 
     def tangent(call: _CallT, tangents: dict[str, Tensor]) -> Any:

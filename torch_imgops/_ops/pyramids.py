@@ -151,7 +151,7 @@ class CollapsePyramid(FusedDerivative):
         grads = [grad.to(ctx.dtype)]
         for size in ctx.sizes[1 : last + 1]:
             grads.append(up_adjoint(grads[-1], size, ctx.call))
-        return [x if needed else None for x, needed in zip(grads, is_needed, strict=False)]
+        return [x if is_needed[level] else None for level, x in enumerate(grads)]
 
 
 # Schemas
