@@ -43,7 +43,7 @@ bench: $(VENV)/installed
 sanitize: $(VENV)/installed
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 \
 		--kernel-name 'regex=^(pyr|gaussian|laplacian|collapse|subtract|blend|pointwise|reduce)_' \
-		$(BIN)/python -m pytest -m "ragged and gpu"
+		$(BIN)/python -m pytest -m "ragged and gpu" --every-case
 
 # PyPI's Triton goes in only where torch brought none, so that it replaces no vendor's.
 $(VENV)/installed: pyproject.toml setup.py
