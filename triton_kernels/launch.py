@@ -5,11 +5,11 @@ crops would keep compiling. Here a plan has two parts. A `Kernel` states which f
 may use, and planners cache it by those facts. A `Launch` adds one shape's sizes and strides.
 """
 
+import functools
 import struct
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import torch
 import triton
@@ -74,8 +74,8 @@ class Kernel:
         facts = tuple(self._constants), tuple(self._divisors)
         self.variant = loading.Variant(function, types, *facts, warps, registers)
         # Constants end the parameters, and by convention have capitals.
-        self.first_constant = sum(map(str.islower, function.arg_names))
-        self.loaded: dict[int, _Loaded] = {}  # by device
+        self._first_constant = sum(map(str.islower, function.arg_names))
+        self.loaded: dict[int, tuple[Any, driver.Binder | None]] = {}  # by device
         self.capacities: dict[int | None, int] = {}  # by device, once a planner has asked for them
 
     def _declare(self, argument: Any, path: tuple[int, ...]) -> Any:
@@ -102,33 +102,44 @@ class Kernel:
 
     def flattener(self, first: int, stop: int) -> Callable[[Any], Any]:
         """What gives those arguments as one flat tuple, without the constants."""
-        if (first, stop) not in self._flatteners:
+        if not (found := self._flatteners.get((first, stop))):
             # One expression is many times as quick as a walk, which each new shape would pay for.
             paths = [(path[0] - first, *path[1:]) for path in self.codes if first <= path[0] < stop]
             items = "".join("x" + "".join(f"[{i}]" for i in path) + "," for path in paths)
-            self._flatteners[first, stop] = eval(f"lambda x: ({items})")
-        return self._flatteners[first, stop]
+            found = self._flatteners[first, stop] = eval(f"lambda x: ({items})")
+        return found
 
-    def load(self, device: int, data_count: int) -> "_Loaded":
+    @functools.cached_property
+    def nest(self) -> Callable[[tuple[Any, ...]], Any]:
+        """The reverse, for all arguments. Triton's launcher takes any value for a constant."""
+        places = {path: i for i, path in enumerate(self.codes)}
+
+        def source(x: Any, *path: int) -> str:
+            if isinstance(x, tuple):
+                return "(" + "".join(source(y, *path, i) + "," for i, y in enumerate(x)) + ")"
+            return f"x[{places[path]}]" if path in places else "None"
+
+        return eval(f"lambda x: {source(self.arguments)}")  # type: ignore[no-any-return]
+
+    def launch(self, programs: int, *sizes: Any) -> "Launch":
+        """``sizes`` are the last arguments before the constants, in their declared shape."""
+        stop = self._first_constant
+        return Launch(self, programs, self.flattener(stop - len(sizes), stop)(sizes))
+
+    def load(self, device: int, sizes: int) -> tuple[Any, driver.Binder | None]:
+        """Return the compiled kernel, and what binds that many sizes to it."""
         compiled = None if INTERPRETED else loading.load(self.variant, device)
-        data = "".join([code for path, code in self.codes.items() if path[0] < data_count])
-        sizes = "".join(self.codes.values())[len(data) :]
-        bind = compiled and driver.binder(compiled, device, data, sizes)
-        flatten = self.flattener(data_count, self.first_constant)
-        return self.loaded.setdefault(device, _Loaded(compiled, bind, flatten))
+        codes, data = "".join(self.codes.values()), len(self.codes) - sizes
+        bind = compiled and driver.binder(compiled, device, codes[:data], codes[data:])
+        return self.loaded.setdefault(device, (compiled, bind))
 
 
-class _Loaded(NamedTuple):
-    compiled: Any
-    bind: driver.Binder | None
-    flatten_sizes: Callable[[Any], Any]
-
-
-class Launch(NamedTuple):
+@dataclass(slots=True)
+class Launch:
     """A kernel with everything but its data filled in.
 
-    The data come first among the kernel's parameters, then ``sizes``, then the constants. Sizes are
-    plain tuples, which are quicker to make than named ones. Any value may stand for a constant.
+    The data come first among the kernel's parameters, then ``sizes``, then the constants. Data and
+    sizes are both flattened, and leave out any constants among them.
     """
 
     kernel: Kernel
@@ -136,25 +147,19 @@ class Launch(NamedTuple):
     sizes: tuple[Any, ...]
 
     def bind(self, device: int) -> driver.Run:
-        """The result takes the data, flattened, and runs in the device's current stream."""
-        kernel, programs, sizes = self
-        loaded = kernel.loaded.get(device) or kernel.load(
-            device, kernel.first_constant - len(sizes)
-        )
-        if loaded.bind:
-            return loaded.bind(self._by_triton, programs, loaded.flatten_sizes(sizes))
-        return partial(self._by_triton, device)
+        """The result takes the data, and runs in the device's current stream."""
+        _, bind = self.kernel.loaded.get(device) or self.kernel.load(device, len(self.sizes))
+        if bind:
+            return bind(self._by_triton, self.programs, self.sizes)
+        return functools.partial(self._by_triton, device)
 
     def _by_triton(self, device: int, *data: Any) -> None:
-        (kernel, programs, sizes), stop = self, self.kernel.first_constant
-        compiled, _, flatten = kernel.loaded[device]
+        kernel, values = self.kernel, data + self.sizes
         if INTERPRETED:
-            arguments = _nested(kernel.arguments, iter(data + flatten(sizes)))
-            kernel.variant.function[(programs,)](*arguments)
+            kernel.variant.function[(self.programs,)](*_as_declared(kernel.arguments, iter(values)))
             return
-        nested = _nested(kernel.arguments[: stop - len(sizes)], iter(data))
         with torch.cuda.device(device):
-            compiled[(programs, 1, 1)](*nested, *sizes, *kernel.arguments[stop:])
+            kernel.loaded[device][0][(self.programs, 1, 1)](*kernel.nest(values))
 
 
 def _like(original: Any, items: list[Any]) -> Any:
@@ -162,16 +167,16 @@ def _like(original: Any, items: list[Any]) -> Any:
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
 
 
-def _nested(declared: Any, leaves: Iterator[Any]) -> Any:
-    """The arguments in their declared shape, with its field names and constants."""
+def _as_declared(declared: Any, leaves: Iterator[Any]) -> Any:
+    """The interpreter needs the field names and the constants that a compiled kernel has."""
     if isinstance(declared, tuple):
-        return _like(declared, [_nested(x, leaves) for x in declared])
+        return _like(declared, [_as_declared(x, leaves) for x in declared])
     if not isinstance(declared, (Pointer, Scalar, Index)):
         return declared
     value = next(leaves)
-    if INTERPRETED and isinstance(declared, Index):
+    if isinstance(declared, Index):
         assert value % declared.multiple_of == 0, (value, declared)
-    if INTERPRETED and isinstance(declared, Pointer):
+    if isinstance(declared, Pointer):
         assert value.dtype == declared.dtype
         assert value.data_ptr() % declared.alignment == 0
     return value

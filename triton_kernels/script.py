@@ -32,7 +32,8 @@ class Script:
         """Each call gives that many ``tensors`` and ``numbers``, whose slots have those names."""
         self._place = beside.get_device(), allocator(beside.device)
         self.tensors, self.numbers = _slots(0, tensors), _slots(tensors, numbers)
-        self._starts, self._dtypes = [0], list[torch.dtype]()  # the last start is the length
+        self._starts = [0]  # the last is the length
+        self._dtypes: list[torch.dtype] = []
         self._constants: list[int] = []
         self._steps: list[tuple[Run, Picker]] = []
 

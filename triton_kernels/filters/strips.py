@@ -169,4 +169,4 @@ def plan_strips(
     count = vectors * math.prod(grid)
     axes = ((1,) if runs else divisor(vectors, wide), *[divisor(n, wide) for n in grid])
     programs = cdiv(count, tile.warps * THREADS_PER_WARP)
-    return Launch(kernel, programs, (out_sizes, sizes, (count, axes, out_width * channels)))
+    return kernel.launch(programs, out_sizes, sizes, (count, axes, out_width * channels))

@@ -113,6 +113,6 @@ def _plan(
     mask_descent.add_to(script, both[1])
     descent.add_to(script, both[0])
     for launch, stage in pairs:
-        script.add(launch, of_stage(launch.kernel, stage.levels, stage.form.multilevel, *both))
+        script.add(launch, of_stage(launch.kernel, stage.levels, bool(stage.split), *both))
     ascent.add_to(script, Operands(fines, fines[1:], outs, other, masks=masks, extras=outs[1:]))
     return lambda out, call: script.run((out, *tensors_of(call)))

@@ -24,12 +24,12 @@ from ..launch import Index, Kernel, Launch, Pointer, Scalar
 from ..layout import index_type
 from ..script import Script, picker
 from . import loss_kernels as kernels
-from .geometry import Operands, Sizes
+from .geometry import Operands
 from .job import Dtypes, Job
 from .pyramids import as_coarse
 from .schedule import Limits
 from .shapes import Pyramid
-from .sweep import Sweep, fit
+from .sweep import Sweep, fit, split_of
 
 _NUMBER = Scalar(torch.float64)
 _FEW_SUMS = 1024
@@ -102,12 +102,12 @@ def _means_launch(
     pyramid, losses, spans = descent.pyramid, loss.numel(), []
     for stage, launch in zip(descent.stages, descent.launches, strict=True):
         # Interleaved channels take turns thread by thread. Other planes have theirs together.
-        takes_turns = step < Sizes(*launch.sizes[0]).interleave
+        takes_turns = step < split_of(launch)[0]
         for length in lengths[stage.levels.start : stage.levels.stop]:
             spans.append((step if takes_turns else step * length // pyramid.planes) or length)
-    counts = tuple([length // losses for length in lengths])
+    counts = [length // losses for length in lengths]
     kernel = _means_kernel(loss.dtype, len(counts), masked, max(counts) <= _FEW_SUMS, pyramid.wide)
-    return Launch(kernel, losses, (counts, tuple(spans), losses))
+    return Launch(kernel, losses, (*counts, *spans, losses))
 
 
 def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Plan:

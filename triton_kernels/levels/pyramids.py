@@ -49,11 +49,11 @@ _SUBTRACT = Job("subtract_level", _band, ascends=True, longest_strip=16)
 def _shrinks_by(limits: Limits, pyramid: Pyramid, level: int, fine: Tensor) -> Access | None:
     """With no band to share the read, it is None where pyr_down's own kernels are quicker."""
     given = Dtypes(fine.dtype, fine.dtype), (fine,)
-    access, strides = choose_access(limits, GAUSSIAN, pyramid, level, given) or (None, [])
+    access, strides = choose_access(limits, GAUSSIAN, pyramid, level, given) or (None, ())
     if not access or access.aligned:
         return access
     # Those load whole words too, unless rows have a skew.
-    has_skew = vector_length(fine, pyramid.sizes[level][1], *strides[0]) * fine.itemsize < 4
+    has_skew = vector_length(fine, pyramid.sizes[level][1], *strides) * fine.itemsize < 4
     return access if access.packed and has_skew else None
 
 
@@ -72,7 +72,8 @@ def plan_down(limits: Limits, out: Tensor, call: PyrDownCall) -> Plan:
 
 
 def plan_gaussian(limits: Limits, levels: list[Tensor], call: PyramidCall) -> Plan:
-    input, filters = call.input, list[Launch]()
+    input = call.input
+    filters: list[Launch] = []
     dtypes, pyramid = Dtypes(input.dtype, input.dtype), Pyramid(input, call, len(levels))
     for level, (fine, coarse) in enumerate(pairwise([input, *levels])):
         is_small = fine.numel() < limits.large_image

@@ -5,6 +5,7 @@ It builds and loads nothing. The constants come from sweeps on an H100.
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
@@ -51,8 +52,9 @@ _STRIDED, _MULTILEVEL = Access(1, 4), Access(1, 2)  # these take any layout
 _CHANNEL_PAIRS = Access(2, 4)  # for feature maps, whose addresses then cost half as much
 
 
-class Form(NamedTuple):
-    """All that a job's kernel is compiled for."""
+@dataclass(frozen=True, eq=False)
+class Form:
+    """All that a job's kernel is compiled for. Equal forms are one object, quick to hash."""
 
     dtypes: Dtypes
     multilevel: bool
@@ -64,23 +66,24 @@ class Form(NamedTuple):
     filter: Filter
 
 
-class Split(NamedTuple):
-    """How a launch's work is divided. `Sizes` explains the fields."""
-
-    interleave: int
-    images: int
-    rows: int
-    images_per_program: int
+_form = functools.cache(Form)
 
 
-class Stage(NamedTuple):
+# How a launch's work is divided: `Sizes` has these as interleave, images, rows, images_per_program.
+Split = tuple[int, int, int, int]
+
+
+@dataclass(slots=True)
+class Stage:
     """One launch."""
 
     levels: range
     form: Form
     split: Split | None  # of a multilevel one. That of another waits for its kernel's capacity.
-    strides: list[Strides]  # of the caller's tensors that it reads
-    mask_strides: tuple[Strides, ...] | None
+    strided: bool  # whether its finest level is the caller's tensor
+    strides: tuple[
+        int, ...
+    ]  # those of `Sizes`, flattened: the fine level's, any other's and masks'
 
 
 @functools.cache
@@ -107,8 +110,8 @@ def _accesses(job: Job, dtypes: Dtypes, channels: int) -> list[Access]:
 
 def choose_access(
     limits: Limits, job: Job, pyramid: Pyramid, level: int, given: Given
-) -> tuple[Access, list[Strides]] | None:
-    """With the given tensors' strides. It is None unless a kernel of its own is worth compiling."""
+) -> tuple[Access, Strides] | None:
+    """With the given tensors' strides, joined. It is None unless a kernel is worth compiling."""
     (dtypes, tensors), width = given, pyramid.sizes[level][1]
     if pyramid.counts[0] < limits.large_image or not pyramid.may_join_channels:
         return None
@@ -125,24 +128,23 @@ def choose_access(
             fits = not width % run if aligned else width > run + 2
             strides = [pyramid.packed_strides(x, run if aligned else 1) for x in tensors]
         if fits and None not in strides:
-            return access, strides
+            return access, sum(strides, ())
     return None
 
 
-def _multilevel_split(limits: Limits, job: Job, pyramid: Pyramid, level: int) -> tuple[Split, bool]:
-    """With whether the level is small enough to start a multilevel launch."""
+def _multilevel_split(limits: Limits, job: Job, pyramid: Pyramid, level: int) -> tuple[Split, int]:
+    """With the elements of that level that a program would take."""
     layers, (height, width) = pyramid.batch[-1] if job.merges else 1, pyramid.sizes[level]
-    inner, planes = pyramid.inner, pyramid.planes // layers
+    inner, planes, programs = pyramid.inner, pyramid.planes // layers, limits.programs
     # A program takes a single channel if that makes for more programs.
-    interleave = 1 if inner <= _FEW_CHANNELS and planes <= limits.programs else inner
+    interleave = 1 if inner <= _FEW_CHANNELS and planes <= programs else inner
     images = planes // interleave
-    per_program = cdiv(images, limits.programs)
-    blocks = max(limits.programs // images, 1) if job.ascends else 1
-    rows = max(cdiv(height, 2 * blocks), limits.shortest_block)
+    per_program, rows = -(-images // programs), height + 1 >> 1
+    if job.ascends and images < programs:
+        rows = cdiv(rows, programs // images)
+    rows = max(rows, limits.shortest_block)
     elements = layers * per_program * interleave * min(2 * rows, height) * width
-    is_huge = pyramid.counts[0] >= limits.huge_image
-    most = limits.small_level_of_huge if is_huge else limits.small_level
-    return Split(interleave, images, rows, per_program), elements <= most
+    return (interleave, images, rows, per_program), elements
 
 
 def schedule(
@@ -151,41 +153,51 @@ def schedule(
     pyramid: Pyramid,
     levels: range,
     usual: Dtypes | None,
-    given: Sequence[Given] = (),
-    *,
-    has_coarsest: bool = False,
-    multilevel_from: int | None = None,
+    given: Sequence[Given],
+    has_coarsest: bool,
+    multilevel_from: int | None,
 ) -> list[Stage]:
     """The launches that make those levels, finest first.
 
     ``given`` describes the first few levels from 0. The others are dense, and have the ``usual``
     dtypes, as must those of a multilevel launch. ``multilevel_from`` overrules the choice of those.
     """
-    stages, first, facts = [], levels.start, (len(pyramid.batch), pyramid.wide, pyramid.filter)
-    while first < levels.stop:
+    stages, first, end, axes = [], levels.start, levels.stop, len(pyramid.batch)
+    is_large, is_huge = (
+        pyramid.counts[0] >= limits.large_image,
+        pyramid.counts[0] >= limits.huge_image,
+    )
+    most = limits.small_level_of_huge if is_huge else limits.small_level
+    while first < end:
         level: Any = given[first] if first < len(given) else (usual, ())
         dtypes, tensors = level
-        stop, split = first + 1, None
+        stop, split, access, strides = first + 1, None, _STRIDED, None
         if dtypes == usual:
-            found, is_small = _multilevel_split(limits, job, pyramid, first)
-            if is_small if multilevel_from is None else first >= multilevel_from:
-                split, last = found, min(levels.stop, first + MOST_LEVELS)
-                while stop < last and (stop >= len(given) or _joins(given[stop], dtypes, pyramid)):
-                    stop += 1
-        may_end = has_coarsest and (split is not None or stop == levels.stop)
-        own = None if split or may_end else choose_access(limits, job, pyramid, first, level)
-        access = own[0] if own else _MULTILEVEL if split else _STRIDED
-        strides = own[1] if own else [pyramid.strides(x.stride()) for x in tensors]
-        masks: Any = None
+            found, elements = _multilevel_split(limits, job, pyramid, first)
+            if elements <= most if multilevel_from is None else first >= multilevel_from:
+                split, access, stop = found, _MULTILEVEL, min(end, first + MOST_LEVELS)
+                for later in range(first + 1, min(stop, len(given))):
+                    if not _joins(given[later], dtypes, pyramid):
+                        stop = later
+                        break
+        may_end = has_coarsest and (split is not None or stop == end)
+        if is_large and not (split or may_end):
+            access, strides = choose_access(limits, job, pyramid, first, level) or (access, None)
+        if not tensors:
+            strides = (0,) * (2 + axes)
+        elif not strides:
+            strides = sum([pyramid.strides(x.stride()) for x in tensors], ())
         aligned_mask = False
         if dtypes.mask:
-            finest, aligned_mask = pyramid.mask_strides(first, access.run * access.aligned)
-            masks = (finest,)
+            masks, aligned_mask = pyramid.mask_strides(first, access.run * access.aligned)
+            strides += masks
             if split and job.mask_pyramid:  # the kernel never reads the spare ones
-                upper = [pyramid.mask_strides(n)[0] for n in range(first + 1, stop)]
-                masks = (finest, *upper, *masks * MOST_LEVELS)[:MOST_LEVELS]
-        form = Form(dtypes, bool(split), access, aligned_mask, may_end, *facts)
-        stages.append(Stage(range(first, stop), form, split, strides, masks))
+                for later in range(first + 1, first + MOST_LEVELS):
+                    strides += pyramid.mask_strides(later)[0] if later < stop else masks
+        form = _form(
+            dtypes, bool(split), access, aligned_mask, may_end, axes, pyramid.wide, pyramid.filter
+        )
+        stages.append(Stage(range(first, stop), form, split, bool(tensors), strides))
         first = stop
     return stages
 

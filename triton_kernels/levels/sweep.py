@@ -1,7 +1,7 @@
 """Turns the stages of a job into launches. A sweep goes once through the levels."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from .. import loading
@@ -10,8 +10,8 @@ from ..layout import cdiv
 from ..script import Picker, Script, picker
 from . import forms
 from .geometry import ONCE, Operands, Sizes
-from .job import Job
-from .schedule import MOST_LEVELS, Limits, Split, schedule, strip_rows
+from .job import Dtypes, Job
+from .schedule import MOST_LEVELS, Given, Limits, Split, schedule, strip_rows
 from .shapes import Pyramid
 from .walk import walk
 
@@ -20,72 +20,84 @@ class Sweep:
     """It takes the arguments of `schedule`. Call `fit` before `add_to`."""
 
     def __init__(
-        self, limits: Limits, job: Job, pyramid: Pyramid, levels: range, *rest: Any, **options: Any
+        self,
+        limits: Limits,
+        job: Job,
+        pyramid: Pyramid,
+        levels: range,
+        usual: Dtypes | None,
+        given: Sequence[Given] = (),
+        *,
+        has_coarsest: bool = False,
+        multilevel_from: int | None = None,
     ) -> None:
         self.limits, self.job, self.pyramid = limits, job, pyramid
-        self.stages = schedule(limits, job, pyramid, levels, *rest, **options)
+        self.stages = schedule(
+            limits, job, pyramid, levels, usual, given, has_coarsest, multilevel_from
+        )
         self.kernels = [forms.build(job, stage.form) for stage in self.stages]
-        self._coarsest = levels.stop - 1 if options.get("has_coarsest") else -1
+        self._coarsest = levels.stop - 1 if has_coarsest else -1
         self.launches: list[Launch] = []
 
     def add_to(self, script: Script, operands: Operands) -> None:
         """``operands`` has the slots of all levels from 0."""
         for i in range(len(self.stages))[:: -1 if self.job.ascends else 1]:
-            (levels, form, *_), launch = self.stages[i], self.launches[i]
-            script.add(launch, of_stage(launch.kernel, levels, form.multilevel, operands))
+            stage, launch = self.stages[i], self.launches[i]
+            script.add(launch, of_stage(launch.kernel, stage.levels, bool(stage.split), operands))
 
     def make_launches(self, device: int | None) -> None:
         """Strips are fitted to the kernels that are loaded on the ``device``, if one is given."""
         job, pyramid = self.job, self.pyramid
         inner, planes = pyramid.inner, pyramid.planes // (pyramid.batch[-1] if job.merges else 1)
-        dense = (0,) * (2 + len(pyramid.batch))
-        group = job.mask_pyramid and pyramid.images_per_mask(job.merges)
-        for stage, (kernel, run, threads, longest) in zip(self.stages, self.kernels, strict=True):
-            levels, form, split, strides, mask_strides = stage
+        for stage, (kernel, run, threads, longest) in zip(self.stages, self.kernels, strict=False):
+            levels, split, tail = stage.levels, stage.split, stage.strides
             height, width = pyramid.sizes[levels.start]
             if split:
-                blocks = cdiv(height, 2 * split.rows)
-                programs = cdiv(split.images, split.images_per_program) * blocks
+                _, images, rows, per_program = split
+                programs = -images // per_program * (-height // (2 * rows))
             else:
-                across = planes // form.access.channels * cdiv(width, run)
+                channels = stage.form.access.channels
+                across = planes // channels * -(-width // run)
                 capacity = kernel.capacities.get(device, 0) * threads
                 rows = strip_rows(self.limits, longest, height + 1 >> 1, across, capacity)
                 rows = max(rows, 2 if job.strip is walk else 1)  # a walk first fills its registers
-                split = Split(inner // form.access.channels, planes // inner, rows, 0)
+                split = inner // channels, planes // inner, rows, 0
                 programs = cdiv(across * cdiv(height, 2 * rows), threads)
-            sizes = height, width, inner, pyramid.middle, *split, len(levels)
-            layout = self._coarsest - levels.start, len(strides), pyramid.batch
-            own, other = (strides[0], strides[-1]) if strides else (dense, None)
-            record = *sizes, *layout, own, other, mask_strides, group  # the fields of `Sizes`
-            self.launches.append(Launch(kernel, programs, (record,)))
+                if job.mask_pyramid:
+                    tail += (pyramid.images_per_mask(job.merges),)
+            span = len(levels), self._coarsest - levels.start, stage.strided
+            sizes = height, width, inner, pyramid.middle, *split, *span, *pyramid.batch, *tail
+            self.launches.append(Launch(kernel, programs, sizes))
 
     def count_sums(self) -> list[int]:
         """How many sums a descent stores for each level."""
-        counts = []
+        counts: list[int] = []
         for launch, (_, run, threads, _), stage in zip(
-            self.launches, self.kernels, self.stages, strict=True
+            self.launches, self.kernels, self.stages, strict=False
         ):
-            sizes = Sizes(*launch.sizes[0])
-            for level in stage.levels:
-                if self.job.sums_by != "thread":
-                    is_stored = self.job.sums_by == "level" or level == stage.levels.start
-                    counts.append(launch.programs * is_stored)
-                    continue
-                # The threads, as the loop over levels will number them.
+            if self.job.sums_by != "thread":
+                later = launch.programs * (self.job.sums_by == "level")
+                counts += launch.programs, *[later] * (len(stage.levels) - 1)
+                continue
+            interleave, images, rows, per_program = split_of(launch)
+            for level in stage.levels:  # the threads, as the loop over levels will number them
                 height, width = self.pyramid.sizes[level]
-                across, rows = sizes.interleave * cdiv(width, run), sizes.rows
+                across = interleave * cdiv(width, run)
                 if stage.split:
-                    strips = max(threads // (sizes.images_per_program * across), 1)
-                    rows = cdiv(height + 1 >> 1, strips)
-                counts.append(sizes.images * across * cdiv(height, 2 * rows))
+                    rows = cdiv(height + 1 >> 1, max(threads // (per_program * across), 1))
+                counts.append(images * across * cdiv(height, 2 * rows))
         return counts
+
+
+def split_of(launch: Launch) -> Split:
+    return launch.sizes[(first := Sizes._fields.index("interleave")) : first + 4]
 
 
 def fit(*sweeps: Sweep, others: Iterable[Kernel] = ()) -> None:
     """Compile the sweeps' kernels side by side with any ``others``, and make their launches."""
     device = sweeps[0].pyramid.device
-    kernels = [x.kernel for sweep in sweeps for x in sweep.kernels]
-    if device >= 0 and (new := [x for x in kernels if device not in x.capacities]):
+    new = [x.kernel for each in sweeps for x in each.kernels if device not in x.kernel.capacities]
+    if new and device >= 0:
         loading.load_together([x.variant for x in [*new, *others]], device)
         for kernel in new:
             kernel.capacities[device] = loading.capacity(kernel.variant, device)

@@ -139,7 +139,7 @@ def _plan_flat(problem: _Problem, tensors: list[Tensor], axes: list[Axis]) -> La
         sizes[0] = (few,)
     given = [None if whole else steps for whole, steps in zip(is_dense, strides, strict=True)]
     programs = count // block + cdiv(count % block, tail_block)
-    return Launch(kernel, programs, (count, tuple(sizes), problem.per_operand(given)))
+    return kernel.launch(programs, count, sizes, problem.per_operand(given))
 
 
 @functools.cache
@@ -189,7 +189,7 @@ def _plan_rows(
         problem.per_operand(row.strides),
         problem.per_operand(last_offsets),
     )
-    return Launch(kernel, cdiv(count, tile.segments), sizes)
+    return kernel.launch(cdiv(count, tile.segments), *sizes)
 
 
 @functools.cache

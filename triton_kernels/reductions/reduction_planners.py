@@ -152,7 +152,7 @@ def _launch(
         averages=mean_of is not None,
     )
     rest = tiling.row.size, out_step, tuple(steps), last_offsets, tiling.splits, mean_of
-    return Launch(kernel, tiling.programs, (sizes(tiling.kept), sizes(tiling.reduced), *rest))
+    return kernel.launch(tiling.programs, sizes(tiling.kept), sizes(tiling.reduced), *rest)
 
 
 @functools.cache
