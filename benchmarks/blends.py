@@ -36,7 +36,7 @@ def from_filters(down: Filter, down_mask: Filter, up: Filter) -> Pyramids:
     )
 
 
-_OUR_PYRAMIDS = Pyramids(
+OUR_PYRAMIDS = Pyramids(
     ti.gaussian_pyramid,
     ti.laplacian_pyramid,
     lambda levels, dtype: ti.collapse_pyramid(levels, out_dtype=dtype),
@@ -81,10 +81,10 @@ def _workload(ours: Callable[..., Tensor], job: Callable[..., Tensor], *inputs: 
         OURS: ours,
         **{name: partial(job, ops) for name, ops in eager_pyramids(inputs[0], inputs[-1]).items()},
         "compiled": peers.compiled(partial(job, gathered), flat=True),
-        "composed": partial(job, _OUR_PYRAMIDS),
+        "composed": partial(job, OUR_PYRAMIDS),
     }
     if job is by_difference:
-        contenders["composed: lerp"] = partial(by_lerp, _OUR_PYRAMIDS)
+        contenders["composed: lerp"] = partial(by_lerp, OUR_PYRAMIDS)
     # A value within rounding error of a half may go to either integer.
     return Workload(inputs, contenders, {}, relative_error=1e-3, calls_in_a_row=20)
 

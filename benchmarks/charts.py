@@ -28,7 +28,8 @@ def jobs(rows: list[Row], title: str, path: Path) -> None:
         bars = panel.barh(list(shown), list(shown.values()), 0.28, color=colour, label=label)
         panel.bar_label(bars, fmt="%.2f", padding=2, fontsize=7)
     plain = {i - 0.28: x["F.l1_loss"] / 1e3 for i, x in enumerate(best) if "F.l1_loss" in x}
-    panel.plot(list(plain.values()), list(plain), "k|", markersize=9, label="a step of F.l1_loss")
+    if plain:
+        panel.plot([*plain.values()], [*plain], "k|", markersize=9, label="a step of F.l1_loss")
     names = [f"{x['case']}, {CROPS if x['timing'] == CROPS else x['dtype']}" for x in rows]
     panel.set_yticks(range(len(rows)), names)
     panel.set(xscale="log", xlabel="milliseconds by the clock", ylim=(len(rows) - 0.4, -0.6))

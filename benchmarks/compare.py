@@ -9,10 +9,10 @@ from functools import partial
 import torch
 from tqdm import tqdm
 
-from . import blends, charts, jobs, ops, photos, reductions, report, workers
+from . import bands, blends, charts, jobs, ops, photos, reductions, report, workers
 from .measure import Row, compile_case, copy_bytes_per_us, measure
 
-_KINDS = {"jobs": jobs, "blends": blends, "ops": ops, "photos": photos, "reductions": reductions}
+_KINDS = {x.__name__.rpartition(".")[2]: x for x in (bands, blends, jobs, ops, photos, reductions)}
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
         sys.exit("Every case failed")
 
     title = f"{machine}: a copy moves {copy_speed / 1e3:,.0f} GB/s"
-    chart = charts.jobs if options.name in ("jobs", "blends", "photos") else charts.ops
+    chart = charts.ops if cases in (ops, reductions) else charts.jobs
     chart(rows, title, stem.with_suffix(".png"))
     print(f"{title}. Peers' times are multiples of ours.\n\n{report.table(rows)}\n")
     if device.type == "cuda":

@@ -1,7 +1,7 @@
 """cv2 on batches of CPU tensors, writing straight into the result."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import cv2
@@ -151,6 +151,33 @@ def blend(levels: int, a: Tensor, b: Tensor, mask: Tensor) -> Tensor:
         band -= cv2.pyrUp(fines[level + 1], dstsize=size)
         change = cv2.accumulateProduct(band, weights[level], cv2.pyrUp(change, dstsize=size))
     return torch.from_numpy(cv2.add(a.numpy(), change, dtype=cv2.CV_8U))
+
+
+def scale_bands(image: Any, gains: Sequence[float]) -> Any:
+    """Of a uint8 array: the Gaussian levels times the steps between the gains, with no bands."""
+    levels = [image, cv2.pyrDown(image.astype(np.float32))]
+    while len(levels) < len(gains):
+        levels.append(cv2.pyrDown(levels[-1]))
+    total = levels.pop()
+    total *= gains[-1] - gains[-2]
+    for i in range(len(levels) - 1, 0, -1):
+        up = cv2.pyrUp(total, dstsize=levels[i].shape[1::-1])
+        total = cv2.scaleAdd(levels[i], gains[i] - gains[i - 1], up, up)
+    up = cv2.pyrUp(total, dstsize=image.shape[1::-1])
+    return cv2.addWeighted(image, gains[0], up, 1, 0, dtype=cv2.CV_8U)
+
+
+def scale_bands_in_one_buffer(image: Any, gains: Sequence[float]) -> Any:
+    """The same with a float image kept, so that cv2 adds it without converting each block."""
+    levels = [image.astype(np.float32)]
+    while len(levels) < len(gains):
+        levels.append(cv2.pyrDown(levels[-1]))
+    total = levels.pop()
+    total *= gains[-1] - gains[-2]
+    for i, level in reversed([*enumerate(levels)]):
+        up = cv2.pyrUp(total, dstsize=level.shape[1::-1])
+        total = cv2.scaleAdd(level, gains[i] - (i and gains[i - 1]), up, up)
+    return cv2.convertScaleAbs(cv2.max(total, 0.0, total))
 
 
 def multi_band_blender(levels: int, a: Tensor, b: Tensor, mask: Tensor) -> Any:

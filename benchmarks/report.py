@@ -39,14 +39,19 @@ def table(rows: list[Row]) -> str:
 
 
 def memory_table(rows: list[Row]) -> str:
-    """Of losses or blends: the peak beyond the inputs, in multiples of the first input."""
+    """Of whole jobs: the peak beyond the inputs, in multiples of the first input."""
     peaks = {
         row["case"]: fastest_of_each_kind(row["peak_memory"])
         for row in rows
-        if row["case"].startswith(("loss", "blend")) and "compiled" in row["peak_memory"]
+        if re.search("^(loss|blend|scale)|pyramid backward", row["case"])
+        and "compiled" in fastest_of_each_kind(row["peak_memory"])
     }
-    lines = [[case, *(f"{x:.2f}x" for x in cells.values())] for case, cells in peaks.items()]
-    return markdown([["peak memory", *next(iter(peaks.values()))], *lines]) if lines else ""
+    kinds = list(dict.fromkeys(kind for cells in peaks.values() for kind in cells))
+    lines = [
+        [case, *(f"{cells[x]:.2f}x" if x in cells else "-" for x in kinds)]
+        for case, cells in peaks.items()
+    ]
+    return markdown([["peak memory", *kinds], *lines]) if lines else ""
 
 
 def versions() -> dict[str, str]:

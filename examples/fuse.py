@@ -17,6 +17,7 @@ from .options import parse_with_output
 from .pictures import check_format, read_alike, write_image
 
 GAMMA = 2.2
+_ROWS = 32
 
 
 def quality(image: Tensor) -> Tensor:
@@ -25,14 +26,17 @@ def quality(image: Tensor) -> Tensor:
         image[..., :3].permute(2, 0, 1).to(torch.float32, memory_format=torch.contiguous_format)
     )
     red, green, blue = colours.div_(torch.iinfo(image.dtype).max)
-    grey = F.pad((0.299 * red + 0.587 * green + 0.114 * blue)[None], (1, 1, 1, 1), "reflect")[0]
-    neighbours = grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]
-    contrast = neighbours.sub_(grey[1:-1, 1:-1], alpha=4).abs_()
-    exposure = (colours - 0.5).square_().sum(0).div_(-0.08).exp_()
-    if torch.equal(red, green) and torch.equal(red, blue):  # saturation would rule out every pixel
-        return contrast * exposure
-    saturation = (colours - colours.mean(0)).square_().sum(0).sqrt_()
-    return contrast * exposure * saturation
+    grey = (0.299 * red).add_(0.587 * green).add_(0.114 * blue)
+    padded = F.pad(grey[None], (1, 1, 1, 1), "reflect")[0]
+    neighbours = (padded[:-2, 1:-1] + padded[2:, 1:-1]).add_(padded[1:-1, :-2])
+    contrast = neighbours.add_(padded[1:-1, 2:]).sub_(grey, alpha=4).abs_()
+    is_grey = torch.equal(red, green) and torch.equal(red, blue)
+    # A few rows at a time stay in the cache.
+    for weights, rows in zip(contrast.split(_ROWS), colours.split(_ROWS, 1), strict=True):
+        weights *= (rows - 0.5).square_().sum(0).div_(-0.08).exp_()
+        if not is_grey:  # saturation would rule out every pixel
+            weights *= rows.sub_(rows.mean(0)).square_().sum(0).sqrt_()
+    return contrast
 
 
 def fuse(images: Tensor) -> Tensor:

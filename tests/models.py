@@ -59,7 +59,7 @@ class Change(torch.nn.Module):
 
 
 class Collage(torch.nn.Module):
-    """Blends each image with its mirror image, and merges the batch by learned weights."""
+    """Blends each image with its filtered mirror image, and merges the batch by learned weights."""
 
     def __init__(self, ops=ti):
         super().__init__()
@@ -67,7 +67,8 @@ class Collage(torch.nn.Module):
         self.gain = torch.nn.Parameter(torch.tensor([0.5, 1.5, 2.0]).view(3, 1, 1))
 
     def forward(self, x):
-        joined = self.ops.blend(x, x.flip(-1), x[0, 0].sigmoid(), 3)
+        sharp = self.ops.scale_bands(self.ops.scale_bands(x.flip(-1), (1.5, 1)), self.gain[1:] / 2)
+        joined = self.ops.blend(x, sharp, x[0, 0].sigmoid(), 3)
         return self.ops.blend_stack(joined, (x * self.gain).sigmoid() + 0.5, 2)
 
 

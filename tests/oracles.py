@@ -137,11 +137,17 @@ def dense_collapse_pyramid(levels):
     return band + dense_pyr_up(dense_collapse_pyramid(rest), band.shape[-2:]) if rest else band
 
 
+def dense_gaussian_pyramid(image, levels):
+    return [image, *[image := dense_pyr_down(image) for _ in range(levels - 1)]]
+
+
+def dense_scale_bands(input, gains):
+    bands = dense_laplacian_pyramid(input, len(gains))
+    return dense_collapse_pyramid([band * gain for band, gain in zip(bands, gains, strict=True)])
+
+
 def _dense_weights(mask, like, levels):
-    masks = [mask.to(like).expand_as(like)]
-    while len(masks) < levels:
-        masks.append(dense_pyr_down(masks[-1]))
-    return masks
+    return dense_gaussian_pyramid(mask.to(like).expand_as(like), levels)
 
 
 def dense_blend(input, other, mask, levels):
@@ -235,9 +241,11 @@ TWINS = SimpleNamespace(
     amin=torch.amin,
     pyr_up=dense_pyr_up,
     pyr_down=dense_pyr_down,
+    gaussian_pyramid=dense_gaussian_pyramid,
     laplacian_pyramid=dense_laplacian_pyramid,
     collapse_pyramid=dense_collapse_pyramid,
     laplacian_loss=dense_laplacian_loss,
+    scale_bands=dense_scale_bands,
     blend=dense_blend,
     blend_stack=dense_blend_stack,
 )

@@ -4,6 +4,7 @@ Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
 """
 
 from . import _pointwise, _reductions, nn, reference
+from ._band_gains import scale_bands
 from ._blends import blend, blend_stack
 from ._pointwise import *  # noqa: F403
 from ._pyramid import (
@@ -27,6 +28,7 @@ __all__ = [
     "pyr_down",
     "pyr_up",
     "reference",
+    "scale_bands",
 ]
 __all__ += _pointwise.__all__
 __all__ += _reductions.__all__

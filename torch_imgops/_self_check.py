@@ -124,6 +124,19 @@ def _blends(device: torch.device) -> None:
     _assert_equal(actual, [*(a + change)] * 2, 255 * _FILTER_ERRORS[torch.float32])
 
 
+def _scale_bands(device: torch.device) -> None:
+    image, _ = _images(_ODD, torch.float32)
+    band, low = _bands(image, 2)
+    expected = 2 * band + ti.reference.pyr_up(low, band.shape[-2:]) / 2
+    _assert_equal(
+        [ti.scale_bands(image.to(device), (2, 0.5))], [expected], _FILTER_ERRORS[image.dtype]
+    )
+
+
+def _there_and_back(a: Tensor, _: Tensor) -> Tensor:
+    return ti.collapse_pyramid([x.sin() for x in ti.laplacian_pyramid(a, 3)])
+
+
 def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device) -> None:
     """It is compared with the reference's. No CPU loop takes an image whose columns are dense."""
 
@@ -171,6 +184,9 @@ def checks() -> dict[str, Check]:
         "gaussian_pyramid, laplacian_pyramid and collapse_pyramid": _pyramids,
         "laplacian_loss": _loss,
         "blend and blend_stack": _blends,
+        "scale_bands": _scale_bands,
+        "gradient of the pyramids": partial(_gradient, _there_and_back),
+        "gradient of blend": partial(_gradient, lambda a, b: ti.blend(a, b, a, 3)),
         "gradient of absdiff": partial(_gradient, ti.absdiff),
         "gradient of pyr_up": partial(_gradient, lambda a, _: ti.pyr_up(a)),
         "gradient of pyr_down": partial(_gradient, lambda a, _: ti.pyr_down(a)),

@@ -13,7 +13,7 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from . import _labels, _pil, _pyramid, _tv_tensors
+from . import _band_gains, _labels, _pil, _pyramid, _tv_tensors
 from ._checks import arguments as _arguments
 from ._checks.dtypes import check_tensor as _check_tensor
 from ._checks.images import check_rounding as _check_rounding
@@ -95,48 +95,72 @@ class PyrDown(_Resampling):
 class RandomBandGain(v2.Transform):  # type: ignore[misc]
     """Soften or sharpen at random: multiply each Laplacian band but the low-pass by its own factor.
 
-    The factors are drawn uniformly with torch's generator, once for a sample. Images keep their
-    size, dtype and type. Integer ones are rounded and saturated. A float one stays within 0 to 1,
-    or if it reaches past that, within its own least and greatest value. Masks, boxes and palette
-    images pass through.
+    This is `torch_imgops.scale_bands`, with factors drawn uniformly with torch's generator. The
+    images of one call share them, and keep their size, dtype and type. Integer ones are rounded and
+    saturated. A float one stays within 0 to 1, or if it reaches past that, within its own least and
+    greatest value. Masks, boxes and palette images pass through.
 
     Args:
-        gain: the range of the factors. ``(1, 1)`` gives an integer image back exactly, and
-            ``(0, 0)`` is a blur.
+        gain: the range of the factors. ``(1, 1)`` gives an image back exactly, and ``(0, 0)`` is a
+            blur.
         levels: from 1 to 32. The low-pass counts as one.
+        per_sample: whether each entry of a batch's first axis gets its own factors, drawn on the
+            batch's device. A batch is an image of four axes or more, or a video of five.
 
     Example:
         >>> RandomBandGain((0, 0), levels=2)(torch.tensor([[0, 0, 128, 0, 0]], dtype=torch.uint8))
         tensor([[24, 32, 40, 32, 20]], dtype=torch.uint8)
     """
 
-    def __init__(self, gain: Sequence[float] = (0.5, 1.5), levels: int = 4) -> None:
+    per_sample = False  # for pickles that lack it
+
+    def __init__(
+        self, gain: Sequence[float] = (0.5, 1.5), levels: int = 4, per_sample: bool = False
+    ) -> None:
         super().__init__()
         name = type(self).__name__
         self.gain = _arguments.interval(name, "gain", gain)
         self.levels = _arguments.levels(name, levels)
+        if not isinstance(per_sample, bool):
+            raise TypeError(f"{name}: per_sample must be a bool, got {per_sample!r}")
+        self.per_sample = per_sample
 
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
-        return {"gains": torch.empty(self.levels - 1, device="cpu").uniform_(*self.gain).tolist()}
+        params = {"gains": torch.empty(self.levels - 1, device="cpu").uniform_(*self.gain).tolist()}
+        if not self.per_sample or not (batches := [x for x in flat_inputs if _is_batch(x)]):
+            return params
+        if len(counts := {len(x) for x in batches}) > 1:
+            raise ValueError(
+                f"{type(self).__name__}: with per_sample=True, the batches of one call must have "
+                f"one length, got {sorted(counts)}"
+            )
+        gains = torch.ones(self.levels, *counts, dtype=torch.float32, device=batches[0].device)
+        gains[:-1].uniform_(*self.gain)
+        return params | {"sample_gains": gains}
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         def pixels(image: Tensor) -> Tensor:
             _check_tensor(type(self).__name__, "an image", image, _dtypes.PYRAMID)
-            # An integer pyramid would not collapse exactly once its bands were floats.
-            levels = _pyramid.laplacian_pyramid(
-                image.to(_dtypes.of_bands(image.dtype)), self.levels
-            )
-            for band, gain in zip(levels, params["gains"], strict=False):
-                band.mul_(gain)
-            result = _pyramid.collapse_pyramid(levels, out_dtype=image.dtype)
+            gains = [*params["gains"], 1.0]
+            if self.per_sample and _is_batch(inpt):
+                gains = params["sample_gains"].to(image.device)[(..., *[None] * (image.dim() - 1))]
+            result = _band_gains.scale_bands(image, gains)
             if not image.is_floating_point() or not image.numel():
                 return result
-            return result.clamp(*_range_of(image, 4 if isinstance(inpt, tv_tensors.Video) else 3))
+            return result.clamp(*_range_of(image, _rank_of_one(inpt)))
 
         if isinstance(inpt, PIL.Image.Image):
             is_labels = inpt.mode in _pil.LABEL_MODES
             return inpt if is_labels else _pil.filtered(pixels, inpt, half_even=True)
         return _tv_tensors.like(pixels(_tv_tensors.plain(inpt)), inpt) if _is_image(inpt) else inpt
+
+
+def _rank_of_one(images: Any) -> int:
+    return 4 if isinstance(images, tv_tensors.Video) else 3
+
+
+def _is_batch(x: Any) -> bool:
+    return isinstance(x, Tensor) and _is_image(x) and x.dim() > _rank_of_one(x)
 
 
 def _range_of(images: Tensor, rank: int) -> tuple[Tensor, Tensor]:

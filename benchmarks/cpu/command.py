@@ -20,6 +20,7 @@ PARTS = {
     "comparisons": ops.comparisons,
     "loader": loader.epochs,
     "jobs": jobs.frames,
+    "band gains": jobs.band_gains,
     "loss": jobs.losses,
     "onnx": exported.filters,
     "first calls": costs.first_calls,

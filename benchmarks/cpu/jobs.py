@@ -1,4 +1,4 @@
-"""Pyramids, blends and the loss."""
+"""Pyramids, blends, band gains and the loss."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -12,6 +12,7 @@ from torch import Tensor
 
 import torch_imgops as ti
 from examples.fuse import fuse
+from torch_imgops.transforms import RandomBandGain
 
 from .. import blends, opencv
 from ..measure import random
@@ -21,15 +22,16 @@ from .timing import CPU, LAYOUTS, NO_EXTRA, Calls, Row, images, timed
 
 _LEVELS = 6
 LOSS_BATCHES = (1, 32, 32), (1, 224, 224), (16, 224, 224), (2, 512, 512), (1, 1080, 1920)
+AUGMENTED_SIZES = (224, 224), (375, 500)
 SUMMED = "summed"
 
 
+def _arrays(layout: str, x: Tensor) -> list[Any]:
+    return [*x.numpy()] if layout == "CHW" else [x.permute(1, 2, 0).numpy()]
+
+
 def _pyramids(layout: str) -> dict[str, Calls]:
-    frame = images(torch.uint8, layout, timing.FRAME)[0]
-
-    def arrays(x: Tensor) -> list[Any]:
-        return [*x.numpy()] if layout == "CHW" else [x.permute(1, 2, 0).numpy()]
-
+    frame, arrays = images(torch.uint8, layout, timing.FRAME)[0], partial(_arrays, layout)
     parts, bands = arrays(frame), ti.laplacian_pyramid(frame, _LEVELS)
     theirs = [opencv.laplacian_pyramid(_LEVELS, x) for x in parts]
     for band, *expected in zip(bands, *theirs, strict=True):
@@ -93,6 +95,26 @@ def frames(seconds: float) -> Iterator[Row]:
         yield timed(f"{case}, two threads", torch.uint8, calls | {NO_EXTRA: calls[OURS]}, seconds)
     for set_threads in (torch.set_num_threads, cv2.setNumThreads):
         set_threads(1)
+
+
+def band_gains(seconds: float) -> Iterator[Row]:
+    """Each call draws its gains. cv2 is given arrays, plane by plane for CHW."""
+    transform: Any = RandomBandGain()
+    generator = np.random.default_rng(0)
+
+    def drawing(form: Callable[..., Any], arrays: list[Any]) -> list[Any]:
+        gains = [*generator.uniform(0.5, 1.5, 3), 1]
+        return [form(x, gains) for x in arrays]
+
+    for size, layout in itertools.product([*AUGMENTED_SIZES, timing.FRAME], LAYOUTS):
+        image, gains = images(torch.uint8, layout, size)[0], (1.5, 0.5, 0.75, 1)
+        arrays, calls = _arrays(layout, image), dict.fromkeys([OURS], partial(transform, image))
+        for form in (opencv.scale_bands, opencv.scale_bands_in_one_buffer):
+            ours = _arrays(layout, ti.scale_bands(image, gains))
+            np.testing.assert_allclose(ours, [form(x, gains).astype(int) for x in arrays], atol=1)
+            calls[f"cv2 loop: {form.__name__}"] = partial(drawing, form, arrays)
+        case = "RandomBandGain, {}x{}, {}".format(*size, layout)
+        yield timed(case, torch.uint8, {**calls, NO_EXTRA: calls[OURS]}, seconds)
 
 
 def with_gradient(op: Callable[..., Tensor], x: Tensor, *rest: Tensor) -> list[Tensor]:

@@ -30,6 +30,7 @@ SIGNATURES = {
     f"{LOSS_FORM})",
     "blend": "(input, other, mask, levels, *, dim=(-2, -1), out_dtype=None)",
     "blend_stack": "(images, weights, levels, *, dim=(-2, -1), out_dtype=None)",
+    "scale_bands": "(input, gains, *, dim=(-2, -1), out_dtype=None)",
     **dict.fromkeys(COMPARISONS, "(input, other, dim=None, keepdim=False)"),
     "absdiff_count": "(input, other, threshold, dim=None, keepdim=False)",
     **dict.fromkeys(["amax", "amin"], "(input, dim=None, keepdim=False)"),
@@ -42,7 +43,7 @@ SIGNATURES = {
     "nn.LaplacianLoss.forward": "(self, input, target, mask=None)",
     "transforms.PyrUp": "(*, rounding='half_up')",
     "transforms.PyrDown": "(*, rounding='half_up')",
-    "transforms.RandomBandGain": "(gain=(0.5, 1.5), levels=4)",
+    "transforms.RandomBandGain": "(gain=(0.5, 1.5), levels=4, per_sample=False)",
 }
 PICKLED_ATTRIBUTES = {
     "nn.PyrUp": {"size", "dim", "rounding"},
@@ -50,7 +51,7 @@ PICKLED_ATTRIBUTES = {
     "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction", "mask_mode"},
     "transforms.PyrUp": {"rounding"},
     "transforms.PyrDown": {"rounding"},
-    "transforms.RandomBandGain": {"gain", "levels"},
+    "transforms.RandomBandGain": {"gain", "levels", "per_sample"},
 }
 
 OVERLOADED_SCHEMAS = [
@@ -90,6 +91,18 @@ SCHEMAS = {
     "ScalarType? out_dtype) -> Tensor",
     "_blend_stack_levels(Tensor images, Tensor weights, int levels, int[] dim, "
     "ScalarType? out_dtype) -> Tensor",
+    "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
+    "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> Tensor[]",
+    *(
+        schema.format(operands)
+        for operands in ("(Tensor input, Tensor gains", ".floats(Tensor input, float[] gains")
+        for schema in (
+            "scale_bands{}, *, int[] dim=[-2, -1], ScalarType? out_dtype=None) -> Tensor",
+            "_scale_bands_levels{}, int[] dim, ScalarType? out_dtype) -> Tensor",
+        )
+    ),
+    "_pyramid_backward(Tensor[] grads, int[] dim, bool of_bands) -> Tensor",
+    "_collapse_backward(Tensor grad, int levels, int[] dim) -> Tensor[]",
     "_gaussian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",

@@ -17,6 +17,7 @@ from tests.oracles import (
     dense_laplacian_pyramid,
     dense_pyr_down,
     dense_pyr_up,
+    dense_scale_bands,
     filter_sum,
     round_half_even,
 )
@@ -220,6 +221,35 @@ def test_each_band_gets_a_gain_from_torchs_generator(real_device, kind, dtype):
     assert_is_rounded(plain(result), expected, pixels)
 
 
+@pytest.mark.parametrize(
+    ("kind", "batch"),
+    [(torch.Tensor, (4, 3)), (tv_tensors.Image, (4, 3)), (tv_tensors.Video, (4, 2, 3))],
+)
+def test_each_sample_of_a_batch_gets_its_own_gains(real_device, kind, batch):
+    pixels = random((*batch, *SIZE), torch.uint8, real_device)
+    torch.manual_seed(1)
+    result = RandomBandGain((0.25, 1.5), 3, per_sample=True)(pixels.as_subclass(kind))
+    assert type(result) is kind
+    torch.manual_seed(1)
+    torch.rand(2)  # the draw for images that are no batch
+    gains = 0.25 + 1.25 * torch.rand(2, 4, device=real_device)
+    for sample, own, (first, second) in zip(plain(result), pixels, gains.T.tolist(), strict=True):
+        assert_is_rounded(sample, dense_scale_bands(own.cpu().double(), (first, second, 1)), own)
+
+
+def test_per_sample_leaves_single_images_and_labels_as_they_were():
+    transform, frames = RandomBandGain((0, 3), per_sample=True), random((3, *SIZE), torch.uint8)
+    frames = frames.expand(2, 3, *SIZE)
+    masks, images = tv_tensors.Mask(frames), tv_tensors.Image(frames)
+    first, second, video, labels = transform(images, images, tv_tensors.Video(frames), masks)
+    assert torch.equal(first, second)
+    assert not torch.equal(*first)
+    assert torch.equal(*video)
+    assert labels is masks
+    with pytest.raises(ValueError, match=r"RandomBandGain: .* one length, got \[1, 2\]"):
+        transform(images, tv_tensors.Image(frames[:1]))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_a_float_pipeline_equals_the_uint8_one(real_device, seed):
     photo = torch.from_numpy(skimage.data.astronaut()).permute(2, 0, 1).to(real_device)
@@ -243,8 +273,12 @@ def test_each_float_image_keeps_a_range_of_its_own(real_device):
 
 
 @pytest.mark.gpu
-def test_band_gains_do_not_synchronise(request):
-    image, transform = torch.randn(2, 3, *SIZE, device="cuda"), RandomBandGain((2, 2))
+@pytest.mark.parametrize("per_sample", [False, True])
+def test_band_gains_do_not_synchronise(request, per_sample):
+    image, transform = (
+        torch.randn(2, 3, *SIZE, device="cuda"),
+        RandomBandGain((2, 2), 4, per_sample),
+    )
     expected = transform(image)
     request.addfinalizer(lambda: torch.cuda.set_sync_debug_mode("default"))
     torch.cuda.set_sync_debug_mode("error")
@@ -296,6 +330,7 @@ def test_gradients_pass_through_band_gains():
         (lambda: RandomBandGain((0, torch.nan)), ValueError, "finite"),
         (lambda: RandomBandGain((0, 10**400)), ValueError, "gain must fit in a float"),
         (lambda: RandomBandGain(range(10**30)), TypeError, "gain must be two numbers"),
+        (lambda: RandomBandGain(per_sample="no"), TypeError, "per_sample must be a bool"),
         (lambda: RandomBandGain(levels=0), ValueError, "levels must be from 1 to 32"),
         (lambda: RandomBandGain()(torch.ones(3, 3).long()), TypeError, "dtype of an image"),
     ],

@@ -166,6 +166,8 @@ CALLS = {
     "absdiff gradient": (lambda x: backward(ti.absdiff, x, 0.5), 1 + 1),
     "loss gradient": (lambda x: backward(lambda a: ti.laplacian_loss(a, x), x), 1 / 4 + 1 / 4 + 1),
     "blend": (lambda x: ti.blend(x, x, x[0], 3), 1),
+    "blend gradient": (lambda x: backward(ti.blend, x, x, x[0], 3), 1 + 1),
+    "bands scaled": (lambda x: ti.scale_bands(x, (2, 0.5, 1)), 1),
     "blend_stack": (lambda x: ti.blend_stack(x, x[0], 3), 1 / 128),
     "masked loss gradient": (
         lambda x: backward(ti.nn.LaplacianLoss(mask_mode="sampled"), x, x, x.view(torch.int32)[0]),
@@ -177,12 +179,12 @@ CALLS = {
 @pytest.mark.parametrize(
     ("name", "shape"),
     [(name, (128, 32, 32)) for name in CALLS]
-    + [(name, (256, 512)) for name in CALLS if not re.search("loss|blend", name)],
+    + [(name, (256, 512)) for name in CALLS if not re.search("loss|blend|bands", name)],
     ids=str,
 )
 def test_temporaries_grow_with_neither_the_batch_nor_the_image(monkeypatch, name, shape):
     """The loss and the blends hold whole planes, and take several chunks at once."""
-    at_once = steps.Steps.chunks_at_once if re.search("loss|blend", name) else 1
+    at_once = steps.Steps.chunks_at_once if re.search("loss|blend|bands", name) else 1
     monkeypatch.setattr(chunks, "_CPU_BYTES", 2**14 // at_once)
     (call, results), images = CALLS[name], torch.rand(shape)
     temporaries = peak_bytes(lambda: call(images), images.device) - results * images.nbytes

@@ -65,6 +65,7 @@ def sample_calls():
         yield f"dense loss gradient, {short(kind)} mask", backward, masked, rgb, rgb
     yield "dense blended levels", ti.blend, x, x, image(torch.float32), 2
     yield "dense merged levels", ti.blend_stack, rgb, image(torch.bool), 2
+    yield "dense scaled levels", ti.scale_bands, x, (2, 1)
     yield "word levels", ti.laplacian_pyramid, image(torch.int16, 1, 21), 2
     yield "word blend", ti.blend, *[image(torch.half, 1, 21)] * 2, image(torch.bool, 1, 21), 2
     yield "feature levels", ti.laplacian_pyramid, image(torch.bfloat16, 8), 2
@@ -144,6 +145,12 @@ def few_calls():
     yield "band", partial(torch.ops.torch_imgops._pyr_up_add, x[..., ::2, ::2], x, (2, 3), True)
     yield "blend", ti.blend, x, x, x, 2
     yield "blend_stack", ti.blend_stack, x, x, 2
+    yield "scale_bands", ti.scale_bands, x, torch.ones(2, 8, 1, 1)
+    yield "image gradients", backward, lambda a: ti.blend(a, x, x, 1), x
+    gradient = torch.ops.torch_imgops._pyramid_backward
+    yield "laplacian gradient", gradient, [x, x[..., ::2, ::2]], (2, 3), True
+    tiny = x[..., :2, :2]
+    yield "collapse gradient", torch.ops.torch_imgops._collapse_backward, tiny, 2, (2, 3)
     yield "loss", ti.laplacian_loss, x, x
     yield "reduction", ti.absdiff_sum, x[0, 0], 1
     yield "means", partial(ti.laplacian_loss, reduction="none"), x, x

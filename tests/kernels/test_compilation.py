@@ -1,5 +1,6 @@
 import json
 import random
+from functools import partial
 
 import pytest
 import torch
@@ -21,7 +22,8 @@ def test_each_kernel_compiles_under_the_name_of_its_op(target):
         *(f"{job}_levels" for job in ("gaussian", "laplacian", "collapse", "laplacian_loss")),
         *(f"laplacian_loss_{step}" for step in ("total", "means", "gradient")),
         *("blend_levels", "blend_stack_levels", "gaussian_level_pairs"),
-        "reduce_absdiff_sum",
+        *(f"{job}_gradient" for job in ("laplacian", "collapse")),
+        *("scale_bands_levels", "blend_image_gradients", "reduce_absdiff_sum"),
     }
 
 
@@ -86,6 +88,7 @@ CALLS = {
     "there and back": (lambda x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 6)), 4),
     "blend": (lambda x: ti.blend(x, x, x[:, :1] > 0, 6), 8),
     "merge": (lambda x: ti.blend_stack(x, x[:, :1] > 0, 6), 8),
+    "scaled bands": (lambda x: ti.scale_bands(x, (2, 1, 1, 1)), 6),
     "loss step": (loss_step, 5),
     "masked step": (
         lambda x: loss_step(x, mask=x[:, :1], reduction="none", mask_mode="sampled"),
@@ -124,6 +127,15 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
 def test_counts_of_launches(launches, name, shape, count):
     CALLS[name][0](torch.empty(shape, dtype=torch.uint8))
     assert len(launches) == count
+
+
+@pytest.mark.parametrize("call", [partial(loss_step, penalty="l2"), CALLS["scaled bands"][0]])
+def test_a_walk_is_longer_than_the_steps_that_fill_its_registers(launches, call):
+    """Strips of one row made the same pixels, with several times the work."""
+    from torch_imgops.triton_kernels.levels.sweep import split_of
+
+    call(torch.empty(8, 3, 1024, 1024, memory_format=torch.channels_last))
+    assert split_of(launches[-1])[2] >= 8
 
 
 def test_threads_run_along_memory_at_size_2n_plus_1_too(launches):

@@ -194,3 +194,14 @@ def test_blends_past_2_to_the_31():
     result = ti.blend(many, b.expand_as(many), mask - 0.5, 3)
     assert torch.equal(result, ti.blend(a, b, mask - 0.5, 3).expand_as(result))
     assert torch.equal(ti.blend_stack(many, mask, 3), a)
+
+
+@pytest.mark.gpu
+@SECOND_GROUP
+def test_scaled_bands_past_2_to_the_31():
+    image, copies = random((512, 512), torch.uint8, "cuda"), 2**13 + 2**7
+    gains = torch.tensor([2, 0.5, 1], device="cuda").view(3, 1, 1, 1).repeat(1, copies, 1, 1)
+    gains[:, -1] = 1
+    result = ti.scale_bands(image.expand(copies, -1, -1), gains)
+    assert torch.equal(result[:-1], ti.scale_bands(image, (2, 0.5, 1)).expand_as(result[:-1]))
+    assert torch.equal(result[-1], image)

@@ -101,6 +101,19 @@ def test_blends_run_only_our_kernels(images):
     assert kernels_of(lambda: ti.blend_stack(images, mask, 6)) == first + ["blend_stack_levels"] * 2
 
 
+def test_small_gradients_are_one_launch_and_scaled_bands_run_only_our_kernels(images):
+    def backward(results, inputs):
+        grads = [torch.ones_like(x) for x in results]
+        return kernels_of(lambda: torch.autograd.grad(results, inputs, grads, retain_graph=True))
+
+    x, gains = leaf(images.half()), torch.rand(6, 2, 1, 1, 1, device="cuda")
+    assert backward(levels := ti.laplacian_pyramid(x, 6), x) == ["laplacian_gradient"]
+    assert backward([ti.collapse_pyramid(levels)], levels[-1:]) == ["collapse_gradient"]
+    for each in (gains, [2] * 6):
+        names = kernels_of(lambda each=each: ti.scale_bands(images, each))
+        assert names == ["gaussian_levels"] * 2 + ["scale_bands_levels"] * 2
+
+
 def test_a_reduction_is_one_launch_or_two(images):
     assert kernels_of(lambda: ti.absdiff_max(images, 9, 1)) == ["reduce_absdiff_max"]
     large = images.repeat(8, 1, 8, 1)

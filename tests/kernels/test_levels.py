@@ -7,10 +7,16 @@ import torch
 
 import torch_imgops as ti
 from tests.conftest import KERNELS
+from tests.gradients import (
+    PYRAMIDS,
+    assert_gradients_equal_the_twins,
+    assert_infinities_reach_only_their_taps,
+    inputs_of,
+)
 from tests.losses import assert_equals_oracle
-from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack
+from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack, cv2_scale_bands
 from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid, dense_laplacian_loss
-from tests.support import assert_all_same, assert_same, limits, random, short, slow
+from tests.support import assert_all_same, assert_same, leaf, limits, random, short, slow
 from torch_imgops._runtime import selection
 
 kernels = pytest.importorskip("torch_imgops.triton_kernels")
@@ -169,6 +175,43 @@ def test_blends_that_a_vector_cannot_serve(device, shape, case):
     assert_is_rounded(ti.blend(*pair, dim=HWC), cv2_blend(*pair, HWC), images)
 
 
+@on_the_kernels
+@pytest.mark.parametrize("cut", SOME_SLOW)
+@pytest.mark.parametrize("name", PYRAMIDS)
+@pytest.mark.parametrize("dtype", [torch.float16, *slow(torch.float32)], ids=short)
+def test_the_pyramids_gradients_equal_those_of_matrices(device, shape, name, dtype):
+    inputs = inputs_of(name, random(shape, dtype, device).permute(2, 0, 1), 3)
+    assert_gradients_equal_the_twins(partial(PYRAMIDS[name], levels=3), inputs)
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", ["aligned", "unaligned", *slow("aligned RGB", "pairs of channels")])
+@pytest.mark.parametrize("name", PYRAMIDS)
+def test_an_infinite_gradient_reaches_only_its_taps(device, shape, name):
+    image = torch.empty(shape, dtype=torch.float16, device=device).permute(2, 0, 1)
+    assert_infinities_reach_only_their_taps(name, image)
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
+@pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16)], ids=short)
+def test_a_blends_gradients_equal_those_of_matrices(device, shape, dtype):
+    a, b = random((2, 2, *shape), dtype, device).movedim(-1, -3)
+    inputs = [*map(leaf, (a, b, torch.rand(shape[:2], device=device)))]
+    assert_gradients_equal_the_twins(lambda ops, x: [ops.blend(*x, 3)], inputs)
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", SOME_SLOW)
+@pytest.mark.parametrize("gains_for", ["all", "each sample", *slow("each channel")])
+def test_scaled_bands_equal_a_loop_over_cv2(device, shape, gains_for):
+    images = random((2, *shape), torch.uint8, device)
+    gains = 2 * torch.rand(3, 2, 1, 1, shape[2], device=device)
+    gains = {"all": (2, 0.5, 1), "each sample": gains[..., :1]}.get(gains_for, gains)
+    result = ti.scale_bands(images, gains, dim=(1, 2))
+    assert_is_rounded(result, cv2_scale_bands(images, gains, (1, 2)), images)
+
+
 def test_more_levels_than_one_launch_takes(device):
     image = random((70, 1), torch.uint8, device)
     levels = ti.laplacian_pyramid(image, 8)
@@ -235,3 +278,19 @@ def test_full_size_blends_equal_loops_over_cv2(shape, dim):
     assert_is_rounded(ti.blend_stack(images, weights, 8, dim=dim), exact, images)
     pair = *images.float(), weights[0], 6
     assert_is_rounded(ti.blend(*pair, dim=dim), cv2_blend(*pair, dim), images)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(3, 3, 768, 1024), (3, 3, 701, 999)], ids=str)
+@pytest.mark.parametrize("name", [*PYRAMIDS, "blend", "scale_bands"])
+def test_full_size_gradients_equal_those_of_matrices(name, shape):
+    a, b, mask = (leaf(x) for x in torch.rand(3, *shape, device="cuda"))
+    if name in PYRAMIDS:
+        call, inputs = partial(PYRAMIDS[name], levels=6), inputs_of(name, a, 6)
+    elif name == "blend":
+        call, inputs = lambda ops, x: [ops.blend(*x, 6)], [a, b, leaf(mask[:, :1])]
+    else:
+        gains = 2 * torch.rand(6, 3, 1, 1, 1, device="cuda")
+        assert_is_rounded(ti.scale_bands(a, gains), cv2_scale_bands(a, gains), a)
+        call, inputs = lambda ops, x: [ops.scale_bands(*x)], [a, gains]
+    assert_gradients_equal_the_twins(call, inputs)

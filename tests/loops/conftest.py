@@ -15,6 +15,11 @@ def loops(monkeypatch):
         run(job, start, stop, operands)
 
     monkeypatch.setattr(threads.ParallelLoop, "_run", noted)
-    filter_planners._plan.cache_clear()
+    forget_plans()
     yield seen
-    filter_planners._plan.cache_clear()  # a test may have changed what the plans follow from
+    forget_plans()  # a test may have changed what they follow from
+
+
+def forget_plans():
+    filter_planners._plan.cache_clear()
+    filter_planners._plan_join.cache_clear()

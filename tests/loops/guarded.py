@@ -42,6 +42,8 @@ for channels, width in itertools.product([1, 3, 5], widths):
     a, b = (channels_last(random((2, channels, height, width), torch.uint8)) for _ in range(2))
     ti.collapse_pyramid(ti.laplacian_pyramid(a, 2), out_dtype=torch.uint8)
     ti.absdiff(a, b)
+    if channels == 3:
+        ti.blend(a, b, a[:, :1] > 99, 2)
     for dim in (None, 0, 1, (2, 3)):
         ti.absdiff_sum(a, b, dim)
     x = leaf(a.float())

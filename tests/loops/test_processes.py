@@ -171,7 +171,7 @@ print(os.wait()[1])
 @posix
 def test_no_loop_strays_from_its_tensors():
     names = run_python("-m", "tests.loops.guarded").split()
-    assert names == ["combine", "downsample", "fold", "sum_back", "upsample"]
+    assert names == ["combine", "downsample", "fold", "joined", "sum_back", "upsample"]
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names an x86 processor")

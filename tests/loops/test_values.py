@@ -5,6 +5,7 @@ import torch
 
 import torch_imgops as ti
 from benchmarks.measure import peak_bytes
+from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack, cv2_scale_bands
 from tests.ops.reductions.expected import assert_is_reduced
 from tests.oracles import TWINS, assert_is_filtered, cv2_filter
 from tests.support import (
@@ -55,6 +56,22 @@ def test_float_filters_and_their_gradients_at_every_width(loops, surplus, channe
     assert len(loops) == 2 * len(widths)
 
 
+@pytest.mark.parametrize("channels", [3, *slow(1, 5)])
+def test_bands_are_scaled_and_blended_at_every_width(loops, channels):
+    for width in WIDTHS[2::3]:
+        images = random((2, 2 + width % 4, width, channels), U8)
+        (a, b), weights = images, torch.rand(*images.shape[:3], 1)
+        for ours, oracle, arguments in [
+            (ti.scale_bands, cv2_scale_bands, (a, (2, 0.5))),
+            (ti.blend, cv2_blend, (a, b, weights[0], 2)),
+            (ti.blend_stack, cv2_blend_stack, (images, weights, 2)),
+        ]:
+            loops.clear()
+            result = ours(*arguments, dim=(-3, -2))
+            assert_is_rounded(result, oracle(*arguments, (-3, -2)), images)
+            assert "joined" in [name for name, *_ in loops]
+
+
 @pytest.mark.parametrize("dtype", [U8, *slow(U16, torch.int16)], ids=short)
 def test_pointwise_ops_and_sums_at_every_length(loops, dtype):
     lengths = [*range(2, 200), 383, 384, 385, *range(SEGMENT - 2, SEGMENT + 3), 3 * SEGMENT + 217]
@@ -93,6 +110,7 @@ def every_kind_of_loop(x):
     return [
         *torch.autograd.grad(loss, x),  # the value is torch's own sum, which follows its threads
         *ti.laplacian_pyramid(frames, 3),
+        ti.scale_bands(frames, x[:2, :, :1, :1].detach()),
         ti.absdiff(frames[1:], frames[:-1]),
         *(ti.absdiff_sum(x[1:], x[:-1], dim) for dim in (None, (2, 3), 0)),
     ]
@@ -111,7 +129,7 @@ def test_threads_change_no_bit(loops, monkeypatch, request, layout):
         loops.clear()
         assert_all_same(every_kind_of_loop(images), expected)
         shared = {name for name, start, _ in loops if start}
-        assert shared == {"upsample", "downsample", "sum_back", "combine", "fold"}
+        assert shared == {"upsample", "downsample", "sum_back", "joined", "combine", "fold"}
     loops.clear()
     ti.pyr_up(images)
     assert len(loops) == 7

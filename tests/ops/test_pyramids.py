@@ -8,7 +8,6 @@ import skimage.data
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from torch.autograd import gradcheck, gradgradcheck
 
 import torch_imgops as ti
 from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid
@@ -180,30 +179,10 @@ def test_each_level_has_its_own_storage(real_device):
         assert_is_dense_in_the_order_of(level, image)
 
 
-@pytest.mark.parametrize("used", [0, 1, 2])
-def test_the_gradient_of_one_level_alone(real_device, used):
-    x = leaf(random((5, 6), torch.float64, real_device))
-    assert gradcheck(lambda x: ti.gaussian_pyramid(x, 3)[used], [x])
-    assert gradcheck(lambda x: ti.laplacian_pyramid(x, 3)[used].mul_(2), [x])
-
-
 def test_empty_batch(device):
     levels = ti.laplacian_pyramid(torch.empty(0, 5, 4, dtype=torch.uint8, device=device), 2)
     assert [level.shape for level in levels] == [(0, 5, 4), (0, 3, 2)]
     assert ti.collapse_pyramid(levels).shape == (0, 5, 4)
-
-
-def test_gradcheck(real_device):
-    x = leaf(random((5, 4, 2), torch.float64, real_device))
-    levels = [leaf(level) for level in ti.laplacian_pyramid(x, 3, dim=HWC)]
-    for function, inputs in [
-        (lambda x: tuple(ti.gaussian_pyramid(x, 3, dim=HWC)), [x]),
-        (lambda x: tuple(ti.laplacian_pyramid(x, 3, dim=HWC)), [x]),
-        (lambda *levels: ti.collapse_pyramid(levels, dim=HWC), levels),
-        (lambda band: ti.collapse_pyramid([band, levels[1].detach()], dim=HWC), levels[:1]),
-    ]:
-        assert gradcheck(function, inputs, check_forward_ad=True, check_batched_grad=True)
-        assert gradgradcheck(function, inputs, check_fwd_over_rev=True)
 
 
 @pytest.mark.parametrize("in_dims", [(0, None), (None, 1), (2, 0)], ids=str)

@@ -6,7 +6,18 @@ from functools import partial
 import pytest
 import torch
 
-from benchmarks import blends, gathers, jobs, measure, opencv, peers, photos, reductions, report
+from benchmarks import (
+    bands,
+    blends,
+    gathers,
+    jobs,
+    measure,
+    opencv,
+    peers,
+    photos,
+    reductions,
+    report,
+)
 from benchmarks.workload import OURS, Workload
 from tests.oracles import assert_is_pyr_down, assert_is_pyr_up
 from tests.support import random, run_python, short
@@ -55,6 +66,15 @@ def test_peers_compute_the_blends(monkeypatch, case):
     workload = blends.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 139, 150)))
     ours = workload.contenders[OURS](*workload.inputs)
     measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
+@pytest.mark.parametrize("case", bands.CASES)
+def test_peers_compute_the_gradients_and_the_scaled_bands(monkeypatch, case):
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    (dtype,) = bands.dtypes_of(case)
+    workload = bands.CASES[case](lambda shape: measure.random(dtype, "cpu", (2, shape[1], 64, 96)))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, relative_error=1e-3)
 
 
 @pytest.mark.parametrize("case", photos.CASES)
@@ -128,6 +148,7 @@ def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatc
         (timing, "_TURN_SECONDS", 1e-3),
         *((blends, name, 3) for name in ("BLEND_LEVELS", "STACK_LEVELS")),  # for sides of 3 or more
         (jobs, "LOSS_BATCHES", [(2, 9, 9)]),
+        (jobs, "AUGMENTED_SIZES", []),
         (loader, "IMAGES", 8),
         (exported, "SIZE", (10, 14)),
         (costs, "FIRST_CALLS", {"pyr_down": costs.FIRST_CALLS["pyr_down"]}),

@@ -33,6 +33,7 @@ def pyramid_loss_with(ops):
         image = ops.blend(
             image, ops.blend_stack(torch.stack([x, image]), x.exp(), 2), x[0].cos(), 2
         )
+        image = ops.scale_bands(image, x[0, :2].cos())
         return ops.laplacian_loss(image, x.flip(0), 2, weights=(2, 0.5)).exp()
 
     return loss

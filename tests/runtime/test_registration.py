@@ -90,6 +90,13 @@ def test_opcheck_blends(real_device, dtype):
         torch.library.opcheck(fused, (*arguments, (2, 3), torch.float64))
 
 
+def test_opcheck_scale_bands(real_device):
+    image = leaf(torch.randn(2, 4, 5, 3, device=real_device).permute(0, 3, 1, 2))
+    gains = leaf(torch.rand(2, 3, 1, 1, device=real_device))
+    torch.library.opcheck(OPS.scale_bands.default, (image, gains))
+    torch.library.opcheck(OPS._scale_bands_levels.floats, (image, [2.0, 1.0], (2, 3), torch.uint8))
+
+
 def test_pyramid_ops_equal_their_functions(real_device):
     image = random((2, 5, 6), torch.float32, real_device)
 
@@ -101,6 +108,8 @@ def test_pyramid_ops_equal_their_functions(real_device):
             ops.collapse_pyramid(pyramid=levels, out_dtype=torch.int8),
             ops.blend(image, other=-image, mask=image > 0, levels=2, out_dtype=torch.half),
             ops.blend_stack(images=image, weights=image.abs(), levels=2, dim=(2, 1)),
+            ops.scale_bands(image, gains=(2, 0.5), out_dtype=torch.int8),
+            ops.scale_bands(image, image[0, 0], dim=(0, 1)),
             ops.laplacian_loss(image, target=image.flip(0)),
             ops.laplacian_loss(image, image.flip(0), 2, weights=(1, 3), dim=(2, 0)),
             ops.laplacian_loss(
@@ -173,6 +182,11 @@ def test_opcheck_backward_ops(real_device):
     grad, a, b = (leaf(torch.randn(shape, device=real_device)) for shape in [(4, 5), (4, 5), (5,)])
     torch.library.opcheck(OPS._pyr_up_backward.default, (grad, (2, 3), (0, 1)))
     torch.library.opcheck(OPS._pyr_down_backward.default, (grad, (7, 10), (0, 1)))
+    torch.library.opcheck(OPS._pyramid_backward.default, ([grad, leaf(a[::2, ::2])], (0, 1), True))
+    torch.library.opcheck(OPS._collapse_backward.default, (grad, 2, (0, 1)))
+    options = 2, (0, 1), torch.float32, None, torch.float16
+    tensors = [x.detach() for x in (grad, a, -a, b)]
+    torch.library.opcheck(OPS._blend_backward.default, (*tensors, *options))
     both, one = (torch.float32, torch.float32), (torch.float32, None)
     backward = OPS._pointwise_backward
     torch.library.opcheck(backward.default, (grad, a, b, "fmax", torch.float32, *both))

@@ -273,12 +273,13 @@ def test_each_pyramid_stays_one_op(real_device):
     def pyramids(x):
         gaussian, bands = ti.gaussian_pyramid(x, 3), ti.laplacian_pyramid(x, 3)
         blends = ti.blend(x[0], x[1], x[0] > 99, 3), ti.blend_stack(x, x > 99, 3)
-        return *gaussian, ti.collapse_pyramid(bands, out_dtype=torch.uint8), *blends
+        images = ti.collapse_pyramid(bands, out_dtype=torch.uint8), ti.scale_bands(x, (2, 1))
+        return *gaussian, *images, *blends
 
     x = torch.randint(256, (2, 9, 12), dtype=torch.uint8, device=real_device)
     actual, code = run_and_get_code(torch.compile(pyramids, fullgraph=True), x)
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
-    jobs = ["blend", "blend_stack", "collapse", "gaussian", "laplacian"]
+    jobs = ["blend", "blend_stack", "collapse", "gaussian", "laplacian", "scale_bands"]
     assert sorted(called) == [f"_{job}_levels" for job in jobs]
     assert actual[0] is x
     assert_all_same(actual, pyramids(x))

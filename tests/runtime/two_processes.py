@@ -78,6 +78,7 @@ def sharding(rank):
             check(lambda x, size=size: ti.pyr_up(x, size), [images], [shard], shard)
         check(ti.pyr_down, [images], [shard], shard)
         check(rescaled_bands, [images], [shard], shard)
+        check(partial(ti.scale_bands, gains=(2, 1)), [images], [shard], shard, exact=False)
         for name in POINTWISE:
             op = getattr(torch.ops.torch_imgops, name)
             check(op, [images, images.flip(-1)], [shard, shard], shard)

@@ -208,18 +208,37 @@ def list_of_levels(op: str, value: Any) -> list[Tensor]:
 def weights(op: str, value: Any, count: int) -> list[float]:
     if value is None:
         return [1.0] * count
-    is_sequence = _is_sequence(value)
-    if is_sequence and _length(value) != count:
+    if _is_sequence(value) and _length(value) != count:
         raise ValueError(
             f"{op}: weights must have one number for each of the {count} levels, the low-pass "
             f"included; got {_length(value)}"
         )
-    if not is_sequence or not (
+    return _floats(op, "weights", value, "a tuple of numbers")
+
+
+def gains(op: str, value: Any) -> Any:
+    if isinstance(value, TENSORS):
+        tensor(op, "gains", value)
+        return value
+    if _is_sequence(value):
+        count_of_gains(op, _length(value))
+    return _floats(op, "gains", value, "a tuple of numbers or one Tensor")
+
+
+def count_of_gains(op: str, count: float) -> None:
+    if not 1 <= count <= _MAX_LEVELS:
+        raise ValueError(
+            f"{op}: gains must have an entry for each of 1 to {_MAX_LEVELS} levels, the low-pass "
+            f"last; got {count}"
+        )
+
+
+def _floats(op: str, name: str, value: Any, wanted: str) -> list[float]:
+    if not _is_sequence(value) or not (
         set(map(type, value)) <= {int, float} or all(isinstance(x, numbers.Real) for x in value)
     ):
-        hint = _tolist_hint(value)
-        raise TypeError(f"{op}: weights must be a tuple of numbers, got {value!r}{hint}")
-    return [as_float(op, "weights", x) for x in value]
+        raise TypeError(f"{op}: {name} must be {wanted}, got {value!r}{_tolist_hint(value)}")
+    return [as_float(op, name, x) for x in value]
 
 
 def interval(op: str, name: str, value: Any) -> tuple[float, float]:

@@ -1,10 +1,10 @@
-"""Checks the arguments of the blends. Each check returns the dtype of the result."""
+"""Checks the arguments of the blends."""
 
 import torch
 from torch import Tensor
 
 from .._core import dtypes
-from .._core.calls import BlendCall, StackCall
+from .._core.calls import BlendCall, BlendGradientCall, StackCall
 from .._core.images import Dim
 from . import arguments
 from .dtypes import check_dtype, check_tensor
@@ -14,6 +14,7 @@ _MASKS = (torch.bool, *dtypes.FLOATS)
 
 
 def check_blend(call: BlendCall) -> torch.dtype:
+    """Return the dtype of the result, here and for a stack."""
     op, input, other = "blend", call.input, call.other
     check_tensor(op, "input", input, dtypes.PYRAMID)
     check_tensor(op, "other", other, dtypes.PYRAMID)
@@ -33,6 +34,25 @@ def check_blend_stack(call: StackCall) -> torch.dtype:
         )
     _check_mask(op, "weights", call.weights, "images", images, axes)
     return _check_options(op, call) or images.dtype
+
+
+def check_blend_gradients(call: BlendGradientCall) -> Dim:
+    op, grad = "blend's backward", call.grad
+    check_tensor(op, "grad", grad, dtypes.FLOATS)
+    check_dtype(op, "compute", call.compute, (torch.float32, torch.float64))
+    arguments.levels(op, call.levels)
+    axes = image_axes(op, grad, call.dim, "grad")
+    if call.input is not None or call.other is not None:
+        for name, image in (("input", call.input), ("other", call.other)):
+            arguments.tensor(op, name, image)
+            check_tensor(op, name, image, dtypes.PYRAMID)  # type: ignore[arg-type]
+            check_same_shape(op, name, image, grad)  # type: ignore[arg-type]
+    for dtype in filter(None, (call.input_grad, call.other_grad)):
+        check_dtype(op, "a gradient's dtype", dtype, dtypes.FLOATS)
+        arguments.tensor(op, "mask", call.mask)
+    if call.mask is not None:
+        _check_mask(op, "mask", call.mask, "grad", grad, axes)
+    return axes
 
 
 def _check_mask(

@@ -12,15 +12,18 @@ from .axes import Axis
 from .calls import (
     AdjointCall,
     BlendCall,
+    BlendGradientCall,
     CollapseCall,
     FusedLossCall,
     LossGradientCall,
     PointwiseCall,
     PointwiseGradientCall,
     PyramidCall,
+    PyramidGradientCall,
     PyrDownCall,
     PyrUpCall,
     ReductionCall,
+    ScaleCall,
     StackCall,
     UpAddCall,
 )
@@ -87,12 +90,22 @@ class Backend(Protocol):
     def plan_collapse_pyramid(self, out: Tensor, call: CollapseCall) -> Plan:
         """There are two levels or more."""
 
+    def plan_pyramid_gradient(self, out: Tensor, call: PyramidGradientCall) -> Plan:
+        """Likewise."""
+
+    def plan_collapse_gradient(self, levels: list[Tensor], call: PyramidCall) -> Plan:
+        """From the result's gradient, those of the levels from 1 on."""
+
+    def plan_scale_bands(self, out: Tensor, call: ScaleCall) -> Plan: ...
+
     def plan_laplacian_loss(self, results: list[Tensor], call: FusedLossCall) -> Plan:
         """``results`` are the fields of `LossResults`. A mask is always sampled."""
 
     def plan_laplacian_loss_gradient(self, out: Tensor, call: LossGradientCall) -> Plan: ...
 
     def plan_blend(self, out: Tensor, call: BlendCall) -> Plan: ...
+
+    def plan_blend_gradients(self, outs: list[Tensor], call: BlendGradientCall) -> Plan: ...
 
     def plan_blend_stack(self, out: Tensor, call: StackCall) -> Plan: ...
 

@@ -192,6 +192,37 @@ class CollapseCall(ImageCall):
 
 
 @dataclass
+class PyramidGradientCall(ImageCall):
+    """It gives an image's gradient from those of its Gaussian levels, or of its bands."""
+
+    grads: Sequence[Tensor]
+    dim: Size
+    of_bands: bool
+
+    def inputs(self) -> Sequence[Any]:
+        return self.grads
+
+
+@dataclass
+class ScaleCall(ImageCall):
+    input: Tensor
+    gains: Tensor | Sequence[float]
+    dim: Size
+    out_dtype: torch.dtype | None
+
+    @property
+    def compute(self) -> torch.dtype:
+        return dtypes.of_bands(*[x.dtype for x in self.tensors()])
+
+    def factors(self) -> list[Any]:
+        """Those of the Gaussian levels, which collapse to the same image as the scaled bands."""
+        gains: Any = self.gains
+        if isinstance(gains, Tensor):
+            gains = gains.to(self.compute).unbind()
+        return [gains[0], *[gains[i] - gains[i - 1] for i in range(1, len(gains))]]
+
+
+@dataclass
 class BlendCall(ImageCall):
     input: Tensor
     other: Tensor
@@ -203,6 +234,28 @@ class BlendCall(ImageCall):
     @property
     def compute(self) -> torch.dtype:
         return dtypes.of_bands(self.input.dtype, self.other.dtype, self.mask.dtype)
+
+
+@dataclass
+class BlendGradientCall(ImageCall):
+    """It gives the gradients of the input, the other image, and the mask as that is broadcast.
+
+    One that is not wanted is empty.
+    """
+
+    grad: Tensor
+    input: Tensor | None  # the images are given if the mask's gradient is wanted
+    other: Tensor | None
+    mask: Tensor | None  # and this if an image's is
+    levels: int
+    dim: Size
+    compute: torch.dtype
+    input_grad: torch.dtype | None  # None where the gradient is not wanted
+    other_grad: torch.dtype | None
+
+    @property
+    def wanted(self) -> tuple[torch.dtype | None, ...]:
+        return self.input_grad, self.other_grad, None if self.input is None else self.compute
 
 
 @dataclass

@@ -74,9 +74,13 @@ class Reference:
     plan_gaussian_pyramid = _by_steps(chains.gaussian)
     plan_laplacian_pyramid = _by_steps(chains.laplacian)
     plan_collapse_pyramid = _by_steps(chains.collapse)
+    plan_pyramid_gradient = _by_steps(chains.pyramid_gradient)
+    plan_collapse_gradient = _by_steps(chains.collapse_gradient)
+    plan_scale_bands = _by_steps(mixing.scale_bands)
     plan_laplacian_loss = _by_steps(band_sums.loss)
     plan_laplacian_loss_gradient = _by_steps(band_sums.loss_gradient)
     plan_blend = _by_steps(mixing.blend)
+    plan_blend_gradients = _by_steps(mixing.blend_gradients)
     plan_blend_stack = _by_steps(mixing.blend_stack)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from .._core.calls import FusedLossCall, LossGradientCall, LossResults
 from .._core.images import Dim, halved, with_size
 from .._core.penalties import PENALTIES, decimated, pixel_sums
-from .chains import bands_in_place
+from .chains import bands_in_place, gradient_of_image
 from .chunks import Region, whole_images
 from .steps import Steps
 
@@ -42,10 +42,7 @@ def loss(steps: Steps, results: list[Tensor], call: FusedLossCall) -> None:
                 term, scale = term * scale.view_as(term), 1
             total = term.mul_(scale) if total is None else total.add_(term, alpha=scale)
         if gradients:
-            gradient = gradients.pop()
-            while gradients:
-                gradient = _level_gradient(steps, gradients.pop(), gradient)
-            coarse_grad[images] = gradient
+            gradient_of_image(steps, coarse_grad[images], gradients, of_bands=True)
         return total
 
     for samples, parts in _by_sample(everything) if per_sample else [(..., everything)]:
@@ -72,7 +69,8 @@ def loss_gradient(steps: Steps, out: Tensor, call: LossGradientCall) -> None:
         scale = grad.numel() / out.numel() if reciprocal is None else reciprocal[samples]
         gradient *= call.weight * scale
         if call.coarse_grad.numel():
-            gradient = _level_gradient(steps, gradient, call.coarse_grad[images])
+            levels = gradient, call.coarse_grad[images]
+            gradient = gradient_of_image(steps, torch.empty_like(gradient), levels, of_bands=True)
         out[images] = gradient.mul_(grad[samples])
 
 
@@ -104,10 +102,3 @@ def _times(x: Tensor, factor: Tensor | None) -> Tensor:
 def _sum(terms: list[Tensor]) -> Tensor:
     """torch's sum rounds less than a running total."""
     return torch.stack(terms).sum(0) if terms[1:] else terms[0]
-
-
-def _level_gradient(steps: Steps, of_band: Tensor, of_next_level: Tensor) -> Tensor:
-    """The gradient of a Gaussian level. It overwrites that of the level's band."""
-    steps.up_adjoint(gathered := torch.empty_like(of_next_level), of_band)
-    steps.down_adjoint(spread := torch.empty_like(of_band), of_next_level - gathered)
-    return of_band.add_(spread)

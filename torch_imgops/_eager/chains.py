@@ -1,13 +1,14 @@
 """Whole pyramids, one step at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor
 
-from .._core.calls import CollapseCall, PyramidCall
-from .._core.images import halved, image_size, resized
+from .._core.allocation import allocate_beside
+from .._core.calls import CollapseCall, PyramidCall, PyramidGradientCall
+from .._core.images import halved, image_size, level_layouts, resized
 from .steps import Steps
 
 
@@ -35,15 +36,50 @@ def collapse(steps: Steps, out: Tensor, call: CollapseCall) -> None:
         steps.add(image, coarse, band.to(dtype))
 
 
-def downsampled(steps: Steps, fine: Tensor, dtype: torch.dtype) -> Tensor:
-    steps.down(coarse := resized(fine, steps.dim, halved(image_size(fine, steps.dim)), dtype), fine)
-    return coarse
+def pyramid_gradient(steps: Steps, out: Tensor, call: PyramidGradientCall) -> None:
+    gradient_of_image(steps, out, call.grads, of_bands=call.of_bands)
+
+
+def collapse_gradient(steps: Steps, levels: list[Tensor], call: PyramidCall) -> None:
+    for fine, coarse in pairwise([call.input, *levels]):
+        steps.up_adjoint(coarse, fine)
+
+
+def gradient_of_image(
+    steps: Steps, out: Tensor, grads: Sequence[Tensor], *, of_bands: bool
+) -> Tensor:
+    """From those of its Gaussian levels, or of its bands."""
+    own, *upper = grads
+    if not upper:
+        return out.copy_(own)
+    coarse = upper[0]
+    if upper[1:]:
+        coarse = gradient_of_image(steps, next_level(steps, out), upper, of_bands=of_bands)
+    if of_bands:
+        steps.up_adjoint(gathered := next_level(steps, out), own)
+        coarse = torch.sub(coarse, gathered, out=gathered)
+    steps.down_adjoint(out, coarse)
+    return out.add_(own)
+
+
+def next_level(steps: Steps, fine: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+    return resized(fine, steps.dim, halved(image_size(fine, steps.dim)), dtype)
+
+
+def float_levels(steps: Steps, image: Tensor, count: int, dtype: torch.dtype) -> list[Tensor]:
+    """A Gaussian pyramid, whose level 0 is the image in its own dtype."""
+    layouts = level_layouts(image, steps.dim, range(1, count), dtype)
+    levels = [image, *allocate_beside(image, layouts)]
+    for fine, coarse in pairwise(levels):
+        steps.down(coarse, fine)
+    return levels
 
 
 def bands_in_place(steps: Steps, level: Tensor, count: int) -> Iterator[Tensor]:
     """The Laplacian levels of a float image. Each overwrites its Gaussian level."""
     for _ in range(count - 1):
-        band, level = level, downsampled(steps, level, level.dtype)
+        band, level = level, next_level(steps, level)
+        steps.down(level, band)
         steps.subtract(band, level, band)
         yield band
     yield level

@@ -1,62 +1,122 @@
-"""The blends in torch arithmetic, a few whole images at a time."""
+"""The blends and `scale_bands` by steps, a few whole images at a time."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._core.calls import BlendCall, StackCall
-from .._core.conversions import convert
+from .._core.calls import BlendCall, BlendGradientCall, ScaleCall, StackCall
 from .._core.images import unbroadcast
 from . import chunks
-from .chains import bands_in_place, downsampled
+from .chains import bands_in_place, float_levels, gradient_of_image, next_level
 from .steps import Steps, convert_into
 
 
+def scale_bands(steps: Steps, out: Tensor, call: ScaleCall) -> None:
+    dtype = call.compute
+    for (result, image), factors in _parts(steps, (out, call.input), call.factors()):
+        *fines, total = float_levels(steps, image, len(factors), dtype)
+        if not fines:
+            convert_into(result, image.to(dtype) * factors[0])
+            continue
+        total.mul_(factors[-1])
+        for level in reversed(range(len(fines))):
+            coarse, total = total, fines[level] if level else result
+            steps.scale(total, coarse, fines[level], factors[level])
+
+
 def blend(steps: Steps, out: Tensor, call: BlendCall) -> None:
-    input, other, levels, dtype = call.input, call.other, call.levels, call.compute
-    masks = _gaussian_pyramid(steps, unbroadcast(call.mask, out.dim()), levels, dtype)
-    for part in chunks.whole_images(out, steps.dim, steps.chunks_at_once):
-        difference = torch.empty_like(out[part], dtype=dtype)
-        for chunk, a, b in chunks.elementwise(dtype, difference, input[part], other[part]):
-            chunk.copy_(a).sub_(b.to(dtype))
-        pairs = zip(bands_in_place(steps, difference, levels), masks, strict=True)
-        bands = [x.mul_(chunks.broadcasting_part(m, part)) for x, m in pairs]
-        change = _collapsed(steps, bands)
-        for chunk, a, b in chunks.elementwise(dtype, out[part], input[part], change):
-            chunk.copy_(convert(torch.sub(a.to(dtype), b, out=b), out.dtype))
+    levels, dtype = call.levels, call.compute
+    every_mask = float_levels(steps, unbroadcast(call.mask, out.dim()), levels, dtype)
+    for (result, a, b), masks in _parts(steps, (out, call.input, call.other), every_mask):
+        if levels == 1:
+            base = a.to(dtype)
+            convert_into(result, (b.to(dtype) - base).mul_(masks[0]).add_(base))
+            continue
+        steps.down_difference(coarse := next_level(steps, result, dtype), b, a)
+        finest = result if result.dtype == dtype else torch.empty_like(result, dtype=dtype)
+        steps.mix(finest, coarse, b, masks[0], a)
+        # Each band overwrites its Gaussian level, and then the sum overwrites that.
+        bands = float_levels(steps, coarse, levels - 1, dtype)
+        for band, coarse, mask in zip(bands, bands[1:], masks[1:], strict=False):
+            steps.weigh(band, coarse, band, mask)
+        total = bands.pop().mul_(masks[-1])
+        for band in reversed(bands):
+            steps.add(band, total, band)
+            total = band
+        steps.add(result, total, finest)
 
 
 def blend_stack(steps: Steps, out: Tensor, call: StackCall) -> None:
     images, levels, dtype = call.images, call.levels, call.compute
-    masks = _gaussian_pyramid(steps, unbroadcast(call.weights, images.dim()), levels, dtype)
-    totals = [x.expand(len(images), *x.shape[1:]).sum(0, dtype=dtype)[None] for x in masks]
+    masks = float_levels(steps, unbroadcast(call.weights, images.dim()), levels, dtype)
+    every_total = [x.expand(len(images), *x.shape[1:]).sum(0, dtype=dtype)[None] for x in masks]
     for part in chunks.whole_images(out := out[None], steps.dim, steps.chunks_at_once):
-        sums: list[Tensor] = []
+        sums: list[Any] = [None] * levels
         at_once = max(chunks.chunk_bytes(out.device) // (out[part].numel() * dtype.itemsize), 1)
         for first in range(0, len(images), at_once):
             layers = slice(first, first + at_once), *part[1:]
-            bands = bands_in_place(steps, images[layers].to(dtype, copy=True), levels)
-            for level, (band, mask) in enumerate(zip(bands, masks, strict=True)):
-                band *= chunks.broadcasting_part(mask, layers)
-                term = band.sum(0, keepdim=True) if len(band) > 1 else band
-                sums[level : level + 1] = [sums[level].add_(term) if first else term]
-        for band, total in zip(sums, totals, strict=True):
-            own = chunks.broadcasting_part(total, part)
-            band.div_(own).masked_fill_(own == 0, 0)
-        convert_into(out[part], _collapsed(steps, sums))
+            fines = [*float_levels(steps, images[layers], levels, dtype), None]
+            for i, mask in enumerate(masks):
+                weights = chunks.broadcasting_part(mask, layers)
+                sums[i] = _plus_bands(steps, sums[i], fines[i], fines[i + 1], weights, dtype)
+        totals = [chunks.broadcasting_part(x, part) for x in every_total]
+        image = sums[-1].div_(totals[-1]).masked_fill_(totals[-1] == 0, 0)
+        for level in reversed(range(levels - 1)):
+            coarse, image = image, sums[level] if level else out[part]
+            steps.divide(image, coarse, sums[level], totals[level])
+        if levels == 1:
+            convert_into(out[part], image)
 
 
-def _gaussian_pyramid(steps: Steps, mask: Tensor, levels: int, dtype: torch.dtype) -> list[Tensor]:
-    """Level 0 keeps its own dtype, which spares a copy."""
-    found = [mask]
-    for _ in range(levels - 1):
-        found.append(downsampled(steps, found[-1], dtype))
-    return found
+def _plus_bands(
+    steps: Steps, total: Any, fine: Any, coarse: Any, weights: Tensor, dtype: torch.dtype
+) -> Any:
+    """Add these layers' weighted bands to ``total``, which is None at first."""
+    if coarse is None:
+        bands = fine.to(dtype) * weights
+    elif len(fine) == 1 and total is not None:
+        steps.weigh(total, coarse, fine, weights, total)
+        return total
+    else:
+        steps.weigh(bands := torch.empty_like(fine, dtype=dtype), coarse, fine, weights)
+    term = bands.sum(0, keepdim=True) if len(bands) > 1 else bands
+    return term if total is None else total.add_(term)
 
 
-def _collapsed(steps: Steps, bands: list[Tensor]) -> Tensor:
-    """This overwrites the bands, and empties the list."""
-    image = bands.pop()
-    while bands:
-        coarse, image = image, bands.pop()
-        steps.add(image, coarse, image)
-    return image
+def blend_gradients(steps: Steps, outs: list[Tensor], call: BlendGradientCall) -> None:
+    (of_input, of_other, of_mask), levels, dtype = outs, call.levels, call.compute
+    masks = []
+    if call.mask is not None:
+        masks = float_levels(steps, unbroadcast(call.mask, call.grad.dim()), levels, dtype)
+    for part in chunks.whole_images(call.grad, steps.dim, steps.chunks_at_once):
+        grads = [call.grad[part].to(dtype)]
+        for _ in range(levels - 1):
+            grads.append(next_level(steps, grads[-1]))
+            steps.up_adjoint(grads[-1], grads[-2])
+        if masks:
+            terms = [
+                x * chunks.broadcasting_part(m, part) for x, m in zip(grads, masks, strict=True)
+            ]
+            total = gradient_of_image(steps, torch.empty_like(terms[0]), terms, of_bands=True)
+            if call.other_grad:
+                of_other[part] = total
+            if call.input_grad:
+                of_input[part] = torch.sub(grads[0], total, out=total)
+        if call.input is not None and call.other is not None:
+            difference = call.other[part].to(dtype) - call.input[part].to(dtype)
+            terms = [*map(Tensor.mul_, bands_in_place(steps, difference, levels), grads)]
+            gradient_of_image(steps, of_mask[part], terms, of_bands=False)
+
+
+def _parts(
+    steps: Steps, images: Sequence[Tensor], factors: Sequence[Any]
+) -> Iterator[tuple[Sequence[Tensor], Sequence[Any]]]:
+    """Parts of the images' batch, with those of the factors that broadcast to their levels."""
+    parts = list(chunks.whole_images(images[0], steps.dim, steps.chunks_at_once))
+    if len(parts) == 1:  # slicing would take longer than a small image does
+        yield images, factors
+        return
+    for part in parts:
+        yield [x[part] for x in images], [chunks.broadcasting_part(x, part) for x in factors]

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core.conversions import added, convert
 from .._core.dtypes import wide_accumulator
 from .._core.filter import Filter
-from .._core.images import Dim
+from .._core.images import Dim, image_size, resized
 from . import adjoints, chunks, resampling
 
 
@@ -38,6 +38,41 @@ class Steps:
     def subtract(self, out: Tensor, input: Tensor, base: Tensor) -> None:
         self._with_base(out, input, base, subtract=True)
 
+    def down_difference(self, out: Tensor, input: Tensor, other: Tensor) -> None:
+        """pyr_down of ``input - other``, taken in the result's dtype."""
+        self.down(
+            out, _subtracted(resized(out, self.dim, image_size(input, self.dim)), input, other)
+        )
+
+    # In the next four, ``input`` is a float32 or float64 level, whose dtype they work in. A factor
+    # broadcasts to the result, which may be ``fine`` or ``base`` itself.
+
+    def scale(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor | float) -> None:
+        """``fine * factor + pyr_up(input)``, converted."""
+        total = _in_floats(out, input.dtype, fine).mul_(factor)
+        self.add(out, input, total)
+
+    def divide(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor) -> None:
+        """The same with ``fine / factor``, or 0 where the factor is. It overwrites ``fine``."""
+        self.add(out, input, fine.div_(factor).masked_fill_(factor == 0, 0))
+
+    def weigh(
+        self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor, base: Tensor | None = None
+    ) -> None:
+        """``(fine - pyr_up(input)) * factor``, plus any ``base``."""
+        band = _in_floats(out if base is None else torch.empty_like(out), input.dtype, fine)
+        self.subtract(band, input, band)
+        if base is None:
+            band.mul_(factor)
+        else:
+            torch.add(base, band.mul_(factor), out=out)
+
+    def mix(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor, base: Tensor) -> None:
+        """``(fine - base - pyr_up(input)) * factor + base``. The result must be a new tensor."""
+        self.subtract(_subtracted(out, fine, base), input, out)
+        for chunk, weights, pixels in chunks.elementwise(out.dtype, out, factor, base):
+            chunk.mul_(weights).add_(pixels.to(out.dtype))
+
     def down_adjoint(self, out: Tensor, grad: Tensor) -> None:
         adjoints.by_tiles(out, grad, self.dim, [self.filter.down])
 
@@ -54,6 +89,17 @@ class Steps:
         else:
             for chunk, fine in chunks.elementwise(wide_accumulator(out.dtype), out, base):
                 chunk.copy_(added(fine, chunk, out.dtype, subtract=subtract))
+
+
+def _in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
+    """The image, in ``out`` if that has this dtype."""
+    return (out if out.dtype == dtype else torch.empty_like(out, dtype=dtype)).copy_(image)
+
+
+def _subtracted(out: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    for chunk, first, second in chunks.elementwise(out.dtype, out, a, b):
+        chunk.copy_(first).sub_(second.to(out.dtype))
+    return out
 
 
 def convert_into(out: Tensor, image: Tensor) -> None:

@@ -1,6 +1,7 @@
 """The CPU back end of the `numba` extra. The reference does whatever has no loop."""
 
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -24,10 +25,32 @@ def _in_a_loop(step: filter_planners.Step) -> Callable[..., None]:
     return run
 
 
+def _joined_in_a_loop(step: filter_planners.Join) -> Callable[..., None]:
+    def run(
+        steps: Steps, out: Tensor, input: Tensor, fine: Tensor, factor: Any, *base: Any
+    ) -> None:
+        if not (loop := filter_planners.plan_join(step, steps, out, input, fine, factor, *base)):
+            getattr(Steps, step)(steps, out, input, fine, factor, *base)
+        elif isinstance(factor, Tensor):
+            loop(out, input, fine, factor, *base or [0], 0.0)
+        else:
+            loop(out, input, fine, 0, 0, factor)
+
+    return run
+
+
 class _Loops(Steps):
     chunks_at_once = 4
     down, add, subtract = _in_a_loop("down"), _in_a_loop("add"), _in_a_loop("subtract")
     down_adjoint, up_adjoint = _in_a_loop("down_adjoint"), _in_a_loop("up_adjoint")
+    scale, divide = _joined_in_a_loop("scale"), _joined_in_a_loop("divide")
+    weigh, mix = _joined_in_a_loop("weigh"), _joined_in_a_loop("mix")
+
+    def down_difference(self, out: Tensor, input: Tensor, other: Tensor) -> None:
+        """Two loops are quicker than making the difference."""
+        self.down(out, input)
+        self.down(second := torch.empty_like(out), other)
+        out -= second
 
 
 class NumbaBackend(Reference):

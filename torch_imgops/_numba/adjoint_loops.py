@@ -58,7 +58,7 @@ def adjoint(filter: Filter, pixel: int | None, dtype: DType) -> Loop:
             target = at(pointer(out, dtype), offsets[0] + y * sizes.out_pitch)
             if of_up:
                 upcoming = at(row, sizes.pitch), at(target, sizes.out_pitch)
-                shrink(target, line, width, channels, pixel, of_phase, None, upcoming)
+                shrink(target, line, width, channels, pixel, of_phase, None, dtype, 1, upcoming)
             else:
                 expand(expanded, line, sizes.width, channels, pixel, of_filter)
                 copy(target, expanded, width * channels)

@@ -26,11 +26,14 @@ def read_table(address: int) -> tuple[Images, Pointer]:
 def pyr_down(filter: Filter, pixel: int | None, result: DType, source: DType, total: DType) -> Loop:
     is_float = total in types.real_domain
     w, border = weights_of(filter, SCALE if is_float else None), filter.down_border
+    # Integer sums take fewer lanes, and a float holds their quotient exactly.
+    rounds = result not in types.real_domain
+    kind, unit = (total, 1) if is_float or rounds else (result, SCALE**-2)
 
     def downsample(start: int, stop: int, scratch: int, table: int, out: int, input: int) -> None:
         sizes, batch = read_table(table)
         channels = sizes.channels if pixel is None else pixel
-        half_even = None if is_float else sizes.half_even
+        half_even = sizes.half_even if rounds else None
         line, length = at(pointer(scratch, total), sizes.margin), sizes.width * channels
 
         def row(image: Pointer, y: int, border: Border) -> Pointer:
@@ -47,7 +50,18 @@ def pyr_down(filter: Filter, pixel: int | None, result: DType, source: DType, to
                 pad(line, sizes.width, channels, 2, border)
                 target = at(pointer(out, result), offsets[0] + y * sizes.out_pitch)
                 upcoming = at(e, 2 * sizes.pitch), at(target, sizes.out_pitch)
-                shrink(target, line, sizes.out_width, channels, pixel, w, half_even, upcoming)
+                shrink(
+                    target,
+                    line,
+                    sizes.out_width,
+                    channels,
+                    pixel,
+                    w,
+                    half_even,
+                    kind,
+                    unit,
+                    upcoming,
+                )
 
     return downsample
 
@@ -96,9 +110,7 @@ def pyr_up(
             for y in range(top - 2, min(stop - done, sizes.height)):
                 above, own, below = own, below, above
                 following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
-                copy_row(line, following, sizes.width * channels, sizes.pitch)
-                pad(line, sizes.width, channels, 1, border)
-                expand(below, line, sizes.width, channels, pixel, across)
+                expand_row(below, line, following, sizes, channels, pixel, across, border)
                 end = at(below, 2 * sizes.width * channels)
                 copy(end, at(end, -channels), channels)  # for size 2n+1
                 if y < top:
@@ -131,8 +143,21 @@ def pyr_up(
 
 
 @helper
-def copy_row(line: Pointer, row: Pointer, length: int, pitch: int) -> None:
+def expand_row(
+    out: Pointer,
+    line: Pointer,
+    row: Pointer,
+    sizes: Images,
+    channels: int,
+    pixel: int | None,
+    w: Weights,
+    border: Border,
+) -> None:
+    """pyr_up along a row of the input, by way of a ``line`` that has room for its border."""
+    length = sizes.width * channels
     for first in range(0, length, LANES):
         i = max(min(first, length - LANES), 0)
-        prefetch(row, pitch + i, LANES)
+        prefetch(row, sizes.pitch + i, LANES)
         store(line, i, None, load(row, i, length, LANES))
+    pad(line, sizes.width, channels, 1, border)
+    expand(out, line, sizes.width, channels, pixel, w)

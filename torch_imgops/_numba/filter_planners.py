@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ from .tables import DTYPES, LANES, MOST_CHANNELS, Images, of_axes
 from .threads import ParallelLoop
 
 Step = Literal["down", "up", "add", "subtract", "down_adjoint", "up_adjoint"]
+Join = Literal["scale", "divide", "weigh", "mix"]
 _Layout = tuple[torch.dtype, Sequence[int], Sequence[int]]
 
 _LONGEST_ROW = 2**19  # bytes of sums. The reference cuts a longer one into tiles.
@@ -47,40 +48,94 @@ def _plan(
     source = torch.uint8 if source == torch.bool else source
     if result not in DTYPES or source not in DTYPES or not (found := _pixels(dim, layouts)):
         return None
-    (channels, batch), (rows, columns) = found, dim
+    ((channels, _), batch), (rows, columns) = found, dim
     total = _UNSIGNED_SUMS.get(source, accumulator(source))
-    if step == "down" and result.is_floating_point:  # a blend's mask has a dtype of its own
-        total = result
-    # The margins hold two pixels of border, and the lanes that run past a row's end.
-    margin = _whole_vectors(2 * channels + 2 * LANES)
-    line = _whole_vectors((max(shape[columns], out_shape[columns]) + 1) * channels) + 2 * margin
-    if line * total.itemsize > _LONGEST_ROW:
-        return None
-    pixel = channels if channels <= MOST_CHANNELS else None
-    if not (loop := _find(step, result, source, total, (filter, pixel))):
+    if step == "down" and result.is_floating_point and source not in _UNSIGNED_SUMS:
+        total = result  # a blend's images and mask have dtypes of their own
+    lines = _Lines.of(channels, max(shape[columns], out_shape[columns]), total)
+    if not lines or not (loop := _find(step, result, source, total, (filter, lines.pixel))):
         return None
     sizes = shape[rows], shape[columns], out_shape[rows], out_shape[columns], channels
     pitches = [*(strides[rows] for *_, strides in layouts), 0][:3]
     options = half_even, step == "subtract", step == "up_adjoint"
-    table = Images._make([*sizes, *pitches, line, margin, *options])
+    table = Images._make([*sizes, *pitches, lines.length, lines.margin, *options])
     upsamples = step in ("up", "add", "subtract")
     count = math.prod([x.size for x in batch]) * (shape if upsamples else out_shape)[rows]
-    moved = sum([math.prod(shape) * dtype.itemsize for dtype, shape, _ in layouts])
-    scratch = _LINES.get(step, 4) * line * total.itemsize
-    return ParallelLoop(loop, [*table, *of_axes(batch)], count, scratch, moved)
+    scratch = _LINES.get(step, 4) * lines.length * total.itemsize
+    return ParallelLoop(loop, [*table, *of_axes(batch)], count, scratch, _bytes(layouts))
 
 
-def _pixels(dim: Dim, layouts: Sequence[_Layout]) -> tuple[int, list[Axis]] | None:
-    """The channels of a pixel and the other axes of the batch, if each row is dense."""
+def plan_join(step: Join, steps: Steps, *operands: Any) -> ParallelLoop | None:
+    """``operands`` are the result, the input, the fine level, the factor and any base."""
+    layouts = [(x.dtype, x.shape, x.stride()) if isinstance(x, Tensor) else None for x in operands]
+    return _plan_join(step, steps.dim, steps.filter, *layouts)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan_join(step: Join, dim: Dim, filter: Filter, *layouts: Any) -> ParallelLoop | None:
+    layouts = (*layouts, None)[:5]
+    out, coarse, fine, factor, base = layouts
+    kinds = [x and (torch.uint8 if x[0] == torch.bool else x[0]) for x in layouts]
+    (result, out_shape, _), (level, shape, _), (rows, columns) = out, coarse, dim
+    spread = [0] * len(shape)
+    if factor:
+        own = [stride * (size > 1) for size, stride in zip(*factor[1:], strict=True)]
+        spread[len(shape) - len(own) :] = own
+    found = _pixels(dim, [out, coarse, fine, base or fine], spread)
+    if not found or {*kinds} - {*DTYPES, None} or (result, level) == (torch.int32, torch.float32):
+        return None
+    (pixel_axis, batch), lines = found, _Lines.of(found[0].size, out_shape[columns], level)
+    if not lines:
+        return None
+    limits = INTEGER_RANGES.get(result)
+    loop = find_loop(".band_loops", "join", filter, lines.pixel, step, limits, *kinds)
+    sizes = shape[rows], shape[columns], out_shape[rows], out_shape[columns], pixel_axis.size
+    pitches = [strides[rows] for *_, strides in (out, coarse, fine)]
+    table = Images._make([*sizes, *pitches, lines.length, lines.margin, 0, 0, 0])
+    more = spread[rows], spread[columns], pixel_axis.strides[-1], (base or fine)[2][rows]
+    count = math.prod([x.size for x in batch]) * shape[rows]
+    axes = *of_axes(batch), *of_axes(batch, 3)
+    moved = _bytes(x for x in layouts if x)
+    return ParallelLoop(
+        loop, [*table, *more, *axes], count, 5 * lines.length * level.itemsize, moved
+    )
+
+
+class _Lines(NamedTuple):
+    """The rows of scratch memory."""
+
+    length: int
+    margin: int  # it holds two pixels of border, and the lanes that run past a row's end
+    pixel: int | None  # the channels, where a loop is compiled for their count
+
+    @staticmethod
+    def of(channels: int, width: int, dtype: torch.dtype) -> "_Lines | None":
+        margin = _whole_vectors(2 * channels + 2 * LANES)
+        length = _whole_vectors((width + 1) * channels) + 2 * margin
+        pixel = channels if channels <= MOST_CHANNELS else None
+        return _Lines(length, margin, pixel) if length * dtype.itemsize <= _LONGEST_ROW else None
+
+
+def _bytes(layouts: Iterable[_Layout]) -> int:
+    return sum([math.prod(shape) * dtype.itemsize for dtype, shape, _ in layouts])
+
+
+def _pixels(
+    dim: Dim, layouts: Sequence[_Layout], *broadcast: Sequence[int]
+) -> tuple[Axis, list[Axis]] | None:
+    """The axis of a pixel's channels and the others of the batch, if each row is dense.
+
+    ``broadcast`` has the strides of any more tensors, whose rows need not be.
+    """
     columns, shape = dim[1], layouts[0][1]
-    strides = zip(*[strides for *_, strides in layouts], strict=True)
+    strides = zip(*[strides for *_, strides in layouts], *broadcast, strict=True)
     batch = merge_axes([(x, shape[axis]) for axis, x in enumerate(strides) if axis not in dim])
     steps = {strides[columns] for _, shape, strides in layouts if shape[columns] > 1}
     if not steps and all(shape[dim[0]] == 1 for _, shape, _ in layouts):
         return None  # one pixel may look interleaved in a planar batch, which would compile again
-    if batch and {*batch[0].strides} == {1} and steps <= {batch[0].size}:
-        return batch[0].size, batch[1:]
-    return (1, batch) if steps <= {1} else None
+    if batch and {*batch[0].strides[: len(layouts)]} == {1} and steps <= {batch[0].size}:
+        return batch[0], batch[1:]
+    return (Axis(1, (0,)), batch) if steps <= {1} else None
 
 
 def _find(

@@ -9,7 +9,7 @@ from .._core.filter import DOWN_SHIFT, Border, Filter, source_index
 from .compiling import helper
 from .pointers import Pointer, at, copy, load, prefetch, store
 from .tables import LANES
-from .vectors import Vector, alternate_pixels, even_pixels
+from .vectors import DType, Vector, alternate_pixels, even_pixels, to
 
 Weights = tuple[float, ...]
 _TWO_VECTORS = 2 * LANES
@@ -60,9 +60,14 @@ def shrink(
     pixel: int | None,
     w: Weights,
     half_even: int | None,
+    kind: DType,
+    unit: float,
     upcoming: tuple[Pointer, Pointer],
 ) -> None:
-    """``width`` pixels of pyr_down. An ``upcoming`` row of input and one of results are fetched."""
+    """``width`` pixels of pyr_down, converted to ``kind`` and multiplied by ``unit``.
+
+    An ``upcoming`` row of input and one of results are fetched.
+    """
 
     def filtered(i: int, count: int) -> Vector:
         a, b = load(line, i - 2 * channels, None, count), load(line, i - channels, None, count)
@@ -73,13 +78,13 @@ def shrink(
     if pixel is None:
         for first in range(0, stop, channels):
             for i in range(first, first + channels, LANES):
-                store(out, i, stop, filtered(first + i, LANES))
+                store(out, i, stop, to(filtered(first + i, LANES), kind) * unit)
     else:
         for i in range(0, stop, LANES // pixel * pixel):
             prefetch(upcoming[0], 2 * i, _TWO_VECTORS)
             prefetch(upcoming[1], i, LANES)
             # Filtering the odd pixels too leaves one shuffle in place of five.
-            store(out, i, stop, even_pixels(filtered(2 * i, _TWO_VECTORS), pixel))
+            store(out, i, stop, to(even_pixels(filtered(2 * i, _TWO_VECTORS), pixel), kind) * unit)
 
 
 @helper

@@ -54,6 +54,6 @@ class Runs(NamedTuple):
     terms: int
 
 
-def of_axes(axes: Sequence[Axis]) -> list[int]:
-    """Their count, then the size and three strides of each."""
-    return [len(axes), *(n for x in axes for n in (x.size, *x.strides, 0)[:4])]
+def of_axes(axes: Sequence[Axis], first: int = 0) -> list[int]:
+    """Their count, then the size of each, and its strides in three tensors from the ``first``."""
+    return [len(axes), *(n for x in axes for n in (x.size, *x.strides[first:], 0, 0, 0)[:4])]

@@ -18,6 +18,7 @@ from . import huge_pages
 
 _LEAST_BYTES = 2**21  # less is done before another thread has woken
 _CACHE_LINE = 64
+_NUMBERS = int, float, bool
 _ZERO = array("B", [0])  # repeating it is several times as quick as `torch.zeros`
 
 
@@ -67,7 +68,7 @@ class ParallelLoop:
 
     def _run(self, start: int, stop: int, operands: tuple[Any, ...]) -> None:
         """This holds the tensors, so they outlive the loop even if the caller is interrupted."""
-        values = [x.data_ptr() if isinstance(x, torch.Tensor) else x for x in operands]
+        values = [x if type(x) in _NUMBERS else x.data_ptr() for x in operands]
         # Zeroed, since junk lanes are computed too, and a subnormal there would be slow.
         scratch = _ZERO * (self.scratch + _CACHE_LINE)
         address = scratch.buffer_info()[0]

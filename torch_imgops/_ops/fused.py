@@ -1,7 +1,9 @@
 """What the fused ops of the pyramids and blends share: each can give way to its definition."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from torch import Tensor
 
 from .._core.backend import Backend, Plan
 from .._runtime.derivative import Derivative, needs_definition, needs_graph
@@ -21,13 +23,34 @@ class FusedDerivative(Derivative):
         return cls.record(compute, call) if needs_graph(call.tensors()) else compute(call)
 
 
+def by_definition(function: Implementation) -> type[FusedDerivative]:
+    """For a fused op with no formulas of its own, which takes its definition to record a graph."""
+
+    class ByDefinition(FusedDerivative):
+        definition = staticmethod(function)
+
+        @classmethod
+        def record(cls, compute: Implementation, call: Any) -> Any:
+            return function(call)
+
+    return ByDefinition
+
+
 def fused_op(
     schema: str,
     call: type[CallT],
     prepare: Callable[[CallT], Any],
     plan: Callable[[Backend, Any, CallT], Plan],
     derivative: type[FusedDerivative],
+    numbers: Sequence[str] = (),
 ) -> Op[CallT]:
-    op = Op(schema, call, prepare, plan, derivative, definition=derivative.definition)
-    op.implement(derivative.definition, "FuncTorchBatched")
+    definition = derivative.definition
+    op = Op(schema, call, prepare, plan, derivative, numbers=numbers, definition=definition)
+    op.implement(definition, "FuncTorchBatched", "Batched")  # the second serves `is_grads_batched`
     return op
+
+
+def in_order(x: Tensor, order: list[int]) -> Tensor:
+    """In a definition, torch's own arithmetic may take another operand's memory order, or none."""
+    slowest_first = order[::-1]
+    return x.permute(slowest_first).contiguous().movedim(list(range(x.dim())), slowest_first)

@@ -15,13 +15,14 @@ from .._checks.images import check_levels_halve, image_axes
 from .._core import dtypes
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
-from .._core.calls import CollapseCall, ImageCall, PyramidCall
+from .._core.calls import CollapseCall, PyramidCall
 from .._core.conversions import convert
-from .._core.images import Dim, Size, halved, image_size, level_layouts, resized
+from .._core.images import Dim, image_size, level_layouts, resized
 from .._runtime.derivative import MaybeTensors
 from .._runtime.op import CompositeOp, Implementation
-from .filters import down, down_adjoint, up_add, up_adjoint
+from .filters import down, up_add
 from .fused import FusedDerivative, fused_op
+from .pyramid_gradients import of_image_from_some, of_levels
 
 # Definitions
 
@@ -95,22 +96,7 @@ def _plan_collapse(backend: Backend, out: Tensor, call: CollapseCall) -> Plan:
     return backend.plan_collapse_pyramid(out, call)
 
 
-# Derivatives. A gradient of None stands for zeros.
-
-
-def _gradient_of_image(grads: MaybeTensors, size: Size, call: ImageCall, *, of_bands: bool) -> Any:
-    """The adjoint of a Gaussian pyramid, or with ``of_bands`` that of a Laplacian one."""
-    own, *upper = grads
-    if not upper:
-        return own
-    coarse = _gradient_of_image(upper, halved(size), call, of_bands=of_bands)
-    if of_bands and own is not None:
-        gathered = up_adjoint(own, halved(size), call)
-        coarse = -gathered if coarse is None else coarse - gathered
-    if coarse is None:
-        return own
-    spread = down_adjoint(coarse, size, call)
-    return spread if own is None else own + spread
+# Derivatives
 
 
 class _Decomposition(FusedDerivative):
@@ -125,7 +111,7 @@ class GaussianPyramid(_Decomposition):
 
     @staticmethod
     def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
-        return [_gradient_of_image([None, *grads], ctx.size, ctx.call, of_bands=False)]
+        return [of_image_from_some([None, *grads], ctx.size, ctx.call, of_bands=False)]
 
 
 class LaplacianPyramid(_Decomposition):
@@ -133,7 +119,7 @@ class LaplacianPyramid(_Decomposition):
 
     @staticmethod
     def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
-        return [_gradient_of_image(grads, ctx.size, ctx.call, of_bands=True)]
+        return [of_image_from_some(grads, ctx.size, ctx.call, of_bands=True)]
 
 
 class CollapsePyramid(FusedDerivative):
@@ -141,16 +127,14 @@ class CollapsePyramid(FusedDerivative):
 
     @staticmethod
     def save(ctx: Any, call: CollapseCall) -> None:
-        ctx.sizes = [image_size(level, call.dim) for level in call.pyramid]
-        ctx.dtype, ctx.call = call.compute, call.replace(pyramid=None)
+        ctx.levels, ctx.dtype = len(call.pyramid), call.compute
+        ctx.call = call.replace(pyramid=None)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        is_needed = ctx.needs_input_grad[: len(ctx.sizes)]
+        is_needed = ctx.needs_input_grad[: ctx.levels]
         last = max(level for level, needed in enumerate(is_needed) if needed)
-        grads = [grad.to(ctx.dtype)]
-        for size in ctx.sizes[1 : last + 1]:
-            grads.append(up_adjoint(grads[-1], size, ctx.call))
+        grads = of_levels(grad.to(ctx.dtype), last + 1, ctx.call)
         return [x if is_needed[level] else None for level, x in enumerate(grads)]
 
 

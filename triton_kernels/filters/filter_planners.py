@@ -9,9 +9,10 @@ from functools import partial
 from torch import Tensor
 
 from ..._core.backend import Plan
-from ..._core.calls import AdjointCall, PyrDownCall, PyrUpCall
+from ..._core.calls import AdjointCall, ImageCall, PyrDownCall, PyrUpCall
 from ..._core.filter import repeat_extra_lines
 from ..._core.images import Dim
+from ..driver import Run
 from ..launch import Launch, address
 from ..stencil import weights
 from . import filter_kernels as kernels
@@ -37,13 +38,20 @@ def plan_pyr_up(out: Tensor, call: PyrUpCall) -> Plan:
     return with_extra_lines
 
 
-def pyr_down_launch(out: Tensor, call: PyrDownCall) -> Launch:
-    problem = Problem(kernels.pyr_down, weights.down, call.filter, call.rounding == "half_even")
-    return plan_strips(shrinking, problem, out, call.input, call.axes)
+def shrinking_launch(
+    out: Tensor, input: Tensor, call: ImageCall, *, adjoint: bool = False, half_even: bool = False
+) -> Launch:
+    """Of pyr_down, or of the adjoint of pyr_up."""
+    if adjoint:
+        problem = Problem(kernels.pyr_up_adjoint, _UP_ADJOINT_TAPS, call.filter)
+    else:
+        problem = Problem(kernels.pyr_down, weights.down, call.filter, half_even)
+    return plan_strips(shrinking, problem, out, input, call.axes)
 
 
 def plan_pyr_down(out: Tensor, call: PyrDownCall) -> Plan:
-    run = pyr_down_launch(out, call).bind(out.get_device())
+    launch = shrinking_launch(out, call.input, call, half_even=call.rounding == "half_even")
+    run = launch.bind(out.get_device())
     return lambda out, call: run(address(out), address(call.input))
 
 
@@ -54,16 +62,13 @@ def plan_pyr_down_adjoint(out: Tensor, call: AdjointCall) -> Plan:
 
 
 def plan_pyr_up_adjoint(out: Tensor, call: AdjointCall) -> Plan:
-    problem, dim = Problem(kernels.pyr_up_adjoint, _UP_ADJOINT_TAPS, call.filter), call.axes
-    run = plan_strips(shrinking, problem, out, call.grad, dim).bind(device := out.get_device())
+    def bound(out: Tensor, grad: Tensor) -> Run:
+        return shrinking_launch(out, grad, call, adjoint=True).bind(out.get_device())
+
+    run, dim = bound(out, call.grad), call.axes
     if not (is_transposed(out, dim) and (axes := _axes_with_extra_line(call.grad, out, dim))):
         return lambda out, call: run(address(out), address(call.grad))
-    edges = {
-        axis: plan_strips(shrinking, problem, *_far_edge(out, call.grad, axis, dim), dim).bind(
-            device
-        )
-        for axis in axes
-    }
+    edges = {axis: bound(*_far_edge(out, call.grad, axis, dim)) for axis in axes}
 
     def with_extra_lines(out: Tensor, call: AdjointCall) -> None:
         run(address(out), address(call.grad))

@@ -53,7 +53,9 @@ def ascend(work: Work, options: None, BAND: tl.constexpr, CONFIG: tl.constexpr) 
         pieces = sums(BAND(work, row, CONFIG), _expanded(work, result, row, CONFIG))
         if work.other is not None:  # the compiler merges these loads with the band's
             pieces = differences(steps.load_pair(work.fine, row, work.place, CONFIG), pieces)
-        steps.store_pair(work, row, [convert(x, CONFIG.out) for x in pieces], CONFIG)
+        steps.store_pair(
+            work.out, row, work.place, [convert(x, CONFIG.out) for x in pieces], CONFIG
+        )
 
 
 @triton.jit

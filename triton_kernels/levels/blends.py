@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ..._core.backend import Plan
 from ..._core.calls import BlendCall, StackCall
-from ..._core.images import level_layouts, unbroadcast
+from ..._core.images import unbroadcast
 from ..launch import VECTOR_BYTES, Index, Kernel, Launch, Pointer
 from ..script import Script
 from . import blend_kernels as kernels
@@ -34,6 +34,7 @@ _blending = partial(
     longest_strip=2,
     declare=lambda dtype: {"extras": Pointer(dtype, VECTOR_BYTES)},
     strip=kernels.ascend,
+    walks=False,
 )
 _BLEND = _blending("blend_levels", kernels.weighted_band)
 _STACK = _blending("blend_stack_levels", kernels.mean_band, merges=True)
@@ -89,11 +90,7 @@ def _plan(
     """``views`` are the mask and the images. ``tensors_of`` gives those of a later call."""
     (mask, image, *others), levels, dtype = views, call.levels, call.compute
     pyramid = Pyramid(image, call, levels, *others, is_stack=job.merges)
-    upper_strides = [
-        tuple([x if n > 1 else 0 for n, x in zip(shape, strides, strict=True)])
-        for shape, strides, _ in level_layouts(mask, call.axes, range(1, levels), dtype)
-    ]
-    pyramid.use_mask(mask.expand_as(image), upper_strides)
+    pyramid.use_mask(mask, has_pyramid=True)
     of_mask = Pyramid(mask, call, levels)
     of_mask.wide = pyramid.wide  # a launch of both has one type of index
     descent = _first_descent(limits, pyramid, dtype, image, *others)

@@ -15,7 +15,6 @@ from ..stencil import weights
 from .geometry import ONCE, Config, Operands, Run, Sizes
 from .job import Job
 from .schedule import MOST_LEVELS, Access, Form
-from .walk import walk
 
 
 class LevelKernel(NamedTuple):
@@ -41,6 +40,7 @@ def build(job: Job, form: Form) -> LevelKernel:
         "coarses": pointer(dtypes.coarse, max(vector // 2, 1)),
         "outs": pointer(dtypes.out),
         "other": pointer(dtypes.other),
+        "rest": pointer(dtypes.rest),
         "masks" if job.mask_pyramid else "mask": mask,
         "sums": sums,
         "mask_sums": mask and sums,
@@ -128,7 +128,7 @@ def _registers(job: Job, form: Form) -> int | None:
 def _longest_strip(job: Job, form: Form) -> int:
     channels = form.access.channels if form.access.packed else 0
     pixel_bytes = channels * form.dtypes.fine.itemsize
-    if job.strip is not walk:
+    if not job.walks:
         # Where a step reads much, the rows that the next one reads again would leave the L1 cache.
         return 1 if channels and (job.merges or pixel_bytes > 4) else job.longest_strip
     is_light = not (job.shrinks and job.expands) and not form.dtypes.other

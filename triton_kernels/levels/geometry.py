@@ -80,6 +80,7 @@ class Operands(NamedTuple):
     coarses: Any
     outs: Any = None
     other: Any = None  # is subtracted from the fine level as that is loaded
+    rest: Any = None  # is given the fine level as it lies in memory, less the result
     mask: Any = None  # of the finest level; the others read it decimated
     masks: Any = None  # in place of that, a mask's own pyramid
     weights: Any = None  # a number for each level
@@ -89,7 +90,7 @@ class Operands(NamedTuple):
     options: Any = None  # a record that only the job knows
 
 
-ONCE = "other", "mask", "options"  # the operands that have no entry for each level
+ONCE = "other", "rest", "mask", "options"  # the operands that have no entry for each level
 
 
 class Sizes(NamedTuple):
@@ -156,10 +157,11 @@ class Plane(NamedTuple):
 class Work(NamedTuple):
     """All that a job is given to make one strip for each thread."""
 
-    fine: Any  # these five are a `Plane` or None
+    fine: Any  # these six are a `Plane` or None
     coarse: Any
     out: Any
     other: Any
+    rest: Any
     mask: Any
     weight: Any  # float64
     extras: Any

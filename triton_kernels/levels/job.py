@@ -31,6 +31,7 @@ class Job:
     # Declares its `weights`, `extras` and `options`, from the coarse dtype, for one level.
     declare: Callable[[torch.dtype], dict[str, Any]] = lambda dtype: {}
     strip: triton.JITFunction = walk  # makes a strip
+    walks: bool = True  # whether that calls `walk`, whose first few steps only fill its registers
     kernel: triton.JITFunction = level_kernel  # a job's own calls `run_levels`
 
 
@@ -42,3 +43,4 @@ class Dtypes(NamedTuple):
     out: torch.dtype | None = None
     other: torch.dtype | None = None
     mask: torch.dtype | None = None
+    rest: torch.dtype | None = None

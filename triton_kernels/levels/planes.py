@@ -22,7 +22,7 @@ def _dense(
 
 
 @triton.jit
-def _strided(
+def strided_plane(
     image: tl.tensor, strides: tl.tuple, batch: tl.tuple, level: Level, place: Place
 ) -> Plane:
     rest = place.plane
@@ -84,27 +84,29 @@ def make_strip(
     n, size = level.number, (level.height, level.width)
     fine = _either(
         is_strided(level, sizes),
-        _strided(operands.fines[0], sizes.strides, sizes.batch, level, place),
+        strided_plane(operands.fines[0], sizes.strides, sizes.batch, level, place),
         _dense(pick(operands.fines, n), size, sizes, place, CONFIG),
     )
     fine = with_tail(fine, CONFIG)
     coarse = coarse_plane(operands.coarses, sizes, level, place, CONFIG)
-    out, other, mask, weight = None, None, None, None
+    out, other, rest, mask, weight = None, None, None, None, None
     if operands.outs is not None:
         out = _dense(pick(operands.outs, n), size, sizes, place, CONFIG)
     if operands.other is not None:
-        other = _strided(operands.other, sizes.other_strides, sizes.batch, level, place)
+        other = strided_plane(operands.other, sizes.other_strides, sizes.batch, level, place)
         other = with_tail(other, CONFIG)
+    if operands.rest is not None:
+        rest = _dense(operands.rest, size, sizes, place, CONFIG)
     if operands.mask is not None:
         finest = sizes.mask_strides[0]
         strides = (finest[0] << n, finest[1] << n) + finest[2 : len(finest)]
-        mask = _strided(operands.mask, strides, sizes.batch, level, place)
+        mask = strided_plane(operands.mask, strides, sizes.batch, level, place)
     if operands.masks is not None:
         strides = mask_strides(sizes, level)
-        mask = _strided(pick(operands.masks, n), strides, sizes.batch, level, place)
+        mask = strided_plane(pick(operands.masks, n), strides, sizes.batch, level, place)
     if operands.weights is not None:
         weight = weight_of(operands, level)
     is_coarsest = n == sizes.coarsest if CONFIG.has_coarsest else None
-    planes = fine, coarse, out, other, mask
+    planes = fine, coarse, out, other, rest, mask
     work = Work(*planes, weight, operands.extras, is_coarsest, place, level, sizes)
     return STRIP(work, operands.options, EPILOGUE, CONFIG)

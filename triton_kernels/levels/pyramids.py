@@ -1,6 +1,7 @@
 """The jobs of the pyramid functions. Levels that are not results are scratch memory."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any
@@ -11,10 +12,17 @@ import triton.language as tl
 from torch import Tensor
 
 from ..._core.backend import Plan
-from ..._core.calls import CollapseCall, ImageCall, PyramidCall, PyrDownCall, UpAddCall
+from ..._core.calls import (
+    CollapseCall,
+    ImageCall,
+    PyramidCall,
+    PyramidGradientCall,
+    PyrDownCall,
+    UpAddCall,
+)
 from ..._core.memory_order import dense_strides
 from ..casts import convert, saturate
-from ..filters.filter_planners import plan_pyr_down, pyr_down_launch
+from ..filters.filter_planners import plan_pyr_down, shrinking_launch
 from ..launch import VECTOR_BYTES, Launch
 from ..layout import vector_length
 from ..script import Script, picker
@@ -40,14 +48,25 @@ def _sum(
     return image if CONFIG.out == CONFIG.level else convert(image, CONFIG.out), 0
 
 
+ascent = partial(Job, ascends=True, longest_strip=16)
 GAUSSIAN = Job("gaussian_levels", shrinks=True, expands=False)
 _LAPLACIAN = Job("laplacian_levels", _band, shrinks=True)
-_COLLAPSE = Job("collapse_levels", _sum, ascends=True, longest_strip=16)
-_SUBTRACT = Job("subtract_level", _band, ascends=True, longest_strip=16)
+_COLLAPSE = ascent("collapse_levels", _sum)
+_SUBTRACT = ascent("subtract_level", _band)
+# A gradient goes the other way, with the adjoint filters.
+GAUSSIAN_GRADIENT = ascent("gaussian_gradient", _sum, adjoint=True)
+LAPLACIAN_GRADIENT = Job("laplacian_gradient", _sum, shrinks=True, ascends=True, adjoint=True)
+COLLAPSE_GRADIENT = Job("collapse_gradient", shrinks=True, expands=False, adjoint=True)
+
+
+def descent(limits: Limits, job: Job, pyramid: Pyramid, image: Tensor, dtype: torch.dtype) -> Sweep:
+    """Makes all levels from 1 on, in ``dtype``."""
+    levels, given = range(len(pyramid.sizes) - 1), [(Dtypes(image.dtype, dtype), (image,))]
+    return Sweep(limits, job, pyramid, levels, Dtypes(dtype, dtype), given)
 
 
 def _shrinks_by(limits: Limits, pyramid: Pyramid, level: int, fine: Tensor) -> Access | None:
-    """With no band to share the read, it is None where pyr_down's own kernels are quicker."""
+    """With no band to share the read, it is None where the single filter's kernels are quicker."""
     given = Dtypes(fine.dtype, fine.dtype), (fine,)
     access, strides = choose_access(limits, GAUSSIAN, pyramid, level, given) or (None, ())
     if not access or access.aligned:
@@ -72,6 +91,14 @@ def plan_down(limits: Limits, out: Tensor, call: PyrDownCall) -> Plan:
 
 
 def plan_gaussian(limits: Limits, levels: list[Tensor], call: PyramidCall) -> Plan:
+    return _plan_descent(limits, GAUSSIAN, levels, call)
+
+
+def plan_collapse_gradient(limits: Limits, levels: list[Tensor], call: PyramidCall) -> Plan:
+    return _plan_descent(limits, COLLAPSE_GRADIENT, levels, call)
+
+
+def _plan_descent(limits: Limits, job: Job, levels: list[Tensor], call: PyramidCall) -> Plan:
     input = call.input
     filters: list[Launch] = []
     dtypes, pyramid = Dtypes(input.dtype, input.dtype), Pyramid(input, call, len(levels))
@@ -79,10 +106,9 @@ def plan_gaussian(limits: Limits, levels: list[Tensor], call: PyramidCall) -> Pl
         is_small = fine.numel() < limits.large_image
         if is_small or _shrinks_by(limits, pyramid, level, fine):
             break
-        down = PyrDownCall(fine, rounding="half_up", **call.filtering)
-        filters.append(pyr_down_launch(coarse, down))
+        filters.append(shrinking_launch(coarse, fine, call, adjoint=job.adjoint))
     rest = range(len(filters), len(levels))
-    sweep = Sweep(limits, GAUSSIAN, pyramid, rest, dtypes, [(dtypes, (input,))])
+    sweep = Sweep(limits, job, pyramid, rest, dtypes, [(dtypes, (input,))])
     fit(sweep, others=[launch.kernel for launch in filters])
     slots = (script := Script(input, 1 + len(levels))).tensors
     for level, launch in enumerate(filters):
@@ -109,6 +135,11 @@ def plan_laplacian(limits: Limits, levels: list[Tensor], call: PyramidCall) -> P
 
 def plan_collapse(limits: Limits, out: Tensor, call: CollapseCall) -> Plan:
     return _plan_ascent(limits, _COLLAPSE, out, call, call.compute, attrgetter("pyramid"))
+
+
+def plan_pyramid_gradient(limits: Limits, out: Tensor, call: PyramidGradientCall) -> Plan:
+    job = LAPLACIAN_GRADIENT if call.of_bands else GAUSSIAN_GRADIENT
+    return _plan_ascent(limits, job, out, call, out.dtype, attrgetter("grads"))
 
 
 def plan_subtract(limits: Limits, out: Tensor, call: UpAddCall) -> Plan:

@@ -152,6 +152,21 @@ def with_border(
 
 
 @triton.jit
+def with_zero_border(
+    row: tl.tuple, first: tl.tensor, width: tl.tensor, RUN: tl.constexpr, CONFIG: tl.constexpr
+) -> tl.tuple:
+    found: tl.tuple = ()
+    for i in tl.static_range(len(row)):
+        value = row[i]
+        if i < RUN.before * CONFIG.channels:
+            value = tl.where(first >= RUN.before - i // CONFIG.channels, value, 0.0)
+        elif i >= (RUN.before + (RUN.length if CONFIG.aligned else 1)) * CONFIG.channels:
+            value = tl.where(first + (i // CONFIG.channels - RUN.before) < width, value, 0.0)
+        found = found + (value,)
+    return found
+
+
+@triton.jit
 def piece_exists(
     exists: tl.tensor, first: tl.tensor, i: tl.constexpr, width: tl.tensor, CONFIG: tl.constexpr
 ) -> tl.tensor:

@@ -93,7 +93,7 @@ def _accesses(job: Job, dtypes: Dtypes, channels: int) -> list[Access]:
     is_narrow &= torch.bool not in (dtypes.fine, dtypes.other)
     if channels > _FEW_CHANNELS:
         return [_CHANNEL_PAIRS] * is_narrow
-    widest = max(x.itemsize for x in (dtypes.fine, dtypes.out, dtypes.other) if x)
+    widest = max(x.itemsize for x in (dtypes.fine, dtypes.out, dtypes.other, dtypes.rest) if x)
     mask = min(dtypes.mask.itemsize, 4) if dtypes.mask else 0  # a wider one is read by the element
     widest = max(widest, dtypes.coarse.itemsize // 2, mask)
     # A run is one vector for each channel. It must be as long as its halo, and fit in registers.
@@ -115,7 +115,7 @@ def choose_access(
     (dtypes, tensors), width = given, pyramid.sizes[level][1]
     if pyramid.counts[0] < limits.large_image or not pyramid.may_join_channels:
         return None
-    if dtypes.mask and pyramid.mask_varies_within_pixels():
+    if dtypes.mask and pyramid.varies_within_pixels(pyramid.mask_strides(0)[0]):
         return None
     for access in _accesses(job, dtypes, pyramid.inner):
         channels, run, packed, aligned = access

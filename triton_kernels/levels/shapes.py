@@ -13,7 +13,7 @@ from typing import Any
 from torch import Tensor
 
 from ..._core.calls import ImageCall
-from ..._core.images import Dim
+from ..._core.images import Dim, level_layouts
 from ..._core.memory_order import memory_order
 from ..layout import needs_wide_indices, vector_length
 
@@ -45,7 +45,8 @@ class Pyramid:
         else:
             order = memory_order(shape, strides)
         self.order, self.filter = order, call.filter
-        i, j, axes, self._in_order = _arranged(call.axes, *order)
+        self._dim = call.axes
+        i, j, axes, self._in_order = _arranged(self._dim, *order)
         height, width, *batch = self._in_order(shape)
         self.inner, self.middle = math.prod(batch[:i]), math.prod(batch[i : j - 1])
         self.planes = planes = math.prod(batch)
@@ -62,15 +63,18 @@ class Pyramid:
         self.may_join_channels = step >= self.inner
         return step
 
-    def use_mask(self, mask: Tensor, upper_strides: Sequence[Strides] = ()) -> None:
-        """For launches whose dtypes name one. It must have the image's shape.
+    def use_mask(self, mask: Tensor, *, has_pyramid: bool = False) -> None:
+        """For launches whose dtypes name one. It must have the image's rank, and broadcast to it.
 
-        A level reads it decimated, unless it has a pyramid, with these strides from level 1 on.
+        A level reads it decimated, unless it has a pyramid, which is dense from level 1 on.
         """
         self._mask, self.wide = mask, self.wide or needs_wide_indices(mask)
-        used = 1, 1, *[size > 1 for size in self.batch]
-        every = map(self.strides, (mask.stride(), *upper_strides))
-        self._mask_strides = [(*map(mul, strides, used),) for strides in every]
+        every = [mask.stride()]
+        if has_pyramid:
+            upper = level_layouts(mask, self._dim, range(1, len(self.sizes)), mask.dtype)
+            every += [strides for _, strides, _ in upper]
+        used = self.strides([size > 1 for size in mask.shape])
+        self._mask_strides = [(*map(mul, self.strides(strides), used),) for strides in every]
 
     def images_per_mask(self, is_stack: bool) -> int:
         """How many images in a row have one plane of the mask."""
@@ -108,9 +112,9 @@ class Pyramid:
             return (row, 0, *rest), True
         return (row, pixel, *rest), False
 
-    def mask_varies_within_pixels(self) -> bool:
-        steps, strides = accumulate(self.batch, mul, initial=1), self.mask_strides(0)[0][2:]
-        return any(x and step < self.inner for x, step in zip(strides, steps, strict=False))
+    def varies_within_pixels(self, strides: Strides) -> bool:
+        axes = zip(self.batch, strides[2:], accumulate(self.batch, mul, initial=1), strict=False)
+        return any(size > 1 and stride and step < self.inner for size, stride, step in axes)
 
     def vector_strides(self, x: Tensor, length: int) -> Strides | None:
         """If that many channels at a time are an aligned vector."""

@@ -19,6 +19,7 @@ from .rows import (
     store_run,
     window,
     with_border,
+    with_zero_border,
 )
 
 
@@ -76,12 +77,15 @@ def load_fine_pair(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple
 
 
 @triton.jit
-def store_pair(work: Work, row: tl.tensor, pieces: tl.tuple, CONFIG: tl.constexpr) -> None:
+def store_pair(
+    out: Plane, row: tl.tensor, place: Place, pieces: tl.tuple, CONFIG: tl.constexpr
+) -> None:
     COUNT: tl.constexpr = len(pieces) // 2
+    pieces = [x.to(out.origin.dtype.element_ty) for x in pieces]
     for i in tl.static_range(2):
-        inside = work.place.active & (2 * row + i < work.place.stop_row)
+        inside = place.active & (2 * row + i < place.stop_row)
         run = pieces[i * COUNT : (i + 1) * COUNT]
-        store_run(work.out, 2 * row + i, 2 * work.place.column, inside, run, CONFIG)
+        store_run(out, 2 * row + i, 2 * place.column, inside, run, CONFIG)
 
 
 @triton.jit
@@ -101,6 +105,7 @@ def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     TAPS: tl.constexpr = CONFIG.shrinking
     HALO: tl.constexpr = 1 if CONFIG.expands else 0
     C: tl.constexpr = CONFIG.channels
+    is_inside = (row >= 0) & (row < work.fine.height)
     first, row = 2 * work.place.column, taps.source_index(row, work.fine.height, TAPS)
     pieces = load_run(work.fine, row, first, RUN, CONFIG)
     if work.other is not None:
@@ -113,15 +118,19 @@ def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
         factors = window(load_run(work.mask, row, first, RUN, OF_MASK), RUN, OF_MASK)
         values = products(values, _repeated(factors, CONFIG))
         own = as_pieces(values[RUN.before * C : (RUN.before + RUN.length) * C], RUN.length, CONFIG)
-    # An adjoint gives no weight to what lies past a border, but a NaN from afar would still spread.
-    if CONFIG.packed and not CONFIG.signs:
+    # An adjoint gives no weight to what lies past a border, which would make an infinity a NaN.
+    ZEROS: tl.constexpr = TAPS.adjoint and not CONFIG.signs
+    if ZEROS:
+        values = with_zero_border(values, first, work.fine.width, RUN, CONFIG)
+    elif CONFIG.packed and not TAPS.adjoint:
         values = with_border(values, first, work.fine.width, RUN, CONFIG)
     filtered: tl.tuple = ()
     for i in tl.static_range(CONFIG.pixels + 2 * HALO):
         column = work.place.column + (i - HALO)
         for j in tl.static_range(2 * i * C, (2 * i + 1) * C):
             five = values[j : j + 4 * C + 1 : C]
-            filtered = filtered + (taps.shrink(five, column, work.fine.width, TAPS),)
+            total = taps.shrink(five, column, work.fine.width, TAPS)
+            filtered = filtered + (tl.where(is_inside, total, 0.0) if ZEROS else total,)
     return filtered, own
 
 

@@ -13,7 +13,6 @@ from .geometry import ONCE, Operands, Sizes
 from .job import Dtypes, Job
 from .schedule import MOST_LEVELS, Given, Limits, Split, schedule, strip_rows
 from .shapes import Pyramid
-from .walk import walk
 
 
 class Sweep:
@@ -60,7 +59,7 @@ class Sweep:
                 across = planes // channels * -(-width // run)
                 capacity = kernel.capacities.get(device, 0) * threads
                 rows = strip_rows(self.limits, longest, height + 1 >> 1, across, capacity)
-                rows = max(rows, 2 if job.strip is walk else 1)  # a walk first fills its registers
+                rows = max(rows, 2 if job.walks else 1)
                 split = inner // channels, planes // inner, rows, 0
                 programs = cdiv(across * cdiv(height, 2 * rows), threads)
                 if job.mask_pyramid:
@@ -103,6 +102,13 @@ def fit(*sweeps: Sweep, others: Iterable[Kernel] = ()) -> None:
             kernel.capacities[device] = loading.capacity(kernel.variant, device)
     for sweep in sweeps:
         sweep.make_launches(device)
+
+
+def add_sweeps(script: Script, *sweeps: tuple[Sweep, Operands]) -> None:
+    """Fit them, and add them in this order."""
+    fit(*[sweep for sweep, _ in sweeps])
+    for sweep, operands in sweeps:
+        sweep.add_to(script, operands)
 
 
 @functools.lru_cache(1024)

@@ -17,7 +17,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
     """Make a strip of one level. Return each thread's sum of the epilogue's terms, and of its mask.
 
     A descent stores the coarse level, which is the fine one shrunk. An ascent loads it, and if it
-    shrinks too, subtracts that times ``options.weight``.
+    shrinks too, subtracts that, times ``options.weight`` if there are options.
 
     EPILOGUE takes a piece of the fine level, of the expanded coarse level and of any mask that the
     fine level was not scaled by, and then ``options`` and CONFIG. It returns what to store, and a
@@ -65,7 +65,9 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
             store_run(work.coarse, ahead, place.column, exists, run, CONFIG)
         elif CONFIG.shrinks:
             loaded = steps.load_coarse(work.coarse, ahead, place, CONFIG)
-            values = differences(loaded, [x * options.weight for x in values])
+            if options is not None:
+                values = [x * options.weight for x in values]
+            values = differences(loaded, values)
         else:
             values = steps.load_coarse(work.coarse, ahead, place, CONFIG)
 
@@ -81,11 +83,15 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
                 for i in tl.static_range(2 * PIECES):
                     mask = masks[i] if WEIGHS else None
                     result, term = EPILOGUE(own[i], up[i], mask, options, CONFIG)
-                    results = results + (result.to(CONFIG.out),)
+                    results = results + (result,)
                     if CONFIG.sums_by is not None:
                         counts = steps.piece_counts(work, row, i, CONFIG)
                         total += tl.where(counts, term, 0)
                         if WEIGHS:
                             mask_total += tl.where(counts, mask, 0)
-                steps.store_pair(work, row, results, CONFIG)
+                if work.out is not None:
+                    steps.store_pair(work.out, row, place, results, CONFIG)
+                if work.rest is not None:
+                    rest = differences(steps.load_pair(work.fine, row, place, CONFIG), results)
+                    steps.store_pair(work.rest, row, place, rest, CONFIG)
     return tl.sum(total, 1, keep_dims=True), tl.sum(mask_total, 1, keep_dims=True)

@@ -1,4 +1,4 @@
-"""The blends as loops over cv2's pyramids in float64: one for each image, of a broadcast mask."""
+"""The blends and `scale_bands` as loops over cv2's pyramids in float64, with masks broadcast."""
 
 from functools import partial
 
@@ -37,6 +37,13 @@ def cv2_blend_stack(images, weights, levels, dim=(-2, -1)):
     pairs = zip(*_pyramids(images, weights, levels, dim), strict=True)
     means = [torch.where(w.sum(0) == 0, 0, (x * w).sum(0) / w.sum(0)) for x, w in pairs]
     return _collapse(means)[None].movedim((-2, -1), dim)[0]
+
+
+def cv2_scale_bands(input, gains, dim=(-2, -1)):
+    bands, _ = _pyramids(input, torch.ones(()), len(gains), dim)
+    gains = torch.as_tensor(gains, dtype=torch.float64).cpu()
+    gains = [x.expand(input.shape).movedim(dim, (-2, -1))[..., :1, :1] for x in gains]
+    return _collapse([*map(torch.mul, bands, gains)]).movedim((-2, -1), dim)
 
 
 def assert_is_rounded(result, exact, *images, compute=torch.float32):

@@ -1,0 +1,112 @@
+"""pyr_up of a float level, joined with a finer level and a factor, as `Steps` has the formulas.
+
+A loop makes a range of the coarse level's rows, counted through the whole batch.
+"""
+
+from numba import types
+
+from .._core.filter import UP_DIVISORS, Filter, source_index
+from .compiling import Loop, helper
+from .filter_loops import expand_row, read_table
+from .lines import even_phase, odd_phase, weights_of
+from .pointers import Pointer, at, load, locate, pointer, prefetch, store
+from .tables import LANES
+from .vectors import DType, full, nearest, quotient, to
+
+
+def join(
+    filter: Filter,
+    pixel: int | None,
+    step: str,
+    limits: tuple[int, int] | None,
+    result: DType,
+    level: DType,
+    of_fine: DType,
+    of_factor: DType | None,
+    of_base: DType | None,
+) -> Loop:
+    """Without a dtype, the factor is one number. An integer result is kept to ``limits``."""
+    down, across = (weights_of(filter, x) for x in UP_DIVISORS)
+    border, (low, high), rounds = filter.up_border, limits or (0, 0), limits is not None
+    scales, divides, mixes = step == "scale", step == "divide", step == "mix"
+    is_number, has_base = of_factor is None, of_base is not None
+    of_factor, of_base = of_factor or types.uint8, of_base or types.uint8
+
+    def joined(
+        start: int,
+        stop: int,
+        scratch: int,
+        table: int,
+        out: int,
+        input: int,
+        fine: int,
+        factor: int,
+        base: int,
+        number: float,
+    ) -> None:
+        sizes, more = read_table(table)
+        factor_pitch, pixel_step, channel_step, pitch_of_base = more[0], more[1], more[2], more[3]
+        batch = at(more, 4)
+        channels = sizes.channels if pixel is None else pixel
+        line, length = at(pointer(scratch, level), sizes.margin), sizes.out_width * channels
+        above, own, below = at(line, sizes.line), at(line, 2 * sizes.line), at(line, 3 * sizes.line)
+        factors = at(line, 4 * sizes.line)
+        for index in range(start // sizes.height, (stop - 1) // sizes.height + 1):
+            offsets, others = locate(batch, index), locate(at(batch, 1 + 4 * batch[0]), index)
+            done = index * sizes.height
+            image, top = at(pointer(input, level), offsets[1]), max(start - done, 0)
+            for y in range(top - 2, min(stop - done, sizes.height)):
+                above, own, below = own, below, above
+                following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
+                expand_row(below, line, following, sizes, channels, pixel, across, border)
+                for row in range(2 * max(y, top), min(2 * y + 2, sizes.out_height)):
+                    target = at(pointer(out, result), offsets[0] + row * sizes.out_pitch)
+                    pixels = at(pointer(fine, of_fine), offsets[2] + row * sizes.base_pitch)
+                    beside = at(pointer(base, of_base), others[0] + row * pitch_of_base)
+                    if not is_number and (factor_pitch or row == 2 * top):
+                        given = at(pointer(factor, of_factor), others[1] + row * factor_pitch)
+                        _spread(factors, given, sizes.out_width, channels, pixel_step, channel_step)
+                    for i in range(0, length, LANES):
+                        b, c = load(own, i, None, LANES), load(below, i, None, LANES)
+                        if row % 2:
+                            up = odd_phase(b, c, down)
+                        else:
+                            up = even_phase(load(above, i, None, LANES), b, c, down)
+                        prefetch(target, sizes.out_pitch + i, LANES)
+                        prefetch(pixels, sizes.base_pitch + i, LANES)
+                        x = to(load(pixels, i, length, LANES), level)
+                        w = (
+                            full(number, level, LANES)
+                            if is_number
+                            else load(factors, i, None, LANES)
+                        )
+                        if scales:
+                            value = x * w + up
+                        elif divides:
+                            value = quotient(x, w) + up
+                        elif has_base:
+                            prefetch(beside, pitch_of_base + i, LANES)
+                            first = to(load(beside, i, length, LANES), level)
+                            value = ((x - first if mixes else x) - up) * w + first
+                        else:
+                            value = (x - up) * w
+                        if rounds:
+                            value = min(max(nearest(value), low), high)
+                        store(target, i, length, value)
+
+    return joined
+
+
+@helper
+def _spread(
+    line: Pointer, row: Pointer, width: int, channels: int, pixel_step: int, channel_step: int
+) -> None:
+    """Write out a row that may broadcast, so that vectors can be loaded from it."""
+    if pixel_step == 1 and channel_step == 0:  # LLVM vectorises the usual mask
+        for x in range(width):
+            for channel in range(channels):
+                line[x * channels + channel] = row[x]
+    else:
+        for x in range(width):
+            for channel in range(channels):
+                line[x * channels + channel] = row[x * pixel_step + channel * channel_step]
