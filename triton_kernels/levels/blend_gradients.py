@@ -4,7 +4,10 @@ A descent gives the gradient of each weighted band. For the images, an ascent we
 mask's pyramid. For the mask, a descent weighs them by the bands, and an ascent adds those up.
 """
 
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
+from typing import Any, NamedTuple
 
 import triton
 import triton.language as tl
@@ -13,7 +16,7 @@ from torch import Tensor
 from ..._core.backend import Plan
 from ..._core.calls import BlendGradientCall
 from ..._core.images import unbroadcast
-from ..script import Script
+from ..script import Script, Slots
 from .geometry import Operands
 from .job import Dtypes, Job
 from .pyramids import COLLAPSE_GRADIENT, GAUSSIAN, GAUSSIAN_GRADIENT, descent
@@ -48,42 +51,31 @@ _OF_IMAGES = replace(
 )
 
 
+class _Slots(NamedTuple):
+    """A call's tensors, and then two scratch pyramids from level 1 on."""
+
+    grad: int
+    input: int
+    other: int
+    mask: int
+    of_input: int
+    of_other: int
+    of_mask: int
+    grads: Slots  # of the weighted bands
+    coarses: Slots  # each sweep writes these over those of the one before
+
+
 def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) -> Plan:
-    grad, levels, dtype = call.grad, call.levels, call.compute
-    usual, every = Dtypes(dtype, dtype, dtype, None, dtype), range(levels)
-    pyramid, script = Pyramid(grad, call, levels), Script(grad, 7)
-    own_grad, input, other, own_mask, of_input, of_other, of_mask = script.tensors
-    # Each sweep after the first writes its coarse levels over those of the one before.
-    grads, coarses = (script.scratch(dtype, pyramid.scratch_counts(1, levels)) for _ in range(2))
-    grads = own_grad, *grads
-    sweeps = [
-        (descent(limits, COLLAPSE_GRADIENT, pyramid, grad, dtype), Operands(grads, grads[1:]))
-    ]
+    grad, dtype, script = call.grad, call.compute, Script(call.grad, 7)
+    pyramid = Pyramid(grad, call, call.levels, *call.tensors()[1:])
+    counts = pyramid.scratch_counts(1, call.levels)
+    slots = _Slots._make([*script.tensors, *(script.scratch(dtype, counts) for _ in range(2))])
+    spreading = descent(limits, COLLAPSE_GRADIENT, pyramid, grad, dtype)
+    sweeps = [(spreading, Operands((slots.grad, *slots.grads), slots.grads))]
     if call.mask is not None:
-        mask = unbroadcast(call.mask, grad.dim())
-        weights = Pyramid(mask, call, levels)
-        masks = own_mask, *script.scratch(dtype, weights.scratch_counts(1, levels))
-        sweeps += [(descent(limits, GAUSSIAN, weights, mask, dtype), Operands(masks, masks[1:]))]
-        pyramid.use_mask(mask, has_pyramid=True)
-        given = (
-            Dtypes(grad.dtype, dtype, call.other_grad, None, mask.dtype, call.input_grad),
-            (grad,),
-        )
-        ascent = Sweep(limits, _OF_IMAGES, pyramid, every, usual, [given], has_coarsest=True)
-        operands = Operands(grads, coarses, (of_other, *coarses), rest=of_input, masks=masks)
-        sweeps += [(ascent, operands)]
-    if call.input is not None and call.other is not None:
-        a, b = call.input, call.other
-        pyramid = Pyramid(grad, call, levels, a, b)
-        pyramid.use_mask(grad, has_pyramid=True)
-        images = [(Dtypes(b.dtype, dtype, dtype, a.dtype, grad.dtype), (b, a))]
-        weighing = Sweep(limits, _OF_WEIGHTS, pyramid, every, usual, images, has_coarsest=True)
-        terms = of_mask, *script.scratch(dtype, pyramid.counts[1:])
-        sweeps += [(weighing, Operands((other, *coarses), coarses, terms, input, masks=grads))]
-        # The finest level is made in place, since no two threads share a pixel of it.
-        adding = Sweep(limits, GAUSSIAN_GRADIENT, pyramid, every[:-1], Dtypes(dtype, dtype, dtype))
-        totals = *coarses[: levels - 2], terms[-1]
-        sweeps += [(adding, Operands(terms, totals, (of_mask, *totals)))]
+        sweeps += _of_images(limits, call, pyramid, script, slots)
+    if call.input is not None:
+        sweeps += _of_mask(limits, call, copy(pyramid), script, slots)
     add_sweeps(script, *sweeps)
 
     def run(outs: list[Tensor], call: BlendGradientCall) -> None:
@@ -92,3 +84,37 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) 
         script.run((call.grad, *given, *outs))
 
     return run
+
+
+def _of_images(
+    limits: Limits, call: Any, pyramid: Pyramid, script: Script, slots: _Slots
+) -> Iterator[tuple[Sweep, Operands]]:
+    mask, dtype, levels = unbroadcast(call.mask, call.grad.dim()), call.compute, call.levels
+    weights = Pyramid(mask, call, levels)
+    masks = slots.mask, *script.scratch(dtype, weights.scratch_counts(1, levels))
+    yield descent(limits, GAUSSIAN, weights, mask, dtype), Operands(masks, masks[1:])
+
+    pyramid.use_mask(mask, has_pyramid=True)
+    first = Dtypes(call.grad.dtype, dtype, call.other_grad, mask=mask.dtype, rest=call.input_grad)
+    usual, given = Dtypes(dtype, dtype, dtype, mask=dtype), [(first, (call.grad,))]
+    ascent = Sweep(limits, _OF_IMAGES, pyramid, range(levels), usual, given, has_coarsest=True)
+    grads, outs = (slots.grad, *slots.grads), (slots.of_other, *slots.coarses)
+    yield ascent, Operands(grads, slots.coarses, outs, rest=slots.of_input, masks=masks)
+
+
+def _of_mask(
+    limits: Limits, call: Any, pyramid: Pyramid, script: Script, slots: _Slots
+) -> Iterator[tuple[Sweep, Operands]]:
+    dtype, levels = call.compute, call.levels
+    pyramid.use_mask(call.grad, has_pyramid=True)
+    first = Dtypes(call.other.dtype, dtype, dtype, call.input.dtype, call.grad.dtype)
+    usual, given = Dtypes(dtype, dtype, dtype, mask=dtype), [(first, (call.other, call.input))]
+    weighing = Sweep(limits, _OF_WEIGHTS, pyramid, range(levels), usual, given, has_coarsest=True)
+    fines, grads = (slots.other, *slots.coarses), (slots.grad, *slots.grads)
+    terms = slots.of_mask, *script.scratch(dtype, pyramid.counts[1:])
+    yield weighing, Operands(fines, slots.coarses, terms, slots.input, masks=grads)
+
+    # The finest level is made in place, since no two threads share a pixel of it.
+    adding = Sweep(limits, GAUSSIAN_GRADIENT, pyramid, range(levels - 1), usual._replace(mask=None))
+    totals = *slots.coarses[: levels - 2], terms[-1]
+    yield adding, Operands(terms, totals, (slots.of_mask, *totals))
