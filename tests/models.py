@@ -67,7 +67,7 @@ class Collage(torch.nn.Module):
         self.gain = torch.nn.Parameter(torch.tensor([0.5, 1.5, 2.0]).view(3, 1, 1))
 
     def forward(self, x):
-        sharp = self.ops.scale_bands(self.ops.scale_bands(x.flip(-1), (1.5, 1)), self.gain[1:] / 2)
+        sharp = self.ops.scale_bands(x.flip(-1), self.gain[1:] / 2)
         joined = self.ops.blend(x, sharp, x[0, 0].sigmoid(), 3)
         return self.ops.blend_stack(joined, (x * self.gain).sigmoid() + 0.5, 2)
 

@@ -32,11 +32,10 @@ def blend(steps: Steps, out: Tensor, call: BlendCall) -> None:
     for (result, a, b), masks in _parts(steps, (out, call.input, call.other), every_mask):
         if levels == 1:
             base = a.to(dtype)
-            convert_into(result, (b.to(dtype) - base).mul_(masks[0]).add_(base))
+            convert_into(result, base - (base - b.to(dtype)).mul_(masks[0]))
             continue
-        steps.down_difference(coarse := next_level(steps, result, dtype), b, a)
         finest = result if result.dtype == dtype else torch.empty_like(result, dtype=dtype)
-        steps.mix(finest, coarse, b, masks[0], a)
+        steps.weigh_difference(finest, coarse := next_level(steps, finest), a, b, masks[0])
         # Each band overwrites its Gaussian level, and then the sum overwrites that.
         bands = float_levels(steps, coarse, levels - 1, dtype)
         for band, coarse, mask in zip(bands, bands[1:], masks[1:], strict=False):
@@ -45,7 +44,7 @@ def blend(steps: Steps, out: Tensor, call: BlendCall) -> None:
         for band in reversed(bands):
             steps.add(band, total, band)
             total = band
-        steps.add(result, total, finest)
+        steps.take(result, total, finest, a)
 
 
 def blend_stack(steps: Steps, out: Tensor, call: StackCall) -> None:

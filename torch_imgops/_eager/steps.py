@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core.conversions import added, convert
 from .._core.dtypes import wide_accumulator
 from .._core.filter import Filter
-from .._core.images import Dim, image_size, resized
+from .._core.images import Dim
 from . import adjoints, chunks, resampling
 
 
@@ -38,13 +38,7 @@ class Steps:
     def subtract(self, out: Tensor, input: Tensor, base: Tensor) -> None:
         self._with_base(out, input, base, subtract=True)
 
-    def down_difference(self, out: Tensor, input: Tensor, other: Tensor) -> None:
-        """pyr_down of ``input - other``, taken in the result's dtype."""
-        self.down(
-            out, _subtracted(resized(out, self.dim, image_size(input, self.dim)), input, other)
-        )
-
-    # In the next four, ``input`` is a float32 or float64 level, whose dtype they work in. A factor
+    # In the next five, the coarse level is float32 or float64, and they work in its dtype. A factor
     # broadcasts to the result, which may be ``fine`` or ``base`` itself.
 
     def scale(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor | float) -> None:
@@ -67,11 +61,20 @@ class Steps:
         else:
             torch.add(base, band.mul_(factor), out=out)
 
-    def mix(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor, base: Tensor) -> None:
-        """``(fine - base - pyr_up(input)) * factor + base``. The result must be a new tensor."""
-        self.subtract(_subtracted(out, fine, base), input, out)
-        for chunk, weights, pixels in chunks.elementwise(out.dtype, out, factor, base):
-            chunk.mul_(weights).add_(pixels.to(out.dtype))
+    def weigh_difference(
+        self, out: Tensor, coarse: Tensor, a: Tensor, b: Tensor, factor: Tensor
+    ) -> None:
+        """Write the next level of ``a - b`` to ``coarse``, and its weighted band to ``out``."""
+        for chunk, first, second in chunks.elementwise(out.dtype, out, a, b):
+            chunk.copy_(first).sub_(second.to(out.dtype))
+        self.down(coarse, out)
+        self.weigh(out, coarse, out, factor)
+
+    def take(self, out: Tensor, input: Tensor, fine: Tensor, base: Tensor) -> None:
+        """``base - (fine + pyr_up(input))``, converted. It overwrites ``fine``."""
+        self.add(fine, input, fine)
+        for chunk, a, b in chunks.elementwise(fine.dtype, out, base, fine):
+            chunk.copy_(convert(torch.sub(a.to(b.dtype), b, out=b), out.dtype))
 
     def down_adjoint(self, out: Tensor, grad: Tensor) -> None:
         adjoints.by_tiles(out, grad, self.dim, [self.filter.down])
@@ -94,12 +97,6 @@ class Steps:
 def _in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
     """The image, in ``out`` if that has this dtype."""
     return (out if out.dtype == dtype else torch.empty_like(out, dtype=dtype)).copy_(image)
-
-
-def _subtracted(out: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    for chunk, first, second in chunks.elementwise(out.dtype, out, a, b):
-        chunk.copy_(first).sub_(second.to(out.dtype))
-    return out
 
 
 def convert_into(out: Tensor, image: Tensor) -> None:

@@ -28,7 +28,7 @@ def join(
     """Without a dtype, the factor is one number. An integer result is kept to ``limits``."""
     down, across = (weights_of(filter, x) for x in UP_DIVISORS)
     border, (low, high), rounds = filter.up_border, limits or (0, 0), limits is not None
-    scales, divides, mixes = step == "scale", step == "divide", step == "mix"
+    scales, divides, weighs, takes = (step == x for x in ("scale", "divide", "weigh", "take"))
     is_number, has_base = of_factor is None, of_base is not None
     of_factor, of_base = of_factor or types.uint8, of_base or types.uint8
 
@@ -84,12 +84,15 @@ def join(
                             value = x * w + up
                         elif divides:
                             value = quotient(x, w) + up
-                        elif has_base:
-                            prefetch(beside, pitch_of_base + i, LANES)
-                            first = to(load(beside, i, length, LANES), level)
-                            value = ((x - first if mixes else x) - up) * w + first
-                        else:
+                        elif not has_base:
                             value = (x - up) * w
+                        else:
+                            prefetch(beside, pitch_of_base + i, LANES)
+                            z = to(load(beside, i, length, LANES), level)
+                            if weighs:
+                                value = z + (x - up) * w
+                            else:
+                                value = z - (x + up) if takes else (x - z - up) * w
                         if rounds:
                             value = min(max(nearest(value), low), high)
                         store(target, i, length, value)

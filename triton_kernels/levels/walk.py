@@ -17,7 +17,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
     """Make a strip of one level. Return each thread's sum of the epilogue's terms, and of its mask.
 
     A descent stores the coarse level, which is the fine one shrunk. An ascent loads it, and if it
-    shrinks too, subtracts that, times ``options.weight`` if there are options.
+    shrinks too, subtracts that, times ``options.weight`` if levels have weights.
 
     EPILOGUE takes a piece of the fine level, of the expanded coarse level and of any mask that the
     fine level was not scaled by, and then ``options`` and CONFIG. It returns what to store, and a
@@ -65,7 +65,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
             store_run(work.coarse, ahead, place.column, exists, run, CONFIG)
         elif CONFIG.shrinks:
             loaded = steps.load_coarse(work.coarse, ahead, place, CONFIG)
-            if options is not None:
+            if work.weight is not None:
                 values = [x * options.weight for x in values]
             values = differences(loaded, values)
         else:

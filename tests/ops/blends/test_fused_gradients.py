@@ -1,11 +1,13 @@
 """The backward of `blend`, which is one op."""
 
+from functools import partial
+
 import pytest
 import torch
 
 import torch_imgops as ti
 from tests.gradients import assert_gradients_equal_the_twins
-from tests.support import FLOATS, OurCalls, channels_last, leaf, random, short
+from tests.support import FLOATS, OurCalls, assert_same, channels_last, leaf, random, short
 
 SHAPE = (2, 3, 7, 10)
 
@@ -74,3 +76,12 @@ def test_a_step_is_two_ops_and_saves_only_the_arguments_that_it_needs(wanted, ke
         ti.blend(*inputs, 4).sum().backward()
     assert [name for name, _ in calls.calls] == ["_blend_levels.default", "_blend_backward.default"]
     assert [x.data_ptr() for x in saved] == [inputs[i].data_ptr() for i in kept]
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.float32], ids=short)
+def test_the_fused_blend_has_the_bits_of_its_definition(device, dtype):
+    a, b = random((2, 1, 7, 10), dtype, device)
+    call = partial(
+        ti.blend, mask=torch.rand(7, 10, device=device), levels=3, out_dtype=torch.float32
+    )
+    assert_same(call(a, b), torch.vmap(call)(a, b))
