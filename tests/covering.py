@@ -1,8 +1,8 @@
 """Thins out the cases that cost a hundred times the reference's: interpreted or compiled ones.
 
 Of a test's cases on such a back end, the quick run has each value of each parameter once. The slow
-run adds cases until it has met each pair of values. The reference runs the whole product, as every
-back end does under ``--every-case``.
+run adds cases until it has met each pair of values, except in the interpreter, whose kernels meet
+those on a GPU. The reference runs the whole product, as every back end does under ``--every-case``.
 """
 
 from collections import defaultdict
@@ -28,15 +28,17 @@ def _cover(items, size, chosen):
 
 
 def thin_out(items):
-    """Mark the cases that only pairs need as slow, and return those that nothing needs."""
+    """Mark the cases that only the slow run needs, and return those that nothing needs."""
     tests, spare = defaultdict(list), []
     for item in items:
         backend = item.callspec.params.get("backend") if hasattr(item, "callspec") else None
         if backend in COSTLY:
             tests[item.function, backend].append(item)
-    for cases in tests.values():
+    for (_, backend), cases in tests.items():
         quick = _cover([x for x in cases if not x.get_closest_marker("slow")], 1, [])
-        kept = _cover(cases, 2, _cover(cases, 1, quick))
+        kept = _cover(cases, 1, quick)
+        if backend != "interpreter":
+            kept = _cover(cases, 2, kept)
         for item in kept[len(quick) :]:
             item.add_marker(pytest.mark.slow)
         spare += [item for item in cases if item not in kept]

@@ -141,6 +141,7 @@ def few_calls():
         yield f"{op.__name__} adjoint", backward, op, x
     yield "gaussian", ti.gaussian_pyramid, image(torch.float32), 2
     yield "laplacian", ti.laplacian_pyramid, x, 2
+    yield "by words", ti.gaussian_pyramid, image(torch.uint8, 1, 21), 2
     yield "collapse", ti.collapse_pyramid, [x, x[..., ::2, ::2]]
     yield "band", partial(torch.ops.torch_imgops._pyr_up_add, x[..., ::2, ::2], x, (2, 3), True)
     yield "blend", ti.blend, x, x, x, 2

@@ -13,7 +13,7 @@ pytest.importorskip("triton")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_100", "gfx942"])
 def test_each_kernel_compiles_under_the_name_of_its_op(target):
     report = json.loads(run_python("-m", "tests.kernels.ahead_of_time", target, "--few"))
     assert {kernel["name"] for kernel in report.values()} == {
@@ -29,7 +29,9 @@ def test_each_kernel_compiles_under_the_name_of_its_op(target):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ["sm_90", "gfx942"])
-def test_compiles_ahead_of_time(target):
+def test_compiles_ahead_of_time(request, target):
+    if target == "gfx942" and not request.config.getoption("--every-case"):
+        pytest.skip("needs --every-case")
     report = json.loads(run_python("-m", "tests.kernels.ahead_of_time", target))
     assert all(kernel["binary bytes"] for kernel in report.values())
     if target.startswith("sm_"):
