@@ -92,13 +92,12 @@ def _plan_join(step: Join, dim: Dim, filter: Filter, *layouts: Any) -> ParallelL
     sizes = shape[rows], shape[columns], out_shape[rows], out_shape[columns], pixel_axis.size
     pitches = [strides[rows] for *_, strides in (out, coarse, fine)]
     table = Images._make([*sizes, *pitches, lines.length, lines.margin, 0, 0, 0])
+    # The factor's steps to the next row, pixel and channel, and the base's to the next row.
     more = spread[rows], spread[columns], pixel_axis.strides[-1], (base or fine)[2][rows]
     count = math.prod([x.size for x in batch]) * shape[rows]
     axes = *of_axes(batch), *of_axes(batch, 3)
-    moved = _bytes(x for x in layouts if x)
-    return ParallelLoop(
-        loop, [*table, *more, *axes], count, 5 * lines.length * level.itemsize, moved
-    )
+    scratch, moved = 5 * lines.length * level.itemsize, _bytes(x for x in layouts if x)
+    return ParallelLoop(loop, [*table, *more, *axes], count, scratch, moved)
 
 
 class _Lines(NamedTuple):

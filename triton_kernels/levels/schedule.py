@@ -81,9 +81,7 @@ class Stage:
     form: Form
     split: Split | None  # of a multilevel one. That of another waits for its kernel's capacity.
     strided: bool  # whether its finest level is the caller's tensor
-    strides: tuple[
-        int, ...
-    ]  # those of `Sizes`, flattened: the fine level's, any other's and masks'
+    strides: Strides  # as in `Sizes`, joined: those of the fine level, any other image and masks
 
 
 @functools.cache
@@ -163,11 +161,9 @@ def schedule(
     dtypes, as must those of a multilevel launch. ``multilevel_from`` overrules the choice of those.
     """
     stages, first, end, axes = [], levels.start, levels.stop, len(pyramid.batch)
-    is_large, is_huge = (
-        pyramid.counts[0] >= limits.large_image,
-        pyramid.counts[0] >= limits.huge_image,
-    )
-    most = limits.small_level_of_huge if is_huge else limits.small_level
+    is_large, most = pyramid.counts[0] >= limits.large_image, limits.small_level
+    if pyramid.counts[0] >= limits.huge_image:
+        most = limits.small_level_of_huge
     while first < end:
         level: Any = given[first] if first < len(given) else (usual, ())
         dtypes, tensors = level
