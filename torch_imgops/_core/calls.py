@@ -215,11 +215,14 @@ class ScaleCall(ImageCall):
         return dtypes.of_bands(*[x.dtype for x in self.tensors()])
 
     def factors(self) -> list[Any]:
-        """Those of the Gaussian levels, which collapse to the same image as the scaled bands."""
-        gains: Any = self.gains
-        if isinstance(gains, Tensor):
-            gains = gains.to(self.compute).unbind()
-        return [gains[0], *[gains[i] - gains[i - 1] for i in range(1, len(gains))]]
+        return level_factors(self.gains, self.compute)
+
+
+def level_factors(gains: Any, compute: torch.dtype) -> list[Any]:
+    """Those of the Gaussian levels, which collapse to the same image as the scaled bands."""
+    if isinstance(gains, Tensor):
+        gains = gains.to(compute).unbind()
+    return [gains[0], *[gains[i] - gains[i - 1] for i in range(1, len(gains))]]
 
 
 @dataclass

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._checks.gains import check_scale_bands
-from .._core.calls import CollapseCall, PyramidCall, ScaleCall
+from .._core.calls import CollapseCall, PyramidCall, ScaleCall, level_factors
 from .._core.images import image_size, resized
 from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors
@@ -45,11 +45,12 @@ class ScaleBands(FusedDerivative):
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        (input, gains), grad = ctx.saved_tensors, grad.to(ctx.compute)
-        call = ctx.call.replace(input=grad, gains=ctx.call.gains if gains is None else gains)
-        grads, of_input, of_gains = of_levels(grad, len(call.gains), call), None, None
+        (input, gains), grad, call = ctx.saved_tensors, grad.to(ctx.compute), ctx.call
+        gains = call.gains if gains is None else gains
+        grads, of_input, of_gains = of_levels(grad, len(gains), call), None, None
         if ctx.needs_input_grad[0]:
-            scaled = [x * factor for x, factor in zip(grads, call.factors(), strict=True)]
+            factors = level_factors(gains, ctx.compute)
+            scaled = [x * factor for x, factor in zip(grads, factors, strict=True)]
             of_input = of_image(scaled, call, of_bands=False)
         if input is not None:
             image = PyramidCall(input.to(grad.dtype), len(grads), **call.filtering)

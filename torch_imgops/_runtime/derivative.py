@@ -73,7 +73,10 @@ class Derivative(GraphNode):
         return tuple(result) if type(result) is list else result  # a node does not look into lists
 
     def __init_subclass__(cls) -> None:
-        """Compiled autograd traces ``backward``, and takes only plain functions."""
+        """Compiled autograd traces ``backward``, and takes only plain functions.
+
+        Torch 2.11's cannot read ``vars``, so ``gradients`` may read a call only field by field.
+        """
         gradients: Any = getattr(cls, "gradients", None)
 
         def backward(ctx: Any, *grads: Any) -> MaybeTensors:
