@@ -21,8 +21,9 @@ from tests.support import (
     short,
     slow,
 )
-from torch_imgops._numba import run_planners, threads
+from torch_imgops._numba import band_gains, run_planners, threads
 from torch_imgops._numba.tables import SEGMENT
+from torch_imgops._runtime import plan_cache
 
 U8, U16, F32 = torch.uint8, torch.uint16, torch.float32
 CHANNELS = [1, 3, *slow(2, 4, 5, 37)]
@@ -70,6 +71,17 @@ def test_bands_are_scaled_and_blended_at_every_width(loops, channels):
             result = ours(*arguments, dim=(-3, -2))
             assert_is_rounded(result, oracle(*arguments, (-3, -2)), images)
             assert "joined" in [name for name, *_ in loops]
+
+
+@pytest.mark.parametrize("layout", [channels_last, *slow(torch.Tensor.contiguous)])
+def test_small_and_large_images_get_the_same_scaled_bands(loops, monkeypatch, layout):
+    images = layout(random((2, 3, 21, 37), U8))
+    every_gain = (2, 0.5, 0.7, 1), (0.3, 0, 3, -1), *torch.rand(2, 4, 2, 1, 1, 1)
+    at_once = [ti.scale_bands(images, gains) for gains in every_gain]
+    assert len(loops) == 6 * len(every_gain)
+    monkeypatch.setattr(band_gains, "_MOST_ELEMENTS", 0)
+    plan_cache.clear()
+    assert_all_same([ti.scale_bands(images, gains) for gains in every_gain], at_once)
 
 
 @pytest.mark.parametrize("dtype", [U8, *slow(U16, torch.int16)], ids=short)

@@ -4,11 +4,11 @@ import torch
 from torch import Tensor
 
 from .._core.backend import Extent, Plan
-from .._core.calls import PointwiseCall, PyrDownCall, PyrUpCall, ReductionCall
+from .._core.calls import PointwiseCall, PyrDownCall, PyrUpCall, ReductionCall, ScaleCall
 from .._core.pointwise_table import PointwiseOp
 from .._core.reduction_table import Reduction
-from .._eager import REFERENCE, Reference
-from . import filter_planners, run_planners
+from .._eager import REFERENCE, Reference, without_grad
+from . import band_gains, filter_planners, run_planners
 from .steps import LoopSteps
 
 
@@ -33,3 +33,7 @@ class NumbaBackend(Reference):
 
     def plan_pyr_down(self, out: Tensor, call: PyrDownCall) -> Plan:
         return filter_planners.plan_filter("down", out, call) or REFERENCE.plan_pyr_down(out, call)
+
+    def plan_scale_bands(self, out: Tensor, call: ScaleCall) -> Plan:
+        plan = band_gains.plan_at_once(out, call)
+        return without_grad(plan) if plan else super().plan_scale_bands(out, call)

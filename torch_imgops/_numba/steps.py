@@ -20,12 +20,16 @@ def _in_a_loop(step: filter_planners.Step) -> Callable[..., None]:
     return run
 
 
+def factor_operands(factor: Tensor | float, base: Tensor | int = 0) -> tuple[Any, ...]:
+    """A joining loop's last operands. It takes a factor either by its address or as a number."""
+    return (0, base, factor) if type(factor) is float else (factor, base, 0.0)
+
+
 def _join(step: filter_planners.Join, steps: Steps, *operands: Any) -> bool:
     """Whether it had a loop. ``operands`` are as for `plan_join`."""
     if loop := filter_planners.plan_join(step, steps, *operands):
-        out, input, fine, factor, base, *_ = *operands, 0
-        address, number = (0, factor) if type(factor) is float else (factor, 0.0)
-        loop(out, input, fine, address, base, number)
+        out, input, fine, *rest = operands
+        loop(out, input, fine, *factor_operands(*rest))
     return bool(loop)
 
 
