@@ -176,6 +176,7 @@ def _as_declared(declared: Any, leaves: Iterator[Any]) -> Any:
     value = next(leaves)
     if isinstance(declared, Index):
         assert value % declared.multiple_of == 0, (value, declared)
+        return int(value)  # Triton 3.6's interpreter refuses a bool
     if isinstance(declared, Pointer):
         assert value.dtype == declared.dtype
         assert value.data_ptr() % declared.alignment == 0
