@@ -10,13 +10,17 @@ from typing import Any
 
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
+from torch.nn import Parameter
 
 _MODULE = "torchvision.tv_tensors"
 _VIDEO_AXES = 4
 
 
 def _is_any(value: Any, *kinds: str) -> bool:
-    module = sys.modules.get(_MODULE) if isinstance(value, Tensor) else None
+    # Once Dynamo has seen a module missing, every import makes it compile the caller again.
+    if not isinstance(value, Tensor) or type(value) is Parameter:
+        return False
+    module = sys.modules.get(_MODULE)
     return module is not None and isinstance(value, tuple([getattr(module, x, ()) for x in kinds]))
 
 

@@ -1,6 +1,8 @@
 import math
 import re
 import shutil
+import sys
+import types
 
 import pytest
 import torch
@@ -266,6 +268,17 @@ def test_pyramids_and_reductions_of_any_size_share_one_graph(
         x = torch.randn(shape, device=real_device).contiguous(memory_format=memory_format)
         expected = value_and_gradients(kind(TWINS).to(real_device), x)
         torch.testing.assert_close(value_and_gradients(model, x, compiled), expected)
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("kind", [torch.as_tensor, torch.nn.Parameter])
+def test_an_import_causes_no_new_graph(monkeypatch, kind):
+    monkeypatch.delitem(sys.modules, "torchvision.tv_tensors", raising=False)
+    x, counter = kind(torch.rand(4, 6)), CompileCounterWithBackend("eager")
+    compiled = torch.compile(lambda x: ti.pyr_up(x), fullgraph=True, backend=counter)
+    compiled(x)
+    monkeypatch.setitem(sys.modules, "imported_later", types.ModuleType("imported_later"))
+    torch.testing.assert_close(compiled(x), ti.pyr_up(x))
     assert counter.frame_count == 1
 
 
