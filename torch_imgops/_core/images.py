@@ -1,8 +1,6 @@
 """The sizes and strides of an image's other levels."""
 
 from collections.abc import Sequence
-from itertools import accumulate
-from operator import itemgetter, mul
 
 import torch
 from torch import Tensor
@@ -47,9 +45,8 @@ def level_layouts(image: Tensor, dim: Dim, levels: range, dtype: torch.dtype) ->
     """Of those levels, all dense in the memory order of ``image``."""
     shape, (rows, columns), layouts = list(image.shape), dim, []
     order = memory_order(shape, image.stride())
-    in_order, by_axis = itemgetter(*order), itemgetter(*map(order.index, range(len(order))))
     for level in range(levels.stop):
         if level >= levels.start:
-            layouts.append((tuple(shape), by_axis((1, *accumulate(in_order(shape), mul))), dtype))
+            layouts.append((tuple(shape), dense_strides(shape, order), dtype))
         shape[rows], shape[columns] = (shape[rows] + 1) // 2, (shape[columns] + 1) // 2
     return layouts

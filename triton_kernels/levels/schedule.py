@@ -137,7 +137,7 @@ def _multilevel_split(limits: Limits, job: Job, pyramid: Pyramid, level: int) ->
     # A program takes a single channel if that makes for more programs.
     interleave = 1 if inner <= _FEW_CHANNELS and planes <= programs else inner
     images = planes // interleave
-    per_program, rows = -(-images // programs), height + 1 >> 1
+    per_program, rows = cdiv(images, programs), height + 1 >> 1
     if job.ascends and images < programs:
         rows = cdiv(rows, programs // images)
     rows = max(rows, limits.shortest_block)

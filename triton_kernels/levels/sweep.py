@@ -53,10 +53,10 @@ class Sweep:
             height, width = pyramid.sizes[levels.start]
             if split:
                 _, images, rows, per_program = split
-                programs = -images // per_program * (-height // (2 * rows))
+                programs = cdiv(images, per_program) * cdiv(height, 2 * rows)
             else:
                 channels = stage.form.access.channels
-                across = planes // channels * -(-width // run)
+                across = planes // channels * cdiv(width, run)
                 capacity = kernel.capacities.get(device, 0) * threads
                 rows = strip_rows(self.limits, longest, height + 1 >> 1, across, capacity)
                 rows = max(rows, 2 if job.walks else 1)
