@@ -164,6 +164,17 @@ def dense_blend_stack(images, weights, levels):
     )
 
 
+def filled_by(down, up, image, valid):
+    def level(sums, mask):
+        mean = sums / (mask + (mask == 0))
+        if max(sums.shape[-2:]) == 1:
+            return mean
+        coarse = level(down(sums), down(mask))
+        return up(coarse, sums.shape[-2:]).lerp(mean, (8 * mask).clamp(max=1))
+
+    return level(image.masked_fill(valid == 0, 0), (valid != 0).to(image).expand_as(image))
+
+
 def loss_by(
     down,
     up,
@@ -246,6 +257,7 @@ TWINS = SimpleNamespace(
     collapse_pyramid=dense_collapse_pyramid,
     laplacian_loss=dense_laplacian_loss,
     scale_bands=dense_scale_bands,
+    fill_holes=partial(filled_by, dense_pyr_down, dense_pyr_up),
     blend=dense_blend,
     blend_stack=dense_blend_stack,
 )

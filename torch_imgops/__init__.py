@@ -6,6 +6,7 @@ Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
 from . import _pointwise, _reductions, nn, reference
 from ._band_gains import scale_bands
 from ._blends import blend, blend_stack
+from ._holes import fill_holes, stitch
 from ._pointwise import *  # noqa: F403
 from ._pyramid import (
     collapse_pyramid,
@@ -21,6 +22,7 @@ __all__ = [
     "blend",
     "blend_stack",
     "collapse_pyramid",
+    "fill_holes",
     "gaussian_pyramid",
     "laplacian_loss",
     "laplacian_pyramid",
@@ -29,6 +31,7 @@ __all__ = [
     "pyr_up",
     "reference",
     "scale_bands",
+    "stitch",
 ]
 __all__ += _pointwise.__all__
 __all__ += _reductions.__all__

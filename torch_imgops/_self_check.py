@@ -124,6 +124,16 @@ def _blends(device: torch.device) -> None:
     _assert_equal(actual, [*(a + change)] * 2, 255 * _FILTER_ERRORS[torch.float32])
 
 
+def _holes(device: torch.device) -> None:
+    """Large holes in flat planes, and tiles that agree, have exact answers."""
+    image, noise = _images(_LARGE, torch.uint8)
+    valid, flat = noise[:, :1] > 250, image[..., :1, :1].expand_as(image)
+    holed = flat.where(valid, image).to(device)
+    tiles = [image[..., :-8].to(device), image[..., 5:].to(device)]
+    actual = [ti.fill_holes(holed, valid.to(device)), ti.stitch(tiles, [(0, 0), (0, 5)], _LEVELS)]
+    _assert_equal(actual, [flat, image])
+
+
 def _scale_bands(device: torch.device) -> None:
     image, _ = _images(_ODD, torch.float32)
     band, low = _bands(image, 2)
@@ -185,6 +195,7 @@ def checks() -> dict[str, Check]:
         "laplacian_loss": _loss,
         "blend and blend_stack": _blends,
         "scale_bands": _scale_bands,
+        "fill_holes and stitch": _holes,
         "gradient of the pyramids": partial(_gradient, _there_and_back),
         "gradient of blend": partial(_gradient, lambda a, b: ti.blend(a, b, a, 3)),
         "gradient of absdiff": partial(_gradient, ti.absdiff),

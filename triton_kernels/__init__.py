@@ -3,7 +3,7 @@
 from functools import partial
 
 from .filters import filter_planners
-from .levels import band_gains, blend_gradients, blends, loss, pyramids
+from .levels import band_gains, blend_gradients, blends, holes, loss, pyramids
 from .levels.schedule import LIMITS, Limits
 from .pointwise import pointwise_planners
 from .reductions import reduction_planners
@@ -27,6 +27,7 @@ class TritonBackend:
         self.plan_pyramid_gradient = partial(pyramids.plan_pyramid_gradient, limits)
         self.plan_collapse_gradient = partial(pyramids.plan_collapse_gradient, limits)
         self.plan_scale_bands = partial(band_gains.plan_scale_bands, limits)
+        self.plan_fill_holes = partial(holes.plan_fill_holes, limits)
         self.plan_laplacian_loss = partial(loss.plan_loss, limits)
         self.plan_laplacian_loss_gradient = partial(loss.plan_gradient, limits)
         self.plan_blend = partial(blends.plan_blend, limits)

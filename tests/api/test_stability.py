@@ -31,6 +31,8 @@ SIGNATURES = {
     "blend": "(input, other, mask, levels, *, dim=(-2, -1), out_dtype=None)",
     "blend_stack": "(images, weights, levels, *, dim=(-2, -1), out_dtype=None)",
     "scale_bands": "(input, gains, *, dim=(-2, -1), out_dtype=None)",
+    "fill_holes": "(input, valid, *, dim=(-2, -1))",
+    "stitch": "(tiles, offsets, levels, *, valid=None, size=None, dim=(-2, -1))",
     **dict.fromkeys(COMPARISONS, "(input, other, dim=None, keepdim=False)"),
     "absdiff_count": "(input, other, threshold, dim=None, keepdim=False)",
     **dict.fromkeys(["amax", "amin"], "(input, dim=None, keepdim=False)"),
@@ -101,16 +103,20 @@ SCHEMAS = {
             "_scale_bands_levels{}, int[] dim, ScalarType? out_dtype) -> Tensor",
         )
     ),
+    "fill_holes(Tensor input, Tensor valid, *, int[] dim=[-2, -1]) -> Tensor",
+    "_fill_holes_levels(Tensor input, Tensor valid, int[] dim) -> Tensor",
+    "_fill_holes_backward(Tensor grad, Tensor valid, int[] dim) -> Tensor",
     "_pyramid_backward(Tensor[] grads, int[] dim, bool of_bands) -> Tensor",
     "_collapse_backward(Tensor grad, int levels, int[] dim) -> Tensor[]",
     "_gaussian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
     "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    'int[] dim, str penalty, str reduction, *, bool for_backward, str mask_mode="valid")'
-    " -> Tensor[]",
+    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
+    "_laplacian_loss_bands(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
+    "int[] dim, str penalty, str reduction, str mask_mode, *, bool for_backward) -> Tensor[]",
     "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
-    "Tensor? mask, float weight, int[] dim, ScalarType dtype) -> Tensor",
+    "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None) -> Tensor",
     "_laplacian_loss(Tensor input, Tensor target, float[] weights, int[] dim) -> Tensor",
     "_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, float[] weights, "
     "int[] dim) -> (Tensor, Tensor)",

@@ -20,6 +20,7 @@ GIVE_IMAGES = {
     "collapse_pyramid": lambda ops, x, m: [ops.collapse_pyramid(ops.laplacian_pyramid(x, 2))],
     "blend": lambda ops, x, m: [ops.blend(x, x.flip(-1), m, 2), ops.blend(x.flip(-1), x, m, 2)],
     "scale_bands": lambda ops, x, m: [ops.scale_bands(x, (2, 1))],
+    "fill_holes": lambda ops, x, m: [ops.fill_holes(x, m)],
     "over channels": lambda ops, x, m: [ops.absdiff_max(x, m, -3, True), ops.amin(x, -3, True)],
 }
 

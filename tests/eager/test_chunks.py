@@ -169,6 +169,11 @@ CALLS = {
     "blend gradient": (lambda x: backward(ti.blend, x, x, x[0], 3), 1 + 1),
     "bands scaled": (lambda x: ti.scale_bands(x, (2, 0.5, 1)), 1),
     "blend_stack": (lambda x: ti.blend_stack(x, x[0], 3), 1 / 128),
+    "bands filled in": (lambda x: ti.fill_holes(x, x[0] > 0.5), 1),
+    "loss gradient with holes": (
+        lambda x: backward(ti.nn.LaplacianLoss(), x, x, x[0] > 0.5),
+        1 / 4 + 1 / 4 + 1,
+    ),
     "masked loss gradient": (
         lambda x: backward(ti.nn.LaplacianLoss(mask_mode="sampled"), x, x, x.view(torch.int32)[0]),
         1 / 4 + 1 / 4 + 1,

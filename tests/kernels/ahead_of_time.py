@@ -35,6 +35,7 @@ FORMS = [
     {"mask": image(torch.bool, 1, 16), "penalty": "charbonnier", "mask_mode": "sampled"},
     {"mask": image(torch.int64, 1, 16), "reduction": "none", "mask_mode": "sampled"},
     {"penalty": "l2", "reduction": "none"},
+    {"mask": image(torch.bool, 1, 16)},
 ]
 
 
@@ -66,6 +67,7 @@ def sample_calls():
     yield "dense blended levels", ti.blend, x, x, image(torch.float32), 2
     yield "dense merged levels", ti.blend_stack, rgb, image(torch.bool), 2
     yield "dense scaled levels", ti.scale_bands, x, (2, 1)
+    yield "dense filled levels", ti.fill_holes, x, image(torch.bool)
     yield "word levels", ti.laplacian_pyramid, image(torch.int16, 1, 21), 2
     yield "word blend", ti.blend, *[image(torch.half, 1, 21)] * 2, image(torch.bool, 1, 21), 2
     yield "feature levels", ti.laplacian_pyramid, image(torch.bfloat16, 8), 2
@@ -147,6 +149,7 @@ def few_calls():
     yield "blend", ti.blend, x, x, x, 2
     yield "blend_stack", ti.blend_stack, x, x, 2
     yield "scale_bands", ti.scale_bands, x, torch.ones(2, 8, 1, 1)
+    yield "fill_holes", ti.fill_holes, x, x > 0
     yield "image gradients", backward, lambda a: ti.blend(a, x, x, 1), x
     gradient = torch.ops.torch_imgops._pyramid_backward
     yield "laplacian gradient", gradient, [x, x[..., ::2, ::2]], (2, 3), True

@@ -24,6 +24,7 @@ def test_each_kernel_compiles_under_the_name_of_its_op(target):
         *("blend_levels", "blend_stack_levels", "gaussian_level_pairs"),
         *(f"{job}_gradient" for job in ("laplacian", "collapse")),
         *("scale_bands_levels", "blend_image_gradients", "reduce_absdiff_sum"),
+        "fill_holes_levels",
     }
 
 
@@ -91,6 +92,7 @@ CALLS = {
     "blend": (lambda x: ti.blend(x, x, x[:, :1] > 0, 6), 8),
     "merge": (lambda x: ti.blend_stack(x, x[:, :1] > 0, 6), 8),
     "scaled bands": (lambda x: ti.scale_bands(x, (2, 1, 1, 1)), 6),
+    "holes": (lambda x: ti.fill_holes(x, x[:, :1] > 0), 9),
     "loss step": (loss_step, 5),
     "masked step": (
         lambda x: loss_step(x, mask=x[:, :1], reduction="none", mask_mode="sampled"),

@@ -205,3 +205,12 @@ def test_scaled_bands_past_2_to_the_31():
     result = ti.scale_bands(image.expand(copies, -1, -1), gains)
     assert torch.equal(result[:-1], ti.scale_bands(image, (2, 0.5, 1)).expand_as(result[:-1]))
     assert torch.equal(result[-1], image)
+
+
+@pytest.mark.gpu
+@SECOND_GROUP
+def test_filled_holes_past_2_to_the_31():
+    image, copies = random((512, 512), torch.uint8, "cuda"), 2**13 + 2**7
+    result = ti.fill_holes(image.repeat(copies, 1, 1), valid := image > 200)
+    assert torch.equal(result, result[0].expand_as(result))
+    assert ti.absdiff_max(result[-1], ti.fill_holes(image, valid)) <= 1

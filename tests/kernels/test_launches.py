@@ -93,6 +93,15 @@ def test_small_pyramids_are_one_launch_and_the_loss_runs_only_our_kernels(images
     names = kernels_of(lambda: torch.autograd.grad(loss(a, b, mask), a, ones))
     steps = ["level_sums", "level_sums", "means", "gradient", "gradient"]
     assert names == [f"laplacian_loss_{step}" for step in steps]
+    loss.mask_mode = "valid"
+    with_holes = kernels_of(lambda: torch.autograd.grad(loss(a, b, mask), a, ones))
+    assert with_holes == ["gaussian_levels"] * 2 + names
+
+
+def test_fill_holes_runs_only_our_kernels(images):
+    valid = images[:, :1] > 99
+    names = kernels_of(lambda: ti.fill_holes(images, valid))
+    assert [*dict.fromkeys(names)] == ["gaussian_levels", "mean_levels", "fill_holes_levels"]
 
 
 def test_blends_run_only_our_kernels(images):

@@ -14,7 +14,13 @@ from tests.gradients import (
     inputs_of,
 )
 from tests.losses import assert_equals_oracle
-from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack, cv2_scale_bands
+from tests.ops.blends.expected import (
+    assert_is_rounded,
+    cv2_blend,
+    cv2_blend_stack,
+    cv2_fill_holes,
+    cv2_scale_bands,
+)
 from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid, dense_laplacian_loss
 from tests.support import assert_all_same, assert_same, leaf, limits, random, short, slow
 from torch_imgops._runtime import selection
@@ -102,12 +108,13 @@ def test_the_loss_equals_its_definition(device, shape):
     ],
     ids=short,
 )
-def test_the_forms_of_the_loss(device, shape, kind, penalty, reduction):
+@pytest.mark.parametrize("mode", ["sampled", "valid"])
+def test_the_forms_of_the_loss(device, shape, kind, penalty, reduction, mode):
     input, target = torch.randn(2, 2, *shape, device=device)
     mask = torch.randn(2, *shape[:2], 1, device=device).relu().to(kind)
     form = {"levels": 3, "dim": (1, 2), "penalty": penalty, "eps": 0.5, "reduction": reduction}
     loss, oracle = (
-        partial(f, mask=mask, mask_mode="sampled", **form)
+        partial(f, mask=mask, mask_mode=mode, **form)
         for f in (ti.laplacian_loss, dense_laplacian_loss)
     )
     assert_equals_oracle(loss, oracle, input, target)
@@ -117,15 +124,35 @@ def test_the_forms_of_the_loss(device, shape, kind, penalty, reduction):
 @on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned RGB"])
 @pytest.mark.parametrize("case", ["a mask for each channel", "an unaligned mask", "channel losses"])
-def test_what_a_vector_cannot_serve(device, shape, case):
+@pytest.mark.parametrize("mode", ["sampled", "valid"])
+def test_what_a_vector_cannot_serve(device, shape, case, mode):
     input, target, mask = torch.rand(3, *shape, device=device).permute(0, 3, 1, 2)
     form = {
         "a mask for each channel": {"mask": mask},
         "an unaligned mask": {"mask": mask[0].contiguous().repeat(1, 2)[:, 1 : shape[1] + 1]},
-        "channel losses": {"reduction": "none"},
-    }[case] | {"mask_mode": "sampled"}
+        "channel losses": {"reduction": "none", "mask": mask[0].contiguous()},
+    }[case] | {"mask_mode": mode}
     loss, oracle = (partial(f, levels=2, **form) for f in (ti.laplacian_loss, dense_laplacian_loss))
     assert_equals_oracle(loss, oracle, input, target)
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", ["aligned", *slow("strided")])
+def test_samples_that_share_a_mask_keep_their_own_losses(device, shape):
+    input, target = torch.randn(2, 2, 2, *shape[:2], device=device)
+    form = {"mask": torch.rand(shape[:2], device=device), "reduction": "none", "levels": 2}
+    loss, oracle = (partial(f, **form) for f in (ti.laplacian_loss, dense_laplacian_loss))
+    assert_equals_oracle(loss, oracle, input, target)
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", SOME_SLOW)
+@pytest.mark.parametrize("dtype", [torch.uint8, *slow(torch.float16, torch.float32)], ids=short)
+def test_filled_holes_equal_a_loop_over_cv2(device, shape, dtype):
+    images, valid = random((2, *shape), dtype, device), torch.rand(*shape[:2], 1) < 0.15
+    holed = images.where(valid := valid.to(device), torch.nan if dtype.is_floating_point else 0)
+    exact = cv2_fill_holes(images, valid, (1, 2))
+    assert_is_rounded(ti.fill_holes(holed, valid, dim=(1, 2)), exact, images)
 
 
 @on_the_kernels
@@ -278,6 +305,17 @@ def test_full_size_blends_equal_loops_over_cv2(shape, dim):
     assert_is_rounded(ti.blend_stack(images, weights, 8, dim=dim), exact, images)
     pair = *images.float(), weights[0], 6
     assert_is_rounded(ti.blend(*pair, dim=dim), cv2_blend(*pair, dim), images)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=short)
+@pytest.mark.parametrize("shape", [(3, 2048, 3072), (3, 1501, 1999)], ids=str)
+def test_full_size_holes_equal_a_loop_over_cv2(shape, dtype):
+    image, valid = random(shape, dtype, "cuda"), torch.rand(shape[1:], device="cuda") < 0.3
+    valid[100:900, 700:] = False
+    exact = cv2_fill_holes(image, valid)
+    for pixels in (image, image.movedim(0, -1).contiguous().movedim(-1, 0)):
+        assert_is_rounded(ti.fill_holes(pixels, valid), exact, image)
 
 
 @pytest.mark.gpu

@@ -33,17 +33,16 @@ MASKS = [(None, "valid"), *itertools.product([torch.bool, torch.float32], MASK_M
 EVERY_FORM = [
     (*mask, penalty, reduction)
     for mask, penalty, reduction in itertools.product(MASKS, PENALTIES, REDUCTIONS)
-    if mask != (torch.float32, "valid") or reduction == "none"
-    if mask != (torch.bool, "valid") or reduction == "mean"
 ]
 # Between them, these reach every option of every kernel.
-FUSED_FORMS = [
+FEW_FORMS = [
     (torch.bool, "sampled", "l1", "mean"),
     (torch.float32, "sampled", "l1", "none"),
     (None, "valid", "l2", "none"),
     (torch.float32, "sampled", "charbonnier", "mean"),
+    (torch.float32, "valid", "l1", "none"),
+    (torch.bool, "valid", "l2", "mean"),
 ]
-FEW_FORMS = [*FUSED_FORMS, (torch.float32, "valid", "l1", "none")]
 
 
 def name_of(form):
@@ -265,7 +264,7 @@ def test_autocast_and_a_gradient_scaler(real_device, form):
     assert_same(prediction.grad, (unscaled * scaler.get_scale()).half())
 
 
-@pytest.mark.parametrize("form", FUSED_FORMS, ids=name_of)
+@few_forms
 def test_what_is_saved_beside_the_arguments(real_device, form):
     def note(x):
         if x.data_ptr() not in arguments:
@@ -278,22 +277,24 @@ def test_what_is_saved_beside_the_arguments(real_device, form):
     with torch.autograd.graph.saved_tensors_hooks(note, lambda x: x):
         value = ti.laplacian_loss(leaf(input), target, 3, **options)
     per_element = 2 if options["penalty"] == "l1" else 5
-    assert sum(saved) == per_element * input.numel() + (value.nbytes if form[0] else 0)
+    of_mask = value.nbytes + (form[1] == "valid") * options["mask"].numel() if form[0] else 0
+    assert sum(saved) == per_element * input.numel() + of_mask
 
 
-def test_backward_notices_a_changed_mask_that_it_needs(real_device):
+@pytest.mark.parametrize("mask_mode", MASK_MODES)
+def test_backward_notices_a_changed_mask_that_it_needs(real_device, mask_mode):
     input, target, mask = (torch.rand(5, 6, device=real_device) for _ in range(3))
-    value = ti.laplacian_loss(leaf(input), target, 2, mask=mask, mask_mode="sampled")
+    value = ti.laplacian_loss(leaf(input), target, 2, mask=mask, mask_mode=mask_mode)
     mask.zero_()
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         value.backward()
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("form", [*FUSED_FORMS, (torch.bool, "valid", "l2", "none")], ids=name_of)
+@pytest.mark.parametrize("form", [x for x in FEW_FORMS if x[1:3] != ("valid", "l1")], ids=name_of)
 @pytest.mark.parametrize("shape", [(4, 3, 640, 768), (700, 3, 17, 20)], ids=str)
 def test_full_sizes_repeat_to_the_bit_and_equal_the_cpu(form, shape):
-    """Small integers make every band exact, so that no sign depends on rounding."""
+    """Small integers make every band exact, so that no sign depends on rounding. Means do not."""
     input, target = torch.randint(8, (2, *shape), device="cuda").float()
     options = options_of(form, input) | {"levels": 2}
     loss = partial(ti.laplacian_loss, **options)

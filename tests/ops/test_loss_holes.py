@@ -69,8 +69,8 @@ def test_holes_reach_no_transform_and_no_compiled_graph(real_device):
 
 
 @pytest.mark.parametrize("rows", [slice(17, 32), slice(63, 64)], ids=["square", "corner pixel"])
-def test_an_offset_scores_the_low_pass_under_any_mask(real_device, rows):
-    ones, mask = torch.ones(64, 64, device=real_device), torch.zeros(64, 64, device=real_device)
+def test_an_offset_scores_the_low_pass_under_any_mask(device, rows):
+    ones, mask = torch.ones(64, 64, device=device), torch.zeros(64, 64, device=device)
     mask[rows, rows] = 1
     loss = partial(ti.laplacian_loss, weights=(1, 1, 1, 1, 0.25), mask=mask.bool())
     value, gradient, _ = value_and_gradients(loss, ones, 0 * ones)
@@ -88,8 +88,8 @@ def test_scaling_the_mask_changes_nothing_and_ones_equal_no_mask(real_device):
     torch.testing.assert_close(results(mask.new_ones(())), results(None))
 
 
-def test_an_empty_mask_gives_zero_and_a_negative_one_nan(real_device):
-    input, target, mask = torch.rand(3, 3, 6, 7, device=real_device)
+def test_an_empty_mask_gives_zero_and_a_negative_one_nan(device):
+    input, target, mask = torch.rand(3, 3, 6, 7, device=device)
     mask[0], mask[1, 2, 2] = 0, -1
     loss = partial(ti.laplacian_loss, mask=mask, reduction="none")
     (empty, negative, usual), gradient, _ = value_and_gradients(loss, input, target)

@@ -346,6 +346,7 @@ JIT_CALLS = {
     "gaussian": lambda _, x: ti.gaussian_pyramid(x, 3),
     "blends": lambda _, x: ti.blend_stack(ti.blend(x, x.flip(0), x[0] > 0, 2)[None], x.abs(), 2),
     "scale_bands": lambda _, x: [ti.scale_bands(x, (2, 1)), ti.scale_bands(x, x[0, :2])],
+    "fill_holes": lambda _, x: ti.fill_holes(x, x > 1),
     "collapse": lambda _, x: ti.collapse_pyramid(ti.laplacian_pyramid(x, 3), out_dtype=torch.int8),
     "reductions": lambda _, x: [ti.amax(x, 0), ti.absdiff_mean(x, x[0]), ti.absdiff_count(x, 1, 2)],
     "loss": lambda _, x: ti.laplacian_loss(x, x.flip(0)),

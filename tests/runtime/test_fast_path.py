@@ -19,7 +19,7 @@ CALLS = {
     "laplacian_loss": lambda x: ti.laplacian_loss(x, x, 1),
     "collapse_pyramid": lambda x: ti.collapse_pyramid([x, x[::2, ::2]]),
 }
-FUSED = {"laplacian_loss": "_laplacian_loss_levels", "collapse_pyramid": "_collapse_levels"}
+FUSED = {"laplacian_loss": "_laplacian_loss_bands", "collapse_pyramid": "_collapse_levels"}
 
 
 @pytest.fixture

@@ -97,6 +97,13 @@ def test_opcheck_scale_bands(real_device):
     torch.library.opcheck(OPS._scale_bands_levels.floats, (image, [2.0, 1.0], (2, 3), torch.uint8))
 
 
+def test_opcheck_fill_holes(real_device):
+    image = leaf(torch.randn(2, 4, 5, 3, device=real_device).permute(0, 3, 1, 2))
+    valid = torch.rand(4, 5, device=real_device) < 0.5
+    torch.library.opcheck(OPS.fill_holes.default, (image, valid))
+    torch.library.opcheck(OPS._fill_holes_levels.default, (image.detach(), valid.int(), (2, 3)))
+
+
 def test_pyramid_ops_equal_their_functions(real_device):
     image = random((2, 5, 6), torch.float32, real_device)
 
@@ -110,6 +117,7 @@ def test_pyramid_ops_equal_their_functions(real_device):
             ops.blend_stack(images=image, weights=image.abs(), levels=2, dim=(2, 1)),
             ops.scale_bands(image, gains=(2, 0.5), out_dtype=torch.int8),
             ops.scale_bands(image, image[0, 0], dim=(0, 1)),
+            ops.fill_holes(image, valid=image > 0, dim=(0, 2)),
             ops.laplacian_loss(image, target=image.flip(0)),
             ops.laplacian_loss(image, image.flip(0), 2, weights=(1, 3), dim=(2, 0)),
             ops.laplacian_loss(
@@ -158,10 +166,10 @@ def test_opcheck_loss(real_device, masked, penalty, reduction):
     form = {"mask": mask, "penalty": penalty, "reduction": reduction}
     for mode in ("valid", "sampled")[: 1 + masked]:
         torch.library.opcheck(OPS.laplacian_loss.default, (a, b, 2), form | {"mask_mode": mode})
-    arguments = (a, b, mask, (1.0, 0.5), 0.1, (1, 2), penalty, reduction)
-    torch.library.opcheck(OPS._laplacian_loss_levels.default, arguments, {"for_backward": True})
-    loss, *kept = (x.detach() for x in OPS._laplacian_loss_levels(*arguments, for_backward=True))
-    arguments = (leaf(loss), *[*kept, None][:3], mask, 1.0, (1, 2), torch.float32)
+    arguments = (a, b, mask, (1.0, 0.5), 0.1, (1, 2), penalty, reduction, "valid")
+    torch.library.opcheck(OPS._laplacian_loss_bands.default, arguments, {"for_backward": True})
+    loss, *kept = (x.detach() for x in OPS._laplacian_loss_bands(*arguments, for_backward=True))
+    arguments = (leaf(loss), *[*kept, None][:3], mask, 1.0, (1, 2), torch.float32, *kept[3:])
     torch.library.opcheck(OPS._laplacian_loss_gradient.default, arguments)
 
 
@@ -211,7 +219,9 @@ def test_reference_records_no_graph():
     ],
 )
 def test_docstring_examples(name):
-    (example,) = doctest.DocTestFinder().find(operator.attrgetter(name)(ti))
+    (example,) = doctest.DocTestFinder().find(
+        operator.attrgetter(name)(ti), extraglobs={"torch": torch}
+    )
     results = doctest.DocTestRunner().run(example)
     assert results.attempted
     assert not results.failed

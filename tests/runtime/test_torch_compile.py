@@ -287,12 +287,20 @@ def test_each_pyramid_stays_one_op(real_device):
         gaussian, bands = ti.gaussian_pyramid(x, 3), ti.laplacian_pyramid(x, 3)
         blends = ti.blend(x[0], x[1], x[0] > 99, 3), ti.blend_stack(x, x > 99, 3)
         images = ti.collapse_pyramid(bands, out_dtype=torch.uint8), ti.scale_bands(x, (2, 1))
-        return *gaussian, *images, *blends
+        return *gaussian, *images, *blends, ti.fill_holes(x, x > 99)
 
     x = torch.randint(256, (2, 9, 12), dtype=torch.uint8, device=real_device)
     actual, code = run_and_get_code(torch.compile(pyramids, fullgraph=True), x)
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
-    jobs = ["blend", "blend_stack", "collapse", "gaussian", "laplacian", "scale_bands"]
+    jobs = [
+        "blend",
+        "blend_stack",
+        "collapse",
+        "fill_holes",
+        "gaussian",
+        "laplacian",
+        "scale_bands",
+    ]
     assert sorted(called) == [f"_{job}_levels" for job in jobs]
     assert actual[0] is x
     assert_all_same(actual, pyramids(x))
@@ -300,7 +308,7 @@ def test_each_pyramid_stays_one_op(real_device):
 
 @pytest.mark.parametrize(
     "form",
-    [{}, *slow({"reduction": "none"}, {"penalty": "l2"}, {"penalty": "charbonnier"})],
+    [{}, *slow({"reduction": "none"}, {"penalty": "l2"}, {"mask_mode": "sampled"})],
     ids=str,
 )
 def test_the_loss_stays_fused(real_device, form):
@@ -310,10 +318,10 @@ def test_the_loss_stays_fused(real_device, form):
     mask = torch.rand(5, 8, device=real_device) if form else None
     prediction, target = torch.randn(2, 3, 5, 8, device=real_device)
     prediction = leaf(prediction.half())
-    loss = ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0), mask_mode="sampled", **form)
+    loss = ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0), **form)
     actual, code = run_and_get_code(gradient, torch.compile(loss, fullgraph=True))
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
-    assert called == ["_laplacian_loss_levels", "_laplacian_loss_gradient"]
+    assert called == ["_laplacian_loss_bands", "_laplacian_loss_gradient"]
     assert_all_same(actual, gradient(loss))
 
 

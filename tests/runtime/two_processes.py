@@ -79,6 +79,7 @@ def sharding(rank):
         check(ti.pyr_down, [images], [shard], shard)
         check(rescaled_bands, [images], [shard], shard)
         check(partial(ti.scale_bands, gains=(2, 1)), [images], [shard], shard, exact=False)
+        check(lambda x: ti.fill_holes(x, x > 0.5), [images], [shard], shard, exact=False)
         for name in POINTWISE:
             op = getattr(torch.ops.torch_imgops, name)
             check(op, [images, images.flip(-1)], [shard, shard], shard)

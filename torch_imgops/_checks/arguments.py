@@ -205,6 +205,14 @@ def list_of_levels(op: str, value: Any) -> list[Tensor]:
     return list(value)
 
 
+def sequence(op: str, name: str, value: Any, items: str, hint_for_a_tensor: str) -> float:
+    """Return its length."""
+    if not _is_sequence(value) and not isinstance(value, torch.nn.ParameterList):
+        hint = hint_for_a_tensor if isinstance(value, Tensor) else ""
+        raise TypeError(f"{op}: {name} must be a list of {items}, got {type(value).__name__}{hint}")
+    return _length(value)
+
+
 def weights(op: str, value: Any, count: int) -> list[float]:
     if value is None:
         return [1.0] * count

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._core import dtypes
 from .._core.calls import FusedLossCall, LossGradientCall
-from .._core.images import Dim
+from .._core.images import Dim, with_rank
 from .._core.symbolic import is_certainly
 from . import arguments
 from .dtypes import check_dtype, check_tensor
@@ -85,6 +85,11 @@ def check_loss_gradient(call: LossGradientCall) -> Dim:
         check_next_level(NAME, "coarse_grad", coarse, derivatives, axes)
     if call.mask is not None:
         _check_mask(call.mask, derivatives, axes)
+    if call.coarse_mask is not None:
+        arguments.tensor(NAME, "mask", call.mask)
+        check_next_level(NAME, "coarse_grad", coarse, derivatives, axes)
+        mask = with_rank(call.mask, derivatives.dim())  # type: ignore[arg-type]
+        check_next_level(NAME, "coarse_mask", call.coarse_mask, mask, axes)
     return axes
 
 

@@ -14,6 +14,7 @@ from .calls import (
     BlendCall,
     BlendGradientCall,
     CollapseCall,
+    FillCall,
     FusedLossCall,
     LossGradientCall,
     PointwiseCall,
@@ -98,8 +99,11 @@ class Backend(Protocol):
 
     def plan_scale_bands(self, out: Tensor, call: ScaleCall) -> Plan: ...
 
+    def plan_fill_holes(self, out: Tensor, call: FillCall) -> Plan:
+        """``valid`` is bool."""
+
     def plan_laplacian_loss(self, results: list[Tensor], call: FusedLossCall) -> Plan:
-        """``results`` are the fields of `LossResults`. A mask is always sampled."""
+        """``results`` are the fields of `LossResults`."""
 
     def plan_laplacian_loss_gradient(self, out: Tensor, call: LossGradientCall) -> Plan: ...
 

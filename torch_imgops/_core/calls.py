@@ -275,6 +275,32 @@ class StackCall(ImageCall):
 
 
 @dataclass
+class FillCall(ImageCall):
+    input: Tensor
+    valid: Tensor
+    dim: Size
+
+    @property
+    def compute(self) -> torch.dtype:
+        return dtypes.of_bands(self.input.dtype)
+
+
+@dataclass
+class StitchCall(ImageCall):
+    """`stitch` is no registered op, so these have no schema."""
+
+    tiles: Sequence[Tensor]
+    offsets: Sequence[Size]
+    levels: int
+    valid: Sequence[Tensor | None]
+    size: Size
+    dim: Size
+
+    def inputs(self) -> Sequence[Any]:
+        return self.tiles
+
+
+@dataclass
 class LossCall(ImageCall):
     input: Tensor
     target: Tensor
@@ -298,19 +324,31 @@ class FusedLossCall(ImageCall):
     dim: Size
     penalty: str
     reduction: str
-    for_backward: bool
     mask_mode: str
+    for_backward: bool
+
+    @property
+    def takes_means(self) -> bool:
+        """Whether each Gaussian level is the mean of the valid pixels."""
+        return self.mask is not None and self.mask_mode == "valid"
+
+    @property
+    def leaves_mask(self) -> bool:
+        """Whether backward applies the mask. Signs can show only where that is zero."""
+        has_shades = self.mask is not None and self.mask.dtype != torch.bool
+        return self.takes_means or (has_shades and self.penalty == "l1")
 
 
 class LossResults(NamedTuple):
     """What the fused loss returns. All but the loss are for backward, and are None without it."""
 
     loss: Tensor  # 1-d if there is one for each sample
-    # The penalty's, at the first band, times the mask. For L1 they are int8 signs, which are zero
-    # where the mask is, and backward applies any mask that is not bool.
+    # The penalty's, at the first band, times the mask unless the call leaves that to backward.
+    # For L1 they are int8 signs.
     derivatives: Any = None
     coarse_grad: Any = None  # the loss's gradient by Gaussian level 1; empty if there is none
     reciprocal: Any = None  # with a mask, of its sum for each loss, or 0 where that sum is 0
+    coarse_mask: Any = None  # for means, level 1 of the mask's pyramid, if there is one
 
 
 @dataclass
@@ -325,6 +363,7 @@ class LossGradientCall(ImageCall):
     weight: float  # of the first band
     dim: Size
     dtype: torch.dtype
+    coarse_mask: Tensor | None
 
     @property
     def axes(self) -> Dim:

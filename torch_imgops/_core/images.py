@@ -12,6 +12,12 @@ Dim = tuple[int, int]  # the row and column axes, counted from the front
 Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]  # shape, strides and dtype
 
 
+def with_rank(mask: Tensor, rank: int) -> Tensor:
+    for _ in range(rank - mask.dim()):  # torch 2.9 cannot shard an empty index
+        mask = mask.unsqueeze(0)
+    return mask
+
+
 def unbroadcast(mask: Tensor, rank: int) -> Tensor:
     """A view of that rank, with one entry on each axis along which a real tensor only repeats."""
     strides = (*[0] * (rank - mask.dim()), *mask.stride())

@@ -45,11 +45,6 @@ def derivative_dtype(penalty: str, dtype: torch.dtype) -> torch.dtype:
     return torch.int8 if penalty == "l1" else dtype
 
 
-def is_left_for_backward(mask: Tensor | None, penalty: str) -> bool:
-    """Stored derivatives include the mask, but signs can show only where it is zero."""
-    return mask is not None and penalty == "l1" and mask.dtype != torch.bool
-
-
 def decimated(mask: Tensor, dim: Sequence[int]) -> Tensor:
     """A view of the next level's mask. It must have the image's rank."""
     cuts = [slice(None)] * mask.dim()

@@ -12,7 +12,7 @@ from .._core.calls import ImageCall, PointwiseCall, PointwiseGradientCall, Reduc
 from .._core.dtypes import has_dtype
 from .._core.pointwise_table import GRADIENTS, PointwiseOp
 from .._core.reduction_table import Reduction
-from . import band_sums, chains, chunks, mixing, reducing, same_dtype
+from . import band_sums, chains, chunks, means, mixing, reducing, same_dtype
 from .steps import Steps
 
 
@@ -77,6 +77,7 @@ class Reference:
     plan_pyramid_gradient = _by_steps(chains.pyramid_gradient)
     plan_collapse_gradient = _by_steps(chains.collapse_gradient)
     plan_scale_bands = _by_steps(mixing.scale_bands)
+    plan_fill_holes = _by_steps(means.fill_holes)
     plan_laplacian_loss = _by_steps(band_sums.loss)
     plan_laplacian_loss_gradient = _by_steps(band_sums.loss_gradient)
     plan_blend = _by_steps(mixing.blend)

@@ -46,20 +46,32 @@ def collapse_gradient(steps: Steps, levels: list[Tensor], call: PyramidCall) -> 
 
 
 def gradient_of_image(
-    steps: Steps, out: Tensor, grads: Sequence[Tensor], *, of_bands: bool
+    steps: Steps,
+    out: Tensor,
+    grads: Sequence[Tensor],
+    masks: Sequence[Tensor] = (),
+    *,
+    of_bands: bool,
 ) -> Tensor:
-    """From those of its Gaussian levels, or of its bands."""
+    """From those of its Gaussian levels, or of its bands. With ``masks``, the levels are means."""
     own, *upper = grads
     if not upper:
         return out.copy_(own)
     coarse = upper[0]
     if upper[1:]:
-        coarse = gradient_of_image(steps, next_level(steps, out), upper, of_bands=of_bands)
+        coarse = gradient_of_image(
+            steps, next_level(steps, out), upper, masks[1:], of_bands=of_bands
+        )
     if of_bands:
         steps.up_adjoint(gathered := next_level(steps, out), own)
         coarse = torch.sub(coarse, gathered, out=gathered)
-    steps.down_adjoint(out, coarse)
-    return out.add_(own)
+    steps.down_adjoint(out, divided(coarse, masks[1]) if masks else coarse)
+    return (out.mul_(masks[0]) if masks else out).add_(own)
+
+
+def divided(x: Tensor, mask: Tensor) -> Tensor:
+    """In place. It is 0 where the mask is."""
+    return x.div_(mask).masked_fill_(mask == 0, 0)
 
 
 def next_level(steps: Steps, fine: Tensor, dtype: torch.dtype | None = None) -> Tensor:

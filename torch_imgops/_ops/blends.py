@@ -10,7 +10,7 @@ from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
 from .._core.calls import BlendCall, BlendGradientCall, CollapseCall, PyramidCall, StackCall
 from .._core.conversions import convert
-from .._core.images import image_size, level_layouts, resized
+from .._core.images import image_size, level_layouts, resized, with_rank
 from .._core.memory_order import dense_strides, memory_order
 from .._runtime.derivative import MaybeTensors
 from .._runtime.op import CompositeOp
@@ -62,9 +62,7 @@ def _bands(image: Tensor, call: _AnyCall) -> Any:
 
 def _weights(mask: Tensor, image: Tensor, call: _AnyCall) -> Any:
     """The mask is filtered before it broadcasts, which comes to the same."""
-    mask = mask.to(image.dtype)
-    for _ in range(image.dim() - mask.dim()):
-        mask = mask.unsqueeze(0)
+    mask = with_rank(mask.to(image.dtype), image.dim())
     return GAUSSIAN_PYRAMID(PyramidCall(mask, call.levels, **call.filtering))
 
 

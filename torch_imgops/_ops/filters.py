@@ -35,8 +35,8 @@ def _define_pyr_down(call: PyrDownCall) -> Tensor:
 
 def _define_up_add(call: UpAddCall) -> Tensor:
     dtype, size = _prepare_up_add(call).dtype, image_size(call.base, call.dim)
-    up = _define_pyr_up(PyrUpCall(call.input, size, rounding="half_up", **call.filtering))
-    return added(call.base, up, dtype, subtract=call.subtract)
+    larger = _define_pyr_up(PyrUpCall(call.input, size, rounding="half_up", **call.filtering))
+    return added(call.base, larger, dtype, subtract=call.subtract)
 
 
 # Rules
@@ -137,7 +137,7 @@ def down_adjoint(grad: Tensor, size: Size, call: ImageCall) -> Any:
     return _PYR_DOWN_ADJOINT(AdjointCall(grad, size, **call.filtering))
 
 
-def _up(image: Tensor, size: Size, call: ImageCall) -> Any:
+def up(image: Tensor, size: Size, call: ImageCall) -> Any:
     return PYR_UP(PyrUpCall(image, size, rounding="half_up", **call.filtering))
 
 
@@ -164,7 +164,7 @@ _PYR_UP_ADJOINT = linear_op(
     _prepare_up_adjoint,
     lambda backend, out, call: backend.plan_pyr_up_adjoint(out, call),
     node="PyrUpAdjoint",
-    adjoints={"grad": _up},
+    adjoints={"grad": up},
 )
 PYR_DOWN = linear_op(
     f"pyr_down(Tensor input, {_OPTIONS}) -> Tensor",

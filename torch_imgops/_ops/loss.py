@@ -1,7 +1,4 @@
-"""The Laplacian loss. When a gradient is wanted, the fused op returns all of `LossResults`.
-
-The back ends know only the sampled form of a mask. The valid form runs its definition.
-"""
+"""The Laplacian loss. When a gradient is wanted, the fused op returns all of `LossResults`."""
 
 from functools import partial
 from typing import Any
@@ -14,8 +11,8 @@ from .._checks.loss import NAME, check_form, check_loss, check_loss_gradient
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
 from .._core.calls import FusedLossCall, LossCall, LossGradientCall, LossResults
-from .._core.images import Size, image_size, level_layouts, resized
-from .._core.penalties import derivative_dtype, is_left_for_backward
+from .._core.images import Size, image_size, level_layouts, resized, with_rank
+from .._core.penalties import derivative_dtype
 from .._runtime.derivative import (
     Derivative,
     MaybeTensors,
@@ -34,11 +31,6 @@ def _define(call: FusedLossCall) -> list[Tensor]:
     """Stands in for the fused op."""
     _, dtype = check_loss(call)
     return [loss_of_difference(call.input.to(dtype) - call.target.to(dtype), call)]
-
-
-def _is_fused(call: FusedLossCall) -> bool:
-    """A stored trace that holds its own backward pass can only go on in the sampled form."""
-    return call.mask is None or call.mask_mode == "sampled" or call.for_backward
 
 
 def _loss_by(fused: Implementation, call: LossCall) -> Any:
@@ -68,7 +60,10 @@ def _prepare_forward(call: FusedLossCall) -> list[Tensor]:
     band, coarse = level_layouts(input, axes, range(2), dtype)
     coarse = coarse if levels > 1 else ((0,), (1,), dtype)
     derivatives = *band[:2], derivative_dtype(call.penalty, dtype)
-    return allocate_beside(input, [loss, derivatives, coarse, *[loss] * (call.mask is not None)])
+    layouts: Any = [loss, derivatives, coarse, *[loss] * (call.mask is not None)]
+    if call.mask is not None and call.takes_means and levels > 1:
+        layouts += level_layouts(with_rank(call.mask, input.dim()), axes, range(1, 2), dtype)
+    return allocate_beside(input, layouts)
 
 
 def _prepare_backward(call: LossGradientCall) -> Tensor:
@@ -84,8 +79,6 @@ def _plan_forward(backend: Backend, results: list[Tensor], call: FusedLossCall) 
         # Any mean of nothing is NaN, but a mask that sums to zero adds 0.
         value = torch.nan if call.mask is None else 0
         return lambda results, call: [x.fill_(value) for x in results if x.numel()]
-    if not _is_fused(call):
-        return torch.no_grad()(lambda results, call: results[0].copy_(_define(call)[0]))
     return backend.plan_laplacian_loss(results, call)
 
 
@@ -105,28 +98,25 @@ class FusedLoss(Derivative):
         return cls.record(compute, call) if needs_graph(call.tensors()) else compute(call)
 
     @classmethod
-    def record(cls, compute: Implementation, call: Any) -> Any:
-        return super().record(compute, call) if _is_fused(call) else _define(call)
-
-    @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
         compute, call = inputs[-1]
-        ctx.call = call.replace(for_backward=True, mask_mode="sampled")
+        ctx.call = call.replace(for_backward=True)
         results = tuple(compute(ctx.call))
         ctx.call.input = ctx.call.target = ctx.call.mask = None
         loss, *kept = LossResults(*results)
         if call.penalty == "l1":
-            mask = call.mask if is_left_for_backward(call.mask, call.penalty) else None
+            mask = call.mask if call.leaves_mask else None
             ctx.save_for_backward(*kept, mask, None, None)
         else:  # a second derivative needs the arguments
             ctx.save_for_backward(*kept, call.mask, call.input, call.target)
         ctx.set_materialize_grads(value=False)
         ctx.dtypes, ctx.shape = (call.input.dtype, call.target.dtype), loss.shape
+        ctx.leaves_mask = call.leaves_mask
         return results
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor | None, *_: Any) -> MaybeTensors:
-        derivatives, coarse_grad, reciprocal, mask, input, target = ctx.saved_tensors
+        derivatives, coarse_grad, reciprocal, coarse_mask, mask, input, target = ctx.saved_tensors
         call, (needs_input, needs_target) = ctx.call, ctx.needs_input_grad[:2]
         if grad is None:
             grad = coarse_grad.new_zeros(ctx.shape)
@@ -140,16 +130,18 @@ class FusedLoss(Derivative):
             # `abs`, and not an error.
             grad, coarse_grad = grad + coarse_grad[:0].sum(), coarse_grad.detach()
             reciprocal = None if reciprocal is None else reciprocal.detach()
+            coarse_mask = None if coarse_mask is None else coarse_mask.detach()
         # Autograd casts each gradient to its input's dtype.
         both = needs_input and needs_target
         dtype = torch.promote_types(*ctx.dtypes) if both else ctx.dtypes[0 if needs_input else 1]
-        kept = derivatives, coarse_grad, reciprocal, mask if input is None else None
+        kept = derivatives, coarse_grad, reciprocal, mask if ctx.leaves_mask else None
         gradient = _LOSS_GRADIENT(
             LossGradientCall(
                 grad if needs_input else -grad,
                 *kept,
                 call.weights[0],
                 dtype=dtype,
+                coarse_mask=coarse_mask,
                 **call.filtering,
             )
         )
@@ -165,7 +157,7 @@ def _unit_gradient(call: LossGradientCall, shape: Size, dtype: torch.dtype) -> A
 class FusedLossGradient(Derivative):
     """The backward op is linear in ``grad``."""
 
-    KEPT = "derivatives", "coarse_grad", "reciprocal", "mask"
+    KEPT = "derivatives", "coarse_grad", "reciprocal", "mask", "coarse_mask"
 
     @classmethod
     def save(cls, ctx: Any, call: LossGradientCall) -> None:
@@ -194,9 +186,8 @@ def _backward_of_mapped_grad(call: LossGradientCall) -> Any:
 # Schemas
 
 _FUSED_LOSS = Op(
-    "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    'int[] dim, str penalty, str reduction, *, bool for_backward, str mask_mode="valid")'
-    " -> Tensor[]",
+    "_laplacian_loss_bands(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
+    "int[] dim, str penalty, str reduction, str mask_mode, *, bool for_backward) -> Tensor[]",
     FusedLossCall,
     _prepare_forward,
     _plan_forward,
@@ -206,7 +197,7 @@ _FUSED_LOSS = Op(
 # Stored programs know `coarse_grad` as `slope`.
 _LOSS_GRADIENT = Op(
     "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
-    "Tensor? mask, float weight, int[] dim, ScalarType dtype) -> Tensor",
+    "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None) -> Tensor",
     LossGradientCall,
     _prepare_backward,
     lambda backend, out, call: backend.plan_laplacian_loss_gradient(out, call),

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor
 
 from .._core.calls import FusedLossCall, PyramidCall
+from .._core.images import with_rank
 from .._core.penalties import PENALTIES, decimated, pixel_sums
 from .._core.symbolic import is_exporting_to_onnx
 from .filters import up_add
-from .pyramids import GAUSSIAN_PYRAMID, define_laplacian
+from .holes import valid_means
+from .pyramids import define_laplacian
 
 _BandsAndMasks = Iterable[tuple[Tensor, Tensor]]
 
@@ -33,9 +35,7 @@ def loss_of_difference(difference: Tensor, call: FusedLossCall) -> Tensor:
             # torch 2.9 gets `mean` wrong for a DTensor of uneven shards, so this divides a sum.
             terms.append(weight * total(value(band, eps)) / math.prod(band.shape[per_sample:]))
     else:
-        mask = call.mask.to(difference.dtype)
-        for _ in range(difference.dim() - mask.dim()):  # torch 2.9 cannot shard an empty index
-            mask = mask.unsqueeze(0)
+        mask = with_rank(call.mask.to(difference.dtype), difference.dim())
         levels = _MASK_MODES[call.mask_mode](pyramid, mask)
         for weight, (band, own) in zip(call.weights, levels, strict=True):
             count = total(own.expand(band.shape))  # in inference mode, DTensor fails at expand_as
@@ -49,9 +49,7 @@ def loss_of_difference(difference: Tensor, call: FusedLossCall) -> Tensor:
 def _of_valid_pixels(call: PyramidCall, mask: Tensor) -> _BandsAndMasks:
     """Each Gaussian level is the mean of the valid pixels alone, so a hole's edge is in no band."""
     mask = mask.where(mask >= 0, torch.nan)  # raising an error would wait for the GPU
-    valid = call.input.where(mask != 0, 0)
-    sums, masks = (GAUSSIAN_PYRAMID(call.replace(input=x)) for x in (valid * mask, mask))
-    means = [valid, *(x / m.where(m != 0, 1) for x, m in zip(sums[1:], masks[1:], strict=True))]
+    means, masks = valid_means(call, mask)
     bands = [up_add(coarse, fine, call, subtract=True) for fine, coarse in pairwise(means)]
     return zip([*bands, means[-1]], masks, strict=True)
 

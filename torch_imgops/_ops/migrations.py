@@ -1,7 +1,4 @@
-"""The loss's ops that programs of format 1 hold, in terms of today's.
-
-What their forward returns beside the loss goes only to their backward, so it can be the gradient.
-"""
+"""The loss's ops that stored programs hold, in terms of today's."""
 
 from typing import Any
 
@@ -14,17 +11,29 @@ from .._runtime.op import define_migration
 _OPS = torch.ops.torch_imgops
 
 
+def _levels(*arguments: Any, for_backward: bool) -> Any:
+    """Format 2. A trace that holds its own backward pass can only go on with a sampled mask."""
+    mask_mode = "sampled" if for_backward else "valid"
+    return _OPS._laplacian_loss_bands(*arguments, mask_mode, for_backward=for_backward)
+
+
 def _loss(input: Tensor, target: Tensor, weights: list[float], dim: Size) -> Any:
     return _OPS.laplacian_loss(input, target, len(weights), weights=weights, dim=dim)
 
 
 def _forward(input: Tensor, target: Tensor, strides: Size, weights: list[float], dim: Size) -> Any:
+    """Format 1. The second result goes only to its backward, so it can be the gradient."""
     form = input.detach(), target.detach(), None, weights, 0.0, dim, "l1", "mean"
-    loss, *kept = _OPS._laplacian_loss_levels(*form, for_backward=True)
+    loss, *kept = _levels(*form, for_backward=True)
     unit = torch.ones_like(loss), *kept, None, None, weights[0], dim, loss.dtype
     return _loss(input, target, weights, dim), _OPS._laplacian_loss_gradient(*unit)
 
 
+define_migration(
+    "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
+    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
+    _levels,
+)
 _OPTIONS = "float[] weights, int[] dim"
 define_migration(f"_laplacian_loss(Tensor input, Tensor target, {_OPTIONS}) -> Tensor", _loss)
 define_migration(

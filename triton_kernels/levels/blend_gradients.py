@@ -19,7 +19,7 @@ from ..._core.images import unbroadcast
 from ..script import Script, Slots
 from .geometry import Operands
 from .job import Dtypes, Job
-from .pyramids import COLLAPSE_GRADIENT, GAUSSIAN, GAUSSIAN_GRADIENT, descent
+from .pyramids import COLLAPSE_GRADIENT, GAUSSIAN_GRADIENT, descent, mask_descent
 from .schedule import Limits
 from .shapes import Pyramid
 from .sweep import Sweep, add_sweeps
@@ -90,10 +90,9 @@ def _of_images(
     limits: Limits, call: Any, pyramid: Pyramid, script: Script, slots: _Slots
 ) -> Iterator[tuple[Sweep, Operands]]:
     mask, dtype, levels = unbroadcast(call.mask, call.grad.dim()), call.compute, call.levels
-    weights = Pyramid(mask, call, levels)
-    masks = slots.mask, *script.scratch(dtype, weights.scratch_counts(1, levels))
-    yield descent(limits, GAUSSIAN, weights, mask, dtype), Operands(masks, masks[1:])
+    yield (of_mask := mask_descent(limits, script, mask, call, levels, dtype, slots.mask))
 
+    masks = of_mask[1].fines
     pyramid.use_mask(mask, has_pyramid=True)
     first = Dtypes(call.grad.dtype, dtype, call.other_grad, mask=mask.dtype, rest=call.input_grad)
     usual, given = Dtypes(dtype, dtype, dtype, mask=dtype), [(first, (call.grad,))]

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from ..casts import convert
-from ..stencil.registers import differences, products, sums
+from ..stencil.registers import differences, products, quotients, sums
 from . import planes, steps, words
 from .geometry import Operands, Plane, Sizes, Work
 from .loop import run_levels
@@ -72,17 +72,6 @@ def _shifted(plane: Plane, distance: tl.tensor) -> Plane:
 
 
 @triton.jit
-def _quotient(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    """A GPU's float32 division can be two units off in the last place. Its remainder corrects it.
-
-    `tl.div_rn` would branch, and on Triton 3.5 take a subnormal divisor for zero.
-    """
-    rough = a / b
-    exact = rough + tl.fma(-rough, b, a) / b
-    return tl.where(exact == exact, exact, rough)  # an infinity has no remainder
-
-
-@triton.jit
 def _layer_strides(work: Work, CONFIG: tl.constexpr) -> tl.tuple:
     """Of the fine level, the coarse one and the mask. The layers are the last axis of the batch."""
     LAST: tl.constexpr = len(work.sizes.strides) - 1
@@ -93,7 +82,7 @@ def _layer_strides(work: Work, CONFIG: tl.constexpr) -> tl.tuple:
     coarse = count * level.coarse_height * level.coarse_width
     if CONFIG.has_coarsest:
         coarse = tl.where(work.is_coarsest, 0, coarse)
-    return fine, coarse, planes.mask_strides(work.sizes, level)[LAST]
+    return fine, coarse, planes.mask_strides(work.sizes, level.number)[LAST]
 
 
 @triton.jit
@@ -112,8 +101,4 @@ def mean_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
         up = _expanded(work, _shifted(work.coarse, layer * coarse), row, CONFIG)
         terms = sums(terms, products(differences(own, up), steps.for_each_channel(weights, CONFIG)))
         totals = sums(totals, weights)
-    divisors = steps.for_each_channel(totals, CONFIG)
-    means: tl.tuple = ()
-    for i in tl.static_range(COUNT):
-        means = means + (tl.where(divisors[i] == 0, 0, _quotient(terms[i], divisors[i])),)
-    return means
+    return quotients(terms, steps.for_each_channel(totals, CONFIG))

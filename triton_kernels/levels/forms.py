@@ -42,16 +42,20 @@ def build(job: Job, form: Form) -> LevelKernel:
         "other": pointer(dtypes.other),
         "rest": pointer(dtypes.rest),
         "masks" if job.mask_pyramid else "mask": mask,
+        "coarse_masks": pointer(dtypes.coarse if job.means else None, max(mask_vector // 2, 1)),
         "sums": sums,
         "mask_sums": mask and sums,
     } | job.declare(dtypes.coarse)
     operands = {name: x if not x or name in ONCE else (x,) * levels for name, x in declared.items()}
-    strides, of_mask = ((Index(n),) * (2 + form.batch_axes) for n in (vector, mask_vector))
+    strides, of_mask, of_coarse_mask = (
+        (Index(n),) * (2 + form.batch_axes) for n in (vector, mask_vector, max(mask_vector // 2, 1))
+    )
+    of_masks = (of_mask,) * (levels if job.mask_pyramid else 1) + (of_coarse_mask,) * job.means
     sizes = Sizes._make([Index()] * len(Sizes._fields))._replace(
         batch=(Index(),) * form.batch_axes,
         strides=strides,
         other_strides=dtypes.other and strides,
-        mask_strides=mask and (of_mask,) * (levels if job.mask_pyramid else 1),
+        mask_strides=mask and of_masks,
         images_per_mask=Index() if job.mask_pyramid and not form.multilevel else None,
     )
     config = _config(job, form, run, warps * THREADS_PER_WARP, index)
@@ -85,6 +89,7 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
         Config,
         **{x: getattr(job, x) for x in ("name", "shrinks", "expands", "ascends", "sums_by")},
         scales_by_mask=job.scales_by_mask and bool(form.dtypes.mask),
+        means=job.means,
         multilevel=form.multilevel,
         has_coarsest=form.has_coarsest,
         level=triton_dtype(form.dtypes.coarse),

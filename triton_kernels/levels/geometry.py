@@ -42,13 +42,14 @@ class Run:
 
 @dataclass(frozen=True)
 class Config:
-    """What a kernel knows when it is compiled. `Job` and `Form` explain the first eight fields."""
+    """What a kernel knows when it is compiled. `Job` and `Form` explain the first nine fields."""
 
     name: str
     shrinks: bool
     expands: bool
     ascends: bool
     scales_by_mask: bool
+    means: bool
     sums_by: str | None
     multilevel: bool
     has_coarsest: bool
@@ -83,6 +84,7 @@ class Operands(NamedTuple):
     rest: Any = None  # is given the fine level as it lies in memory, less the result
     mask: Any = None  # of the finest level; the others read it decimated
     masks: Any = None  # in place of that, a mask's own pyramid
+    coarse_masks: Any = None  # for a job of means, that pyramid from one level up
     weights: Any = None  # a number for each level
     sums: Any = None  # where the sums of the epilogue's terms go
     mask_sums: Any = None
@@ -110,7 +112,7 @@ class Sizes(NamedTuple):
     batch: Any  # the length of each axis but the rows and columns
     strides: Any  # of a row, a pixel, and each axis of the batch
     other_strides: Any
-    mask_strides: Any  # for each entry of `Operands.masks`, or for the one mask
+    mask_strides: Any  # for the one mask, or for each level of its pyramid that the launch reads
     images_per_mask: Any  # that many take turns strip by strip, to find their mask in the cache
 
 
@@ -157,12 +159,13 @@ class Plane(NamedTuple):
 class Work(NamedTuple):
     """All that a job is given to make one strip for each thread."""
 
-    fine: Any  # these six are a `Plane` or None
+    fine: Any  # these seven are a `Plane` or None
     coarse: Any
     out: Any
     other: Any
     rest: Any
     mask: Any
+    coarse_mask: Any
     weight: Any  # float64
     extras: Any
     is_coarsest: Any  # the coarse level then counts as zeros; None where no level can be that

@@ -23,6 +23,9 @@ class Job:
     adjoint: bool = False  # whether each filter is the adjoint of the other's usual one
     scales_by_mask: bool = False  # whether any mask multiplies the fine level as that is loaded
     mask_pyramid: bool = False  # whether it takes `Operands.masks`
+    # Whether a level is the mean of the valid pixels. The mask's pyramid then weighs what the job
+    # shrinks, and divides the coarse level. What lies under a zero is left out.
+    means: bool = False
     merges: bool = False  # whether a thread goes through all the layers of a stack
     # Which sums of its terms each program stores: one for the "launch", weighted by level, or one
     # for each "level", or there one for each "thread".

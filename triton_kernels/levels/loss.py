@@ -6,6 +6,7 @@ level. That leaves backward, whose launches cost more on autograd's thread, with
 
 A plain mean weighs its terms as it goes. With a mask the divisors are not known until the descent
 ends, and samples must be kept apart, so those forms keep sums by level, for one more launch to add.
+A mask of valid pixels gets its own pyramid first, and both sweeps are then jobs of means.
 """
 
 import functools
@@ -19,35 +20,44 @@ from torch import Tensor
 
 from ..._core.backend import Plan
 from ..._core.calls import FusedLossCall, LossGradientCall, LossResults
-from ..._core.penalties import derivative_dtype, eps_squared, is_left_for_backward
+from ..._core.images import with_rank
+from ..._core.penalties import derivative_dtype, eps_squared
 from ..launch import Index, Kernel, Launch, Pointer, Scalar
 from ..layout import index_type
 from ..script import Script, picker
 from . import loss_kernels as kernels
 from .geometry import Operands
 from .job import Dtypes, Job
-from .pyramids import as_coarse
+from .pyramids import as_coarse, mask_descent
 from .schedule import Limits
 from .shapes import Pyramid
 from .sweep import Sweep, fit, split_of
 
 _NUMBER = Scalar(torch.float64)
 _FEW_SUMS = 1024
-_both_ways = partial(Job, shrinks=True, longest_strip=64)
+
+
+def _both_ways(name: str, epilogue: Any, means: bool, **rest: Any) -> Job:
+    rest |= {"means": means, "mask_pyramid": means, "longest_strip": 64}
+    return Job(name, epilogue, shrinks=True, **rest)
 
 
 @functools.cache
-def _descent(penalty: str, sums_by: str) -> Job:
+def _descent(penalty: str, sums_by: str, means: bool) -> Job:
     declared = {
         "weights": _NUMBER if sums_by == "launch" else None,
         "options": _NUMBER if penalty == "charbonnier" else None,
     }
     name = "laplacian_loss_levels" if sums_by == "launch" else "laplacian_loss_level_sums"
-    return _both_ways(name, kernels.PENALTIES[penalty], sums_by=sums_by, declare=lambda _: declared)
+    return _both_ways(
+        name, kernels.PENALTIES[penalty], means, sums_by=sums_by, declare=lambda _: declared
+    )
 
 
 @functools.cache
-def _ascent(*, masked: bool, per_sample: bool, scales: bool = False, adds: bool = False) -> Job:
+def _ascent(
+    *, masked: bool, means: bool, per_sample: bool, scales: bool = False, adds: bool = False
+) -> Job:
     def declare(dtype: torch.dtype) -> dict[str, Any]:
         pointer = Pointer(dtype, dtype.itemsize)
         options = kernels.Ascent(
@@ -60,9 +70,10 @@ def _ascent(*, masked: bool, per_sample: bool, scales: bool = False, adds: bool 
     return _both_ways(
         "laplacian_loss_gradient",
         kernels.gradient,
+        means,
         ascends=True,
         adjoint=True,
-        scales_by_mask=True,
+        scales_by_mask=not means,
         declare=declare,
         strip=kernels.gradient_strip,
         kernel=kernels.laplacian_loss_gradient,
@@ -112,32 +123,39 @@ def _means_launch(
 
 def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Plan:
     a, b, mask, levels = call.input, call.target, call.mask, len(call.weights)
-    is_kept = call.for_backward
+    is_kept, means = call.for_backward, call.takes_means
     loss, pyramid, masked = results[0], Pyramid(a, call, levels, b), mask is not None
     dtype, losses, derivative = loss.dtype, loss.numel(), derivative_dtype(call.penalty, loss.dtype)
     step, mask_dtype = pyramid.keep_samples_apart() if losses > 1 else 0, None
     if mask is not None:
-        pyramid.use_mask(mask.expand_as(a))
+        pyramid.use_mask(mask := with_rank(mask, a.dim()), has_pyramid=means)
         mask_dtype = mask.dtype
-
-    job = _descent(call.penalty, "thread" if step else "level" if masked else "launch")
-    given = [(Dtypes(a.dtype, dtype, derivative, b.dtype, mask_dtype), (a, b))]
-    usual, is_plain = Dtypes(dtype, dtype, derivative, None, mask_dtype), job.sums_by == "launch"
-    descent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
-    job = _ascent(masked=masked, per_sample=masked and losses > 1, adds=is_plain)
-    factor = mask_dtype if is_left_for_backward(mask, call.penalty) else None
-    usual = Dtypes(derivative, dtype, dtype, None, factor)
-    upper = range(1, levels if is_kept else 1)
-    ascent = Sweep(limits, job, pyramid, upper, usual, has_coarsest=True)
-    adding = [_total_kernel(dtype)] if is_plain and not upper else []
-    fit(descent, ascent, others=adding)
-    lengths = descent.count_sums()
 
     # Of each kind of array, the first is a result where backward needs it.
     script = Script(loss, 2 + len(results) + masked, 1 + levels)
     (first, other, *known), eps, weights = script.tensors, script.numbers[0], script.numbers[1:]
     own_mask = known.pop() if masked else None
     kept: Any = LossResults(*known)  # type: ignore[arg-type]
+    shared, before = partial(Operands, mask=own_mask, weights=weights), []
+    if mask is not None and means:
+        slots: Any = own_mask, *filter(None, [kept.coarse_mask])
+        before = [mask_descent(limits, script, mask, call, levels, dtype, *slots)]
+        masks, coarse_masks, *_ = before[0][1]
+        shared = partial(Operands, masks=masks, coarse_masks=coarse_masks, weights=weights)
+
+    job = _descent(call.penalty, "thread" if step else "level" if masked else "launch", means)
+    given = [(Dtypes(a.dtype, dtype, derivative, b.dtype, mask_dtype), (a, b))]
+    upper_mask = dtype if means else mask_dtype
+    usual, is_plain = Dtypes(dtype, dtype, derivative, None, upper_mask), job.sums_by == "launch"
+    descent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
+    job = _ascent(masked=masked, means=means, per_sample=masked and losses > 1, adds=is_plain)
+    usual = Dtypes(derivative, dtype, dtype, None, upper_mask if call.leaves_mask else None)
+    upper = range(1, levels if is_kept else 1)
+    ascent = Sweep(limits, job, pyramid, upper, usual, has_coarsest=True)
+    adding = [_total_kernel(dtype)] if is_plain and not upper else []
+    fit(descent, ascent, *[sweep for sweep, _ in before], others=adding)
+    lengths = descent.count_sums()
+
     sums = script.scratch(dtype, lengths, dtype.itemsize)
     mask_sums = reciprocals = None
     if masked:
@@ -149,13 +167,14 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
     outs = (kept.derivatives,) * is_kept + script.scratch(derivative, pyramid.counts[is_kept:])
     fines, count = (first, *coarses), sum(lengths)
 
-    shared = partial(Operands, mask=own_mask, weights=weights)
+    for sweep, operands in before:
+        sweep.add_to(script, operands)
     descent.add_to(
         script, shared(fines, coarses, outs, other, sums=sums, mask_sums=mask_sums, options=eps)
     )
     if not is_plain:
-        means = _means_launch(loss, descent, lengths, step, masked)
-        script.add(means, picker(means.kernel, kept.loss, sums, mask_sums, reciprocals, weights))
+        launch = _means_launch(loss, descent, lengths, step, masked)
+        script.add(launch, picker(launch.kernel, kept.loss, sums, mask_sums, reciprocals, weights))
     for kernel in adding:
         script.add(Launch(kernel, 1, (count,)), picker(kernel, kept.loss, sums[0]))
     samples, total = (*map(script.constant, (step, losses)),), script.constant(count)
@@ -173,34 +192,38 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
 
 def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     grad, derivatives, mask = call.grad, call.derivatives, call.mask
-    masked = call.reciprocal is not None
-    pyramid, losses = Pyramid(derivatives, call, 1, grad), grad.numel()
+    masked, means = call.reciprocal is not None, call.coarse_mask is not None
+    pyramid, losses = Pyramid(derivatives, call, 1 + means, grad), grad.numel()
     step, stride = (pyramid.keep_samples_apart(), grad.stride(0)) if losses > 1 else (0, 0)
     if mask is not None:
-        pyramid.use_mask(mask.expand_as(out))
+        pyramid.use_mask(mask := with_rank(mask, out.dim()), has_pyramid=means)
+    if mask is not None and call.coarse_mask is not None:
+        dense = as_coarse(call.coarse_mask, Pyramid(mask, call, 1), grad.dtype)
     dtypes = Dtypes(
         derivatives.dtype, grad.dtype, out.dtype, None, None if mask is None else mask.dtype
     )
-    job = _ascent(masked=masked, per_sample=losses > 1, scales=True)
+    job = _ascent(masked=masked, means=means, per_sample=losses > 1, scales=True)
     is_only = not call.coarse_grad.numel()
     # Given no usual dtypes, it takes no multilevel kernel, which would be one more to compile.
     given = [(dtypes, (derivatives,))]
     fit(ascent := Sweep(limits, job, pyramid, range(1), None, given, has_coarsest=is_only))
     divisor = 1 if masked else out.numel() // losses
     start = None if is_only else as_coarse(call.coarse_grad, pyramid, grad.dtype)
-    script = Script(out, 6, 1)
-    fine, coarse, result, scale, own_mask, reciprocal = script.tensors
+    script = Script(out, 7, 1)
+    fine, coarse, result, scale, own_mask, reciprocal, coarse_mask = script.tensors
     samples = (*map(script.constant, (step, losses)),)
     own = kernels.Ascent(samples, (scale, script.constant(stride)), None)
-    rest = {"mask": own_mask, "weights": script.numbers, "extras": (reciprocal,), "options": own}
-    ascent.add_to(script, Operands((fine,), (coarse,), (result,), **rest))
+    masks = {"mask": own_mask, "masks": (own_mask,), "coarse_masks": (coarse_mask,)}
+    rest = {"weights": script.numbers, "extras": (reciprocal,), "options": own}
+    ascent.add_to(script, Operands((fine,), (coarse,), (result,), **masks, **rest))
 
     def run(out: Tensor, call: LossGradientCall) -> None:
         grad, mask = call.grad, call.mask
         reciprocal = None if call.reciprocal is None else call.reciprocal.contiguous()
+        coarse_mask = None if call.coarse_mask is None else dense(call.coarse_mask)
         # Any tensor stands in for one that the kernel lacks.
         tensors = call.derivatives, start(call.coarse_grad) if start else grad, out, grad
-        rest = [grad if x is None else x for x in (mask, reciprocal)]
+        rest = [grad if x is None else x for x in (mask, reciprocal, coarse_mask)]
         script.run((*tensors, *rest), (call.weight / divisor,))
 
     return run

@@ -1,7 +1,8 @@
 """The kernels of the loss. ``loss.py`` says how they work together.
 
 A descent's epilogue is a penalty, which gives its derivative and its value. A pixel whose mask is
-zero counts for nothing, even if its band is not finite.
+zero counts for nothing, even if its band is not finite. A job of means leaves it to the ascent to
+multiply the derivatives by the mask.
 """
 
 from typing import Any, NamedTuple
@@ -18,8 +19,9 @@ _SUMS_AT_ONCE = tl.constexpr(2048)
 
 
 @triton.jit
-def _band(fine: tl.tensor, up: tl.tensor, mask: tl.tensor) -> tl.tensor:
-    return fine - up if mask is None else tl.where(mask != 0, fine - up, 0.0)
+def _band(fine: tl.tensor, up: tl.tensor, mask: tl.tensor, CONFIG: tl.constexpr) -> tl.tensor:
+    band = fine - up if mask is None else tl.where(mask != 0, fine - up, 0.0)
+    return tl.where(mask < 0, float("nan"), band) if CONFIG.means else band
 
 
 @triton.jit
@@ -32,7 +34,7 @@ def _l1(
     fine: tl.tensor, up: tl.tensor, mask: tl.tensor, options: tl.tuple, CONFIG: tl.constexpr
 ) -> tl.tuple:
     """Signs fit a byte, so the ascent multiplies them by the mask, unless that is bool."""
-    band = _band(fine, up, mask)
+    band = _band(fine, up, mask, CONFIG)
     return tl.where(band > 0, 1, tl.where(band < 0, -1, 0)), _masked(tl.abs(band), mask)
 
 
@@ -40,19 +42,19 @@ def _l1(
 def _l2(
     fine: tl.tensor, up: tl.tensor, mask: tl.tensor, options: tl.tuple, CONFIG: tl.constexpr
 ) -> tl.tuple:
-    band = _band(fine, up, mask)
+    band = _band(fine, up, mask, CONFIG)
     weighted = _masked(band, mask)
-    return 2 * weighted, band * weighted
+    return 2 * (band if CONFIG.means else weighted), band * weighted
 
 
 @triton.jit
 def _charbonnier(
     fine: tl.tensor, up: tl.tensor, mask: tl.tensor, eps_squared: tl.tensor, CONFIG: tl.constexpr
 ) -> tl.tuple:
-    band = _band(fine, up, mask)
+    band = _band(fine, up, mask, CONFIG)
     square = band * band + tl.full((), eps_squared, tl.float64).to(CONFIG.level)
     root = tl.sqrt(square) if CONFIG.level.is_fp64() else tl.sqrt_rn(square)  # as torch rounds
-    return _masked(band / root, mask), _masked(root, mask)
+    return band / root if CONFIG.means else _masked(band / root, mask), _masked(root, mask)
 
 
 PENALTIES = {"l1": _l1, "l2": _l2, "charbonnier": _charbonnier}
@@ -123,11 +125,19 @@ class _Factors(NamedTuple):
 
 @triton.jit
 def gradient(
-    derivative: tl.tensor, spread: tl.tensor, mask: None, factors: _Factors, CONFIG: tl.constexpr
+    derivative: tl.tensor,
+    spread: tl.tensor,
+    mask: tl.tensor,
+    factors: _Factors,
+    CONFIG: tl.constexpr,
 ) -> tl.tuple:
     """That of a Gaussian level, from its band's derivatives and the next level's gradient."""
     total = tl.fma(derivative, factors.weight, spread)
-    return total if factors.scale is None else total * factors.scale, 0
+    if CONFIG.means:
+        total *= mask
+    if factors.scale is not None:
+        total *= factors.scale
+    return tl.where(mask != 0, total, 0.0) if CONFIG.means else total, 0
 
 
 @triton.jit

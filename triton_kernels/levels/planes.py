@@ -45,11 +45,11 @@ def is_strided(level: Level, sizes: Sizes) -> tl.tensor:
 
 
 @triton.jit
-def mask_strides(sizes: Sizes, level: Level) -> tl.tuple:
+def mask_strides(sizes: Sizes, number: tl.tensor) -> tl.tuple:
     """That level's, of a mask that has a pyramid."""
     strides: tl.tuple = ()
     for i in tl.static_range(len(sizes.strides)):
-        strides = strides + (pick([x[i] for x in sizes.mask_strides], level.number),)
+        strides = strides + (pick([x[i] for x in sizes.mask_strides], number),)
     return strides
 
 
@@ -89,7 +89,7 @@ def make_strip(
     )
     fine = with_tail(fine, CONFIG)
     coarse = coarse_plane(operands.coarses, sizes, level, place, CONFIG)
-    out, other, rest, mask, weight = None, None, None, None, None
+    out, other, rest, mask, coarse_mask, weight = None, None, None, None, None, None
     if operands.outs is not None:
         out = _dense(pick(operands.outs, n), size, sizes, place, CONFIG)
     if operands.other is not None:
@@ -102,11 +102,15 @@ def make_strip(
         strides = (finest[0] << n, finest[1] << n) + finest[2 : len(finest)]
         mask = strided_plane(operands.mask, strides, sizes.batch, level, place)
     if operands.masks is not None:
-        strides = mask_strides(sizes, level)
+        strides = mask_strides(sizes, n)
         mask = strided_plane(pick(operands.masks, n), strides, sizes.batch, level, place)
+    if operands.coarse_masks is not None:
+        strides = mask_strides(sizes, n + 1)
+        start = strided_plane(pick(operands.coarse_masks, n), strides, sizes.batch, level, place)
+        coarse_mask = Plane(start.origin, level.coarse_height, level.coarse_width, *start[3:6])
     if operands.weights is not None:
         weight = weight_of(operands, level)
     is_coarsest = n == sizes.coarsest if CONFIG.has_coarsest else None
-    planes = fine, coarse, out, other, rest, mask
+    planes = fine, coarse, out, other, rest, mask, coarse_mask
     work = Work(*planes, weight, operands.extras, is_coarsest, place, level, sizes)
     return STRIP(work, operands.options, EPILOGUE, CONFIG)

@@ -25,7 +25,7 @@ from ..casts import convert, saturate
 from ..filters.filter_planners import plan_pyr_down, shrinking_launch
 from ..launch import VECTOR_BYTES, Launch
 from ..layout import vector_length
-from ..script import Script, picker
+from ..script import Script, Slots, picker
 from .geometry import Operands
 from .job import Dtypes, Job
 from .schedule import Access, Limits, choose_access
@@ -63,6 +63,21 @@ def descent(limits: Limits, job: Job, pyramid: Pyramid, image: Tensor, dtype: to
     """Makes all levels from 1 on, in ``dtype``."""
     levels, given = range(len(pyramid.sizes) - 1), [(Dtypes(image.dtype, dtype), (image,))]
     return Sweep(limits, job, pyramid, levels, Dtypes(dtype, dtype), given)
+
+
+def mask_descent(
+    limits: Limits,
+    script: Script,
+    mask: Tensor,
+    call: Any,
+    levels: int,
+    dtype: torch.dtype,
+    *own: int,
+) -> tuple[Sweep, Operands]:
+    """Makes a mask's pyramid. ``own`` are the slots of its first levels. The rest are scratch."""
+    pyramid = Pyramid(mask, call, levels)
+    masks: Slots = *own, *script.scratch(dtype, pyramid.scratch_counts(len(own), levels))
+    return descent(limits, GAUSSIAN, pyramid, mask, dtype), Operands(masks, masks[1:])
 
 
 def _shrinks_by(limits: Limits, pyramid: Pyramid, level: int, fine: Tensor) -> Access | None:

@@ -185,17 +185,28 @@ def schedule(
             strides = sum([pyramid.strides(x.stride()) for x in tensors], ())
         aligned_mask = False
         if dtypes.mask:
-            masks, aligned_mask = pyramid.mask_strides(first, access.run * access.aligned)
+            masks, aligned_mask = _mask_strides(job, pyramid, first, access, bool(split))
             strides += masks
-            if split and job.mask_pyramid:  # the kernel never reads the spare ones
-                for later in range(first + 1, first + MOST_LEVELS):
-                    strides += pyramid.mask_strides(later)[0] if later < stop else masks
         form = _form(
             dtypes, bool(split), access, aligned_mask, may_end, axes, pyramid.wide, pyramid.filter
         )
         stages.append(Stage(range(first, stop), form, split, bool(tensors), strides))
         first = stop
     return stages
+
+
+def _mask_strides(
+    job: Job, pyramid: Pyramid, first: int, access: Access, multilevel: bool
+) -> tuple[Strides, bool]:
+    """Those of each level of the mask that a launch may read, joined, and whether it is aligned."""
+    run = access.run * access.aligned
+    if job.means and run and not pyramid.mask_strides(first + 1, run // 2)[1]:
+        run = 0
+    strides, is_aligned = pyramid.mask_strides(first, run)
+    count = (MOST_LEVELS if multilevel and job.mask_pyramid else 1) + job.means
+    for later in range(first + 1, first + count):
+        strides += pyramid.mask_strides(later, run // 2 * is_aligned)[0]
+    return strides, is_aligned
 
 
 def _joins(level: Given, usual: Dtypes, pyramid: Pyramid) -> bool:

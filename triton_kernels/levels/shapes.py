@@ -55,12 +55,12 @@ class Pyramid:
         self.sizes = [((height - 1 >> n) + 1, (width - 1 >> n) + 1) for n in range(levels)]
         self.counts = [planes * h * w for h, w in self.sizes]
         self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
-        self._axes, self.may_join_channels = axes, True
+        self._axes, self.may_join_channels, self._sample_step = axes, True, planes
 
     def keep_samples_apart(self) -> int:
         """Let no thread span two entries of the first axis. Return that axis's step, in planes."""
         step: int = math.prod(self.batch[: self._axes.index(0) - 2])
-        self.may_join_channels = step >= self.inner
+        self.may_join_channels, self._sample_step = step >= self.inner, step
         return step
 
     def use_mask(self, mask: Tensor, *, has_pyramid: bool = False) -> None:
@@ -77,13 +77,13 @@ class Pyramid:
         self._mask_strides = [(*map(mul, self.strides(strides), used),) for strides in every]
 
     def images_per_mask(self, is_stack: bool) -> int:
-        """How many images in a row have one plane of the mask."""
+        """How many images in a row have one plane of the mask, and need not be kept apart."""
         planes, sizes = 1, self.batch[:-1] if is_stack else self.batch
         for size, stride in zip(sizes, self.mask_strides(0)[0][2:], strict=False):
             if stride and planes >= self.inner:
                 break
             planes *= size
-        return planes // self.inner
+        return max(min(planes, self._sample_step) // self.inner, 1)
 
     def is_dense(self, level: Tensor) -> bool:
         shape, strides, step = level.shape, level.stride(), 1
@@ -105,6 +105,8 @@ class Pyramid:
 
     def mask_strides(self, level: int, run: int = 0) -> tuple[Strides, bool]:
         """The mask at that level, and whether a ``run`` of it is one vector."""
+        if level >= len(self.sizes):  # one element stands in for it
+            return (0,) * (2 + len(self.batch)), False
         stored = min(level, len(self._mask_strides) - 1)
         (row, pixel, *rest), (height, width) = self._mask_strides[stored], self.sizes[level]
         row, pixel = (height > 1) * row << level - stored, (width > 1) * pixel << level - stored

@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from ..stencil import taps
-from ..stencil.registers import differences, products, widen
+from ..stencil.registers import differences, products, weighted, widen
 from .geometry import Level, Place, Plane, Work
 from .rows import (
     as_columns,
@@ -113,9 +113,12 @@ def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     values = window(pieces, RUN, CONFIG)
     OWN: tl.constexpr = RUN.before * C // pieces[0].shape[1]
     own = pieces[OWN : OWN + RUN.length * C // CONFIG.piece]
-    if CONFIG.scales_by_mask:
+    if CONFIG.scales_by_mask or CONFIG.means:
         OF_MASK: tl.constexpr = CONFIG.mask
         factors = window(load_run(work.mask, row, first, RUN, OF_MASK), RUN, OF_MASK)
+    if CONFIG.means:
+        values = weighted(values, _repeated(factors, CONFIG))
+    elif CONFIG.scales_by_mask:
         values = products(values, _repeated(factors, CONFIG))
         own = as_pieces(values[RUN.before * C : (RUN.before + RUN.length) * C], RUN.length, CONFIG)
     # An adjoint gives no weight to what lies past a border, which would make an infinity a NaN.
@@ -157,6 +160,14 @@ def load_coarse(coarse: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexp
     RUN: tl.constexpr = CONFIG.coarse_run
     row = tl.minimum(tl.maximum(row, 0), coarse.height - 1)
     return window(load_run(coarse, row, place.column, RUN, CONFIG), RUN, CONFIG)
+
+
+@triton.jit
+def load_divisors(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
+    """The coarse mask, for each of the columns that `shrink_across` gives."""
+    OF_MASK: tl.constexpr = CONFIG.mask
+    pixels = load_coarse(work.coarse_mask, row, work.place, OF_MASK)
+    return _repeated(pixels if CONFIG.expands else pixels[1 : CONFIG.pixels + 1], CONFIG)
 
 
 @triton.jit
@@ -222,7 +233,9 @@ def prefetch_step(work: Work, step: tl.tensor, CONFIG: tl.constexpr) -> None:
         if work.other is not None:
             prefetch(work.other, first_row + i, first, 2 * CONFIG.pixels, CONFIG)
         if work.mask is not None:
-            y = first_row if CONFIG.scales_by_mask else own_row
+            y = first_row if CONFIG.scales_by_mask or CONFIG.means else own_row
             prefetch(work.mask, y + i, first, 2 * CONFIG.pixels, OF_MASK)
     if CONFIG.ascends:
         prefetch(work.coarse, ahead, place.column, CONFIG.pixels, CONFIG)
+    if CONFIG.means:
+        prefetch(work.coarse_mask, ahead, place.column, CONFIG.pixels, OF_MASK)

@@ -6,7 +6,7 @@ The loop over rows is not unrolled, since compile time grows faster than a kerne
 import triton
 import triton.language as tl
 
-from ..stencil.registers import differences
+from ..stencil.registers import differences, quotients
 from . import steps
 from .geometry import Work
 from .rows import as_pieces, store_run
@@ -17,7 +17,8 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
     """Make a strip of one level. Return each thread's sum of the epilogue's terms, and of its mask.
 
     A descent stores the coarse level, which is the fine one shrunk. An ascent loads it, and if it
-    shrinks too, subtracts that, times ``options.weight`` if levels have weights.
+    shrinks too, subtracts that, times ``options.weight`` if levels have weights. A job of means
+    divides either result by the coarse mask.
 
     EPILOGUE takes a piece of the fine level, of the expanded coarse level and of any mask that the
     fine level was not scaled by, and then ``options`` and CONFIG. It returns what to store, and a
@@ -27,7 +28,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
     HALO: tl.constexpr = 1 if CONFIG.expands else 0
     PIECE: tl.constexpr = CONFIG.piece
     PIECES: tl.constexpr = 2 * CONFIG.pixels * C // PIECE
-    WEIGHS: tl.constexpr = work.mask is not None and not CONFIG.scales_by_mask
+    WEIGHS: tl.constexpr = work.mask is not None and CONFIG.expands and not CONFIG.scales_by_mask
     # Rows from earlier steps: fine ones shrunk along, coarse ones expanded along, and fine ones.
     columns = steps.zeros((CONFIG.pixels + 2 * HALO) * C, 1, CONFIG)
     pieces = steps.zeros(PIECES, PIECE, CONFIG)
@@ -45,6 +46,8 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
         if WEIGHS:  # these are loaded first, so that the filters hide their latency
             pixels = steps.load_mask_pair(work.mask, own_row, place, CONFIG)
             masks = steps.for_each_channel(pixels, CONFIG)
+        if CONFIG.means:
+            divisors = steps.load_divisors(work, ahead, CONFIG)
         if CONFIG.shrinks:
             odd, odd_run = steps.shrink_along(work, 2 * ahead + 1, CONFIG)
             even, even_run = steps.shrink_along(work, 2 * ahead + 2, CONFIG)
@@ -56,6 +59,8 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
             own = steps.load_fine_pair(work, own_row, CONFIG)
 
         if not CONFIG.ascends:
+            if CONFIG.means:
+                values = quotients(values, divisors)
             exists = place.active & (step >= -HALO) & (step < place.rows - HALO)
             exists &= ahead < work.coarse.height
             if CONFIG.has_coarsest:
@@ -68,6 +73,8 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
             if work.weight is not None:
                 values = [x * options.weight for x in values]
             values = differences(loaded, values)
+            if CONFIG.means:
+                values = quotients(values, divisors)
         else:
             values = steps.load_coarse(work.coarse, ahead, place, CONFIG)
 

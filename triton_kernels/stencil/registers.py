@@ -80,6 +80,32 @@ def products(tiles: tl.tuple, factors: tl.tuple) -> tl.tuple:
 
 
 @triton.jit
+def weighted(tiles: tl.tuple, weights: tl.tuple) -> tl.tuple:
+    """As `products`, but a weight of 0 gives 0, even for a NaN."""
+    results: tl.tuple = ()
+    for i in tl.static_range(len(tiles)):
+        results = results + (tl.where(weights[i] != 0, tiles[i], 0.0) * weights[i],)
+    return results
+
+
+@triton.jit
+def quotients(tiles: tl.tuple, divisors: tl.tuple) -> tl.tuple:
+    """A divisor of 0 gives 0.
+
+    A GPU's float32 division can be two units off in the last place. Its remainder corrects it.
+    `tl.div_rn` would branch, and on Triton 3.5 take a subnormal divisor for zero.
+    """
+    results: tl.tuple = ()
+    for i in tl.static_range(len(tiles)):
+        a, b = tiles[i], divisors[i]
+        rough = a / b
+        exact = rough + tl.fma(-rough, b, a) / b
+        exact = tl.where(exact == exact, exact, rough)  # an infinity has no remainder
+        results = results + (tl.where(b == 0, 0, exact),)
+    return results
+
+
+@triton.jit
 def pick(items: tl.tuple, index: tl.tensor) -> tl.tensor:
     item = items[0]
     for i in tl.static_range(1, len(items)):

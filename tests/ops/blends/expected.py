@@ -1,10 +1,10 @@
-"""The blends and `scale_bands` as loops over cv2's pyramids in float64, with masks broadcast."""
+"""Ops that mix levels, as loops over cv2's pyramids in float64, with masks broadcast."""
 
 from functools import partial
 
 import torch
 
-from tests.oracles import bands_by, cv2_filter
+from tests.oracles import bands_by, cv2_filter, filled_by
 from tests.support import limits
 
 
@@ -44,6 +44,11 @@ def cv2_scale_bands(input, gains, dim=(-2, -1)):
     gains = torch.as_tensor(gains, dtype=torch.float64).cpu()
     gains = [x.expand(input.shape).movedim(dim, (-2, -1))[..., :1, :1] for x in gains]
     return _collapse([*map(torch.mul, bands, gains)]).movedim((-2, -1), dim)
+
+
+def cv2_fill_holes(input, valid, dim=(-2, -1)):
+    pair = (x.detach().cpu().double().expand(input.shape) for x in (input, valid))
+    return filled_by(_down, _up, *(x.movedim(dim, (-2, -1)) for x in pair)).movedim((-2, -1), dim)
 
 
 def assert_is_rounded(result, exact, *images, compute=torch.float32):

@@ -1,0 +1,71 @@
+"""The public functions for images with holes, and for tiles."""
+
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from ._checks import arguments
+from ._checks.holes import stitch_call
+from ._core.calls import FillCall
+from ._ops import holes, stitching
+from ._tv_tensors import like, plain
+
+
+def fill_holes(input: Tensor, valid: Tensor, *, dim: Sequence[int] = (-2, -1)) -> Tensor:
+    """Fill the unknown pixels smoothly from the known ones, which come back bit for bit.
+
+    A small hole takes the mean of the pixels close by, and a large one that of a wider area. What
+    an unknown pixel holds never matters, be it NaN. A plane with no known pixel gives zeros. The
+    work is done in float32, or in float64 for float64 and int32. A float input gets a gradient.
+
+    Args:
+        input: an image that `pyr_down` takes. The result has its dtype and memory order.
+        valid: not 0 where a pixel is known. It has any dtype, and broadcasts to the input.
+        dim: the row and column axes.
+
+    Example:
+        >>> depth = torch.tensor([[10, 0, 0, 0, 0, 0, 0, 80]], dtype=torch.uint8)
+        >>> fill_holes(depth, depth > 0)
+        tensor([[10, 15, 21, 31, 45, 62, 75, 80]], dtype=torch.uint8)
+    """
+    op = "fill_holes"
+    arguments.tensor(op, "input", input)
+    arguments.tensor(op, "valid", valid)
+    call = FillCall(plain(input), plain(valid), arguments.integers(op, "dim", dim))
+    return like(holes.FILL_HOLES(call), input)
+
+
+def stitch(
+    tiles: Sequence[Tensor],
+    offsets: Sequence[Sequence[int]],
+    levels: int,
+    *,
+    valid: Sequence[Tensor | None] | None = None,
+    size: Sequence[int] | None = None,
+    dim: Sequence[int] = (-2, -1),
+) -> Tensor:
+    """Join overlapping tiles into one image, with no visible seam.
+
+    Tiles that agree wherever they overlap come back exactly. Otherwise fine detail changes over in
+    the middle of the overlap, and a difference of exposure fades over a far wider zone. A pixel
+    that no tile covers is 0. Dtypes and gradients are as for `fill_holes`.
+
+    Args:
+        tiles: images that differ only in height and width. The result has the first one's dtype
+            and memory order.
+        offsets: the (row, column) of each tile's first pixel on the canvas, which starts at (0, 0).
+        levels: from 1 to 32. One gives a plain cut, and each further one doubles the width of the
+            fade, up to about that of the tile.
+        valid: for each tile None, or a mask as for `fill_holes`.
+        size: the (height, width) of the canvas; by default, just large enough. What falls outside
+            it is cut off.
+        dim: the row and column axes.
+
+    Example:
+        >>> dark, light = torch.tensor([[[0] * 6], [[160] * 6]], dtype=torch.uint8)
+        >>> stitch([dark, light], [(0, 0), (0, 4)], 2)
+        tensor([[  0,   0,   6,  25,  56, 100, 139, 155, 159, 160]], dtype=torch.uint8)
+    """
+    call = stitch_call(tiles, offsets, levels, valid, size, dim)
+    call.tiles, call.valid = [plain(x) for x in call.tiles], [plain(x) for x in call.valid]
+    return like(stitching.stitch(call), *tiles)
