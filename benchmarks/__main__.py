@@ -10,6 +10,7 @@ COMMANDS = {
     "photos": ("compare", "odd widths, photos of mixed sizes, feature maps and small calls"),
     "blends": ("compare", "blends of two images, and merges of five"),
     "bands": ("compare", "gradients of pyramids and blends, and scale_bands"),
+    "holes": ("compare", "fill_holes and stitch"),
     "ops": ("compare", "the filters and the pointwise ops"),
     "reductions": ("compare", "sums, counts and maxima of batches of frames"),
     "sweep": ("sweep", "our ops alone, over layouts and sizes"),

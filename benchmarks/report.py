@@ -43,8 +43,11 @@ def memory_table(rows: list[Row]) -> str:
     peaks = {
         row["case"]: fastest_of_each_kind(row["peak_memory"])
         for row in rows
-        if re.search("^(loss|blend|scale)|pyramid backward", row["case"])
-        and "compiled" in fastest_of_each_kind(row["peak_memory"])
+        if (
+            re.search("^(loss|blend|scale|fill)|pyramid backward", row["case"])
+            and "compiled" in fastest_of_each_kind(row["peak_memory"])
+        )
+        or (re.search("^stitch|default mask", row["case"]) and row["peak_memory"])
     }
     kinds = list(dict.fromkeys(kind for cells in peaks.values() for kind in cells))
     lines = [

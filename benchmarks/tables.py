@@ -20,7 +20,8 @@ below 1x we lose.
 - "Random crops" are loss steps on one thread, with new sides from 128 to 512 each time.
 - On a CPU, "cv2's own" is `MultiBandBlender`, whose pixels differ, or `createMergeMertens`. The
   loss's ratios are the time of the same sum over `laplacian_pyramid`, over that of the loss. "MB"
-  is the peak beyond the inputs and results, for each of the three sizes."""
+  is the peak beyond the inputs and results, for each of the three sizes. "Errors" are ours
+  and then each peer's: for holes the mean in pixels of disparity, and for tiles the largest."""
 
 
 def _tables_of(record: dict[str, Any]) -> Iterator[str]:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import skimage.data
 import torch
+from torch import Tensor
 
 import torch_imgops as ti
 
-from .holes import without_hidden_colour
+from .holes import with_holes_filled
 from .options import parse_with_output
 from .pictures import check_format, opaque, read_alike, read_image, write_image
 
@@ -45,6 +46,17 @@ def read_mask(path: Path | None, height: int, width: int) -> Any:
     return mask
 
 
+def blend(pair: Tensor, mask: Tensor, levels: int) -> Tensor:
+    """Where one of the two is clear, the other shows, whatever the mask says."""
+    if pair.shape[3] < 4:
+        return ti.blend(pair[0], pair[1], mask, levels, dim=HWC)
+    in_first, in_second = pair[..., 3:].bool()
+    first, second = with_holes_filled(pair)
+    mask = torch.where(in_first == in_second, mask, in_second)
+    result = ti.blend(first, second, mask, levels, dim=HWC)
+    return result.int().where(in_first | in_second, 0).to(pair.dtype)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.blend", description=__doc__)
     parser.add_argument("images", nargs="*", type=Path, help="two of one size; default: samples")
@@ -75,9 +87,8 @@ def main() -> None:
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     pair, mask = (torch.from_numpy(x).to(device) for x in (np.stack(images), selection))
-    first, second = without_hidden_colour(pair)
     counts = [1, options.levels] if options.compare else [options.levels]
-    results = [ti.blend(first, second, mask, levels, dim=HWC) for levels in counts]
+    results = [blend(pair, mask, levels) for levels in counts]
     write_image(options.output, np.hstack([x.cpu().numpy() for x in results]))
     print(f"Wrote {options.output}")
 

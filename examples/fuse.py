@@ -12,7 +12,7 @@ from torch import Tensor
 
 import torch_imgops as ti
 
-from .holes import without_hidden_colour
+from .holes import with_holes_filled
 from .options import parse_with_output
 from .pictures import check_format, read_alike, write_image
 
@@ -41,16 +41,16 @@ def quality(image: Tensor) -> Tensor:
 
 def fuse(images: Tensor) -> Tensor:
     """From aligned (N, H, W, C) uint8 or uint16 photographs. What any of them shows is shown."""
-    images, has_alpha = without_hidden_colour(images), images.shape[3] > 3
+    alpha = images[..., 3].float() if images.shape[3] > 3 else None
+    images = images if alpha is None else with_holes_filled(images)
     weights = torch.stack([quality(image) for image in images]).add_(1e-12)
-    if has_alpha:
-        alpha = images[..., 3].float()
+    if alpha is not None:
         weights *= alpha.where(alpha.any(0), 1)
     weights /= weights.sum(0)
     levels = min(images.shape[1:3]).bit_length()
     fused = ti.blend_stack(images, weights[..., None], levels, dim=(1, 2))
-    if has_alpha:
-        fused[..., 3] = ti.amax(images[..., 3], 0)
+    if alpha is not None:
+        fused[..., 3] = alpha.amax(0)
     return fused
 
 

@@ -1,20 +1,24 @@
-"""Keeps the colour that clear pixels hide out of a blend."""
+"""Treats clear pixels as holes. Coarse bands reach under a mask, so a zero weight would not do."""
 
 import torch
 from torch import Tensor
 
+import torch_imgops as ti
 
-def without_hidden_colour(images: Tensor) -> Tensor:
-    """Of (N, H, W, C) integer images. Coarse bands reach under a mask, so a zero weight won't do.
+_DIM = 1, 2
 
-    A clear pixel takes the mean of the other images there, or if none shows, that of its own image.
+
+def with_holes_filled(images: Tensor) -> Tensor:
+    """Of aligned (N, H, W, 4) integer images. Alpha is filled in too.
+
+    A hole takes what the other images show there, moved to its own image's exposure. So images that
+    agree where they overlap become equal.
     """
-    if images.shape[3] < 4:
-        return images
-    alpha = images[..., 3:].float()
-    shown = images[..., :3] * alpha
-    own = shown.sum((1, 2), keepdim=True) / alpha.sum((1, 2), keepdim=True).clamp(min=1)
-    total = alpha.sum(0)
-    filling = torch.where(total > 0, shown.sum(0) / total, own).round_()
-    colours = torch.where(alpha > 0, images[..., :3].float(), filling)
-    return torch.cat([colours, alpha], 3).to(images.dtype)
+    pixels = images.float()
+    shown = pixels[..., 3:] > 0
+    pixels *= shown
+    count = shown.sum(0) - shown.int()
+    others = (pixels.sum(0) - pixels) / count.clamp(min=1)
+    offset = ti.fill_holes(pixels - others, shown & (count > 0), dim=_DIM)
+    filled = ti.fill_holes(pixels.where(shown, others + offset), shown.any(0)[None], dim=_DIM)
+    return filled.round_().clamp_(0, torch.iinfo(images.dtype).max).to(images.dtype)

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from torch_imgops._runtime import selection
 
 from ..report import versions
-from . import costs, exported, jobs, loader, ops
+from . import costs, exported, holes, jobs, loader, ops
 from .tables import table
 from .timing import CPU
 
@@ -21,6 +21,8 @@ PARTS = {
     "loader": loader.epochs,
     "jobs": jobs.frames,
     "band gains": jobs.band_gains,
+    "holes": holes.hidden_patches,
+    "tiles": holes.tiles,
     "loss": jobs.losses,
     "onnx": exported.filters,
     "first calls": costs.first_calls,

@@ -54,7 +54,13 @@ def _growth(row: Row) -> Cells:
     return _ratios(row) | {"MB": ours, f"MB, {NO_EXTRA}": plain}
 
 
+def _with_errors(row: Row) -> Cells:
+    errors = ", ".join(f"{x:.3g}" for x in row["errors"].values())
+    return _ratios(row) | {"errors": errors}
+
+
 _BY_ROW = {"loader": _rates, "first calls": _first_call, "growth": _growth}
+_BY_ROW |= dict.fromkeys(["holes", "tiles"], _with_errors)
 _BY_GROUP: dict[str, Callable[[list[Row]], Iterator[Cells]]] = {
     "filters": _filters,
     "loss": _losses,

@@ -10,6 +10,7 @@ from benchmarks import (
     bands,
     blends,
     gathers,
+    holes,
     jobs,
     measure,
     opencv,
@@ -77,6 +78,15 @@ def test_peers_compute_the_gradients_and_the_scaled_bands(monkeypatch, case):
     measure.check(workload.contenders, workload.inputs, ours, relative_error=1e-3)
 
 
+@pytest.mark.parametrize("case", [x for x in holes.CASES if "fill" in x or "16 small" in x])
+def test_peers_fill_the_holes_and_join_the_tiles(monkeypatch, case):
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    (dtype,), shape = holes.dtypes_of(case), (2, 3, 37, 90) if "fill" in case else None
+    workload = holes.CASES[case](lambda own: measure.random(dtype, "cpu", shape or own))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
 @pytest.mark.parametrize("case", photos.CASES)
 def test_peers_compute_the_photos(monkeypatch, case):
     monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
@@ -142,6 +152,7 @@ def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatc
         pytest.importorskip(name)
     from benchmarks.__main__ import main
     from benchmarks.cpu import command, costs, exported, jobs, loader, timing
+    from benchmarks.cpu import holes as cpu_holes
 
     for module, name, value in [
         (timing, "FRAME", (40, 60)),
@@ -149,6 +160,9 @@ def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatc
         *((blends, name, 3) for name in ("BLEND_LEVELS", "STACK_LEVELS")),  # for sides of 3 or more
         (jobs, "LOSS_BATCHES", [(2, 9, 9)]),
         (jobs, "AUGMENTED_SIZES", []),
+        (holes, "TILE", 130),
+        (cpu_holes, "PATCH_SIDES", [4]),
+        (cpu_holes, "GRIDS", [(1, 2)]),
         (loader, "IMAGES", 8),
         (exported, "SIZE", (10, 14)),
         (costs, "FIRST_CALLS", {"pyr_down": costs.FIRST_CALLS["pyr_down"]}),

@@ -1,4 +1,4 @@
-"""The examples that blend and fuse the user's files."""
+"""The examples that blend, fuse and stitch the user's files."""
 
 import importlib
 
@@ -14,7 +14,7 @@ from tests.support import random, run_python
 
 pytest.importorskip("pyvips")
 
-from examples import blend, fuse
+from examples import blend, fuse, tiles
 
 
 @pytest.fixture
@@ -98,6 +98,47 @@ def test_the_colour_under_clear_pixels_has_no_effect(run, example):
     assert np.array_equal(results[0][..., 3], np.array(PIL.Image.open("a.png"))[..., 3])
 
 
+@pytest.mark.parametrize("example", ["blend", "fuse"])
+def test_two_cut_outs_come_back_with_no_halo(run, example):
+    photo = np.dstack([skimage.data.chelsea()[:120, :150], np.full((120, 150), 255, np.uint8)])
+    expected = np.zeros_like(photo)
+    for name, box in {"a.png": np.s_[:100, :60], "b.png": np.s_[15:, 40:]}.items():
+        cut_out = np.zeros_like(photo)
+        cut_out[box] = expected[box] = photo[box]
+        PIL.Image.fromarray(cut_out).save(name)
+    result = run(example, "a.png", "b.png")[..., [2, 1, 0, 3]]
+    assert np.array_equal(result * (result[..., 3:] > 0), expected)
+
+
+def test_cut_outs_of_two_exposures_meet_with_no_step(run):
+    for name, value, columns in [("a.png", 100, np.s_[:108]), ("b.png", 140, np.s_[92:])]:
+        cut_out = np.zeros((30, 200, 4), np.uint8)
+        cut_out[:, columns] = value, value, value, 255
+        cv2.imwrite(name, cut_out)
+    result = run("blend", "a.png", "b.png").astype(int)
+    assert np.abs(np.diff(result, axis=1)).max() == 1
+    assert (result[..., 3] == 255).all()
+
+
+@pytest.mark.parametrize(("dtype", "channels"), [(torch.uint8, 3), (torch.uint16, 4)], ids=str)
+@pytest.mark.parametrize("size", [(5, 7), (41, 64)], ids=str)
+def test_tiles_that_a_model_leaves_alone_give_the_file_back(
+    run, monkeypatch, dtype, channels, size
+):
+    image = random((*size, channels), dtype).numpy()
+    image[:4, :3] *= channels == 3  # a clear corner
+    cv2.imwrite("a.png", image)
+    monkeypatch.setattr(tiles, "process", lambda tile: tile)
+    assert np.array_equal(run("tiles", "a.png", "--tile", "24", "--overlap", "4"), image)
+
+
+def test_the_sample_tiles_have_no_seam(run, capsys):
+    cut, stitched = np.split(run("tiles", "--compare").astype(int), 2, axis=1)
+    steps = [np.abs(np.diff(x[:100].mean((0, 2))))[140:170].max() for x in (cut, stitched)]
+    assert steps[1] < steps[0] / 4
+    assert "15/15" in capsys.readouterr().err
+
+
 def test_fusion_of_files_and_of_the_samples(run):
     *exposures, fused = np.split(run("fuse", "--compare"), 4, axis=1)
     assert fused.mean() > exposures[1].mean()
@@ -118,6 +159,9 @@ def test_fusion_of_files_and_of_the_samples(run):
         ("blend a.png a.png --mask wide.png", "must be 6x4 like the images"),
         ("blend a.png a.png --mask a.png", "selects nothing"),
         ("blend deep.png deep.png --output out.jpg", "cannot hold 16 bits"),
+        ("tiles missing.png", "No such file"),
+        ("tiles a.png --tile 20", "--overlap must be from 1 to half of --tile"),
+        ("tiles deep.png --output out.jpg", "cannot hold 16 bits"),
         ("fuse a.png", "two exposures or more"),
         ("fuse a.png deep.png", "of one size and dtype"),
         ("fuse float.tif float.tif", "needs one of uint8, uint16"),

@@ -16,7 +16,7 @@ def test_training_lowers_the_loss():
     assert after < 0.6 * before
 
 
-@pytest.mark.parametrize("example", ["blend", "fuse", "motion"])
+@pytest.mark.parametrize("example", ["blend", "fuse", "motion", "tiles"])
 def test_a_missing_output_folder_is_refused_at_once(example, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", [example, "--output", str(tmp_path / "missing" / "out.png")])
     with pytest.raises(SystemExit):
@@ -31,6 +31,7 @@ def test_a_missing_output_folder_is_refused_at_once(example, tmp_path, monkeypat
         "blend b.png b.png --mask ./blend.png",
         "blend b.png b.png --output link.png",
         "fuse b.png fused.png",
+        "tiles b.png --output b.png",
         "demo demo.png",
         "motion motion.png",
     ],
