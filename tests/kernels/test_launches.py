@@ -104,6 +104,15 @@ def test_fill_holes_runs_only_our_kernels(images):
     assert [*dict.fromkeys(names)] == ["gaussian_levels", "mean_levels", "fill_holes_levels"]
 
 
+def test_stitch_and_its_gradient_never_synchronise(images):
+    def step():
+        result = ti.stitch([x, x, x], [(0, 0), (3, 9), (9, 3)], 3, valid=[None, x > 9, None])
+        return torch.autograd.grad(result.sum(), x)
+
+    x = leaf(images.float())
+    assert not [name for name in kernels_of(step) if "HtoD" in name or "DtoH" in name]
+
+
 def test_blends_run_only_our_kernels(images):
     mask, first = images[:, :1] > 99, ["gaussian_levels"] * 2 + ["gaussian_level_pairs"]
     assert kernels_of(lambda: ti.blend(images, images, mask, 6)) == first + ["blend_levels"] * 2

@@ -5,7 +5,13 @@ import torch
 
 import torch_imgops as ti
 from benchmarks.measure import peak_bytes
-from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack, cv2_scale_bands
+from tests.ops.blends.expected import (
+    assert_is_rounded,
+    cv2_blend,
+    cv2_blend_stack,
+    cv2_fill_holes,
+    cv2_scale_bands,
+)
 from tests.ops.reductions.expected import assert_is_reduced
 from tests.oracles import TWINS, assert_is_filtered, cv2_filter
 from tests.support import (
@@ -64,6 +70,7 @@ def test_bands_are_scaled_and_blended_at_every_width(loops, channels):
         (a, b), weights = images, torch.rand(*images.shape[:3], 1)
         for ours, oracle, arguments in [
             (ti.scale_bands, cv2_scale_bands, (a, (2, 0.5))),
+            (ti.fill_holes, cv2_fill_holes, (a, weights[0] < 0.1)),
             (ti.blend, cv2_blend, (a, b, weights[0], 2)),
             (ti.blend_stack, cv2_blend_stack, (images, weights, 2)),
         ]:

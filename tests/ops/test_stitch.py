@@ -184,6 +184,16 @@ def test_it_compiles_whole(three_tiles, compiler):
     torch.testing.assert_close(actual, expected)
 
 
+@pytest.mark.slow
+def test_it_compiles_with_dynamic_sizes(real_device):
+    function = partial(side_by_side, overlap=3, levels=2)
+    compiled = torch.compile(function, backend="aot_eager", fullgraph=True, dynamic=True)
+    for shape in [(5, 7, 3), (9, 12, 3)]:
+        tiles = [random(shape, torch.uint8, real_device).movedim(2, 0) for _ in range(2)]
+        assert_same(result := compiled(*tiles), function(*tiles))
+        assert_is_dense_in_the_order_of(result, tiles[0])
+
+
 class Written(TorchDispatchMode):
     """Counts the elements of all results that are not views."""
 

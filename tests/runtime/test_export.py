@@ -152,6 +152,16 @@ def test_onnx_needs_no_set_up(ops, mode):
 
 
 @pytest.mark.slow
+def test_onnx_fills_holes_up_to_the_bound_of_a_size_and_asks_for_one():
+    model, x = Call(lambda x: ti.fill_holes(x, x > 1)).eval(), torch.randn(1, 2, 2, 3)
+    with pytest.raises(torch.onnx.OnnxExporterError, match="give it a small bound"):
+        onnx_twin(model, x, ({3: Dim("width")},))
+    run = onnx_twin(model, x, ({3: Dim("width", max=8)},))
+    (x := torch.zeros(1, 2, 2, 8))[..., 0] = 2 + torch.rand(2, 2)
+    torch.testing.assert_close(run(x)[0], model(x))
+
+
+@pytest.mark.slow
 def test_onnx_filters_serve_every_small_size():
     def filters(x):
         low = ti.pyr_down(x)

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from .images import Size
-from .symbolic import is_known
+from .symbolic import is_certainly, is_exporting_to_onnx, is_known
 
 # Where this share of the pixels is known, a level keeps its own mean. Below it, it takes in the
 # next level. A larger share would blur small holes, and a smaller one show blocks in large ones.
@@ -12,11 +12,15 @@ _MOST_LEVELS = 32
 
 
 def levels_to_one_pixel(size: Size) -> int:
-    """At least two. A symbolic size gets enough for its bound, since spare ones change nothing."""
-    for levels in range(2, _MOST_LEVELS):
-        if is_known(size[0] <= 1 << levels - 1) and is_known(size[1] <= 1 << levels - 1):
+    """At least two. An ONNX graph gets enough for its largest size: spare ones change nothing."""
+    holds = is_known if is_exporting_to_onnx() else is_certainly
+    for levels in range(2, _MOST_LEVELS + 1):
+        if holds(size[0] <= 1 << levels - 1) and holds(size[1] <= 1 << levels - 1):
             return levels
-    return _MOST_LEVELS
+    raise ValueError(
+        f"fill_holes: sides must be at most 2**{_MOST_LEVELS - 1}, got {tuple(size)}; to export a "
+        "dynamic one, give it a small bound, as in torch.export.Dim('height', max=1024)"
+    )
 
 
 def filled(mean: Tensor, up: Tensor, mask: Tensor) -> Tensor:

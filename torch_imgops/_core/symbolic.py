@@ -3,6 +3,7 @@
 import sys
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
 # Under torch.jit.trace, sizes are 0-d tensors. Later releases of torch have no TorchScript.
 is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
@@ -36,4 +37,5 @@ def is_known(condition: bool | torch.SymBool) -> bool:
 
 def are_plain(*sizes: int) -> bool:
     """Whether these are all Python ints, which can be compared and hashed freely."""
-    return {int}.issuperset(map(type, sizes))
+    # Dynamo passes a symbolic size off as an int.
+    return {int}.issuperset(map(type, sizes)) and not is_dynamo_compiling()

@@ -9,7 +9,7 @@ from torch import Tensor
 from .._core.allocation import allocate_beside
 from .._core.calls import CollapseCall, PyramidCall, PyramidGradientCall
 from .._core.images import halved, image_size, level_layouts, resized
-from .steps import Steps
+from .steps import Steps, divided
 
 
 def gaussian(steps: Steps, levels: list[Tensor], call: PyramidCall) -> None:
@@ -67,11 +67,6 @@ def gradient_of_image(
         coarse = torch.sub(coarse, gathered, out=gathered)
     steps.down_adjoint(out, divided(coarse, masks[1]) if masks else coarse)
     return (out.mul_(masks[0]) if masks else out).add_(own)
-
-
-def divided(x: Tensor, mask: Tensor) -> Tensor:
-    """In place. It is 0 where the mask is."""
-    return x.div_(mask).masked_fill_(mask == 0, 0)
 
 
 def next_level(steps: Steps, fine: Tensor, dtype: torch.dtype | None = None) -> Tensor:

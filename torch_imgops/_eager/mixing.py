@@ -10,7 +10,7 @@ from .._core.calls import BlendCall, BlendGradientCall, ScaleCall, StackCall
 from .._core.images import unbroadcast
 from . import chunks
 from .chains import bands_in_place, float_levels, gradient_of_image, next_level
-from .steps import Steps, convert_into
+from .steps import Steps, convert_into, divided
 
 
 def scale_bands(steps: Steps, out: Tensor, call: ScaleCall) -> None:
@@ -61,7 +61,7 @@ def blend_stack(steps: Steps, out: Tensor, call: StackCall) -> None:
                 weights = chunks.broadcasting_part(mask, layers)
                 sums[i] = _plus_bands(steps, sums[i], fines[i], fines[i + 1], weights, dtype)
         totals = [chunks.broadcasting_part(x, part) for x in every_total]
-        image = sums[-1].div_(totals[-1]).masked_fill_(totals[-1] == 0, 0)
+        image = divided(sums[-1], totals[-1])
         for level in reversed(range(levels - 1)):
             coarse, image = image, sums[level] if level else out[part]
             steps.divide(image, coarse, sums[level], totals[level])

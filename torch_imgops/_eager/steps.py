@@ -9,6 +9,7 @@ from torch import Tensor
 from .._core.conversions import added, convert
 from .._core.dtypes import wide_accumulator
 from .._core.filter import Filter
+from .._core.holes import filled
 from .._core.images import Dim
 from . import adjoints, chunks, resampling
 
@@ -38,7 +39,7 @@ class Steps:
     def subtract(self, out: Tensor, input: Tensor, base: Tensor) -> None:
         self._with_base(out, input, base, subtract=True)
 
-    # In the next five, the coarse level is float32 or float64, and they work in its dtype. A factor
+    # In the next six, the coarse level is float32 or float64, and they work in its dtype. A factor
     # broadcasts to the result, which may be ``fine`` or ``base`` itself.
 
     def scale(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor | float) -> None:
@@ -48,7 +49,14 @@ class Steps:
 
     def divide(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor) -> None:
         """The same with ``fine / factor``, or 0 where the factor is. It overwrites ``fine``."""
-        self.add(out, input, fine.div_(factor).masked_fill_(factor == 0, 0))
+        self.add(out, input, divided(fine, factor))
+
+    def fill(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor) -> None:
+        """A level of `fill_holes`, converted, from its mask and the sums, which it overwrites."""
+        self.up(larger := torch.empty_like(fine), input)
+        for chunk, sums, up, mask in chunks.elementwise(fine.dtype, out, fine, larger, factor):
+            weights = mask.to(fine.dtype)
+            chunk.copy_(convert(filled(divided(sums, weights), up, weights), out.dtype))
 
     def weigh(
         self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor, base: Tensor | None = None
@@ -97,6 +105,11 @@ class Steps:
 def _in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
     """The image, in ``out`` if that has this dtype."""
     return (out if out.dtype == dtype else torch.empty_like(out, dtype=dtype)).copy_(image)
+
+
+def divided(x: Tensor, mask: Tensor) -> Tensor:
+    """In place. It is 0 where the mask is."""
+    return x.div_(mask).masked_fill_(mask == 0, 0)
 
 
 def convert_into(out: Tensor, image: Tensor) -> None:

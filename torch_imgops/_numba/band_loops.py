@@ -6,12 +6,13 @@ A loop makes a range of the coarse level's rows, counted through the whole batch
 from numba import types
 
 from .._core.filter import UP_DIVISORS, Filter, source_index
+from .._core.holes import ENOUGH
 from .compiling import Loop, helper
 from .filter_loops import expand_row, read_table
 from .lines import even_phase, odd_phase, weights_of
 from .pointers import Pointer, at, load, locate, pointer, prefetch, store
 from .tables import LANES
-from .vectors import DType, full, nearest, quotient, to
+from .vectors import DType, full, nearest, to, unless_zero
 
 
 def join(
@@ -28,7 +29,8 @@ def join(
     """Without a dtype, the factor is one number. An integer result is kept to ``limits``."""
     down, across = (weights_of(filter, x) for x in UP_DIVISORS)
     border, (low, high), rounds = filter.up_border, limits or (0, 0), limits is not None
-    scales, divides, weighs, takes = (step == x for x in ("scale", "divide", "weigh", "take"))
+    scales, divides, fills = (step == x for x in ("scale", "divide", "fill"))
+    weighs, takes = step == "weigh", step == "take"
     is_number, has_base = of_factor is None, of_base is not None
     of_factor, of_base = of_factor or types.uint8, of_base or types.uint8
 
@@ -83,7 +85,10 @@ def join(
                         if scales:
                             value = x * w + up
                         elif divides:
-                            value = quotient(x, w) + up
+                            value = unless_zero(x / w, w) + up
+                        elif fills:
+                            mean, rest = unless_zero(x / w, w), max(w * (-1 / ENOUGH) + 1, 0)
+                            value = mean - unless_zero((mean - up) * rest, rest)
                         elif not has_base:
                             value = (x - up) * w
                         else:

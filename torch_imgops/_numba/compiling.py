@@ -13,14 +13,14 @@ import torch
 from llvmlite.binding import get_host_cpu_name
 from numba.extending import register_jitable
 
-from .._core import filter
+from .._core import filter, holes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Loop = Callable[..., None]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ARGUMENT_TYPES = {int: numba.int64, float: numba.float64}
-_PATHS = [*sorted(Path(__file__).parent.glob("*.py")), Path(filter.__file__)]
+_PATHS = [*sorted(Path(__file__).parent.glob("*.py")), Path(filter.__file__), Path(holes.__file__)]
 _SOURCES = b"".join(path.read_bytes() for path in _PATHS)
 for _function in (filter.source_index, filter.down_weight, filter.up_weight):
     register_jitable(forceinline=True, error_model="numpy")(_function)

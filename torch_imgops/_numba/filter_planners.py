@@ -20,7 +20,7 @@ from .tables import DTYPES, LANES, MOST_CHANNELS, Images, of_axes
 from .threads import ParallelLoop
 
 Step = Literal["down", "up", "add", "subtract", "down_adjoint", "up_adjoint"]
-Join = Literal["scale", "divide", "weigh", "weigh_difference", "take"]
+Join = Literal["scale", "divide", "fill", "weigh", "weigh_difference", "take"]
 _Layout = tuple[torch.dtype, Sequence[int], Sequence[int]]
 
 _LONGEST_ROW = 2**19  # bytes of sums. The reference cuts a longer one into tiles.

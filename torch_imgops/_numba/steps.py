@@ -46,7 +46,7 @@ class LoopSteps(Steps):
     down, add, subtract = _in_a_loop("down"), _in_a_loop("add"), _in_a_loop("subtract")
     down_adjoint, up_adjoint = _in_a_loop("down_adjoint"), _in_a_loop("up_adjoint")
     scale, divide = _joined_in_a_loop("scale"), _joined_in_a_loop("divide")
-    weigh = _joined_in_a_loop("weigh")
+    weigh, fill = _joined_in_a_loop("weigh"), _joined_in_a_loop("fill")
 
     def weigh_difference(
         self, out: Tensor, coarse: Tensor, a: Tensor, b: Tensor, factor: Tensor

@@ -104,13 +104,13 @@ def _distance(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
     return builder.sub(*(_extreme(how)(builder, vector, a, b) for how in "><"))
 
 
-def _quotient(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
+def _unless_zero(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
     zeros = a.type(None)
-    return builder.select(builder.fcmp_ordered("==", b, zeros), zeros, builder.fdiv(a, b))
+    return builder.select(builder.fcmp_ordered("==", b, zeros), zeros, a)
 
 
-def quotient(a: Vector, b: Vector) -> Vector:
-    """``a / b``, or 0 where ``b`` is."""
+def unless_zero(a: Vector, b: Vector) -> Vector:
+    """``a``, or 0 where ``b`` is."""
 
 
 def distance(a: Vector, b: Vector) -> Vector:
@@ -127,7 +127,7 @@ _binary(operator.gt, _above)  # 1 or 0 in each lane
 _binary(max, _extreme(">"))  # NaN wins
 _binary(min, _extreme("<"))
 _binary(distance, _distance)
-_binary(quotient, _quotient)
+_binary(unless_zero, _unless_zero)
 
 
 @intrinsic

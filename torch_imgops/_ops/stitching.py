@@ -18,6 +18,7 @@ from .._core.memory_order import dense_strides, memory_order
 from .._runtime.derivative import needs_graph, needs_more_than_backward
 from .band_gains import BY_NUMBERS
 from .blends import BLEND
+from .fused import in_order
 from .holes import FILL_HOLES
 
 _Box = tuple[Any, slice, slice]
@@ -49,7 +50,7 @@ def stitch(call: StitchCall) -> Tensor:
         tile, depth, before = tile[of_tile], depths[of_depths], deepest[around]
         if i and tile.numel():
             patch = canvas.take(around)
-            own = patch.clone()
+            own = torch.zeros_like(patch)
             own[_within(box, around)] = tile
             canvas.put(around, _joined(patch, own, before, depth, levels, dtype))
         else:
@@ -58,7 +59,8 @@ def stitch(call: StitchCall) -> Tensor:
     pixels = canvas.pixels.masked_fill_(deepest < 1, 0)
     if not dtype.is_floating_point:  # this rounds and saturates in one pass
         pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype))
-    return pixels.to(dtype).movedim(_DIM, axes)
+    # Once compiled, the steps in place may have changed the order.
+    return in_order(pixels.to(dtype), canvas.order).movedim(_DIM, axes)
 
 
 def _levels_for(size: Size, levels: int) -> int:
@@ -93,10 +95,10 @@ def _joined(
     difference = FILL_HOLES(FillCall(difference, overlap, _DIM))
     zeros = torch.zeros_like(difference)
     share = BLEND(BlendCall(zeros, difference, is_new, levels, _DIM, None))
-    if dtype.is_floating_point:  # a subtraction would leave rounding errors far from the seam
-        rest = BLEND(BlendCall(zeros, difference, ~is_new, levels, _DIM, None))
-    else:
-        rest = difference - share
+    if not dtype.is_floating_point:
+        return torch.where(is_new, new.sub_(difference), old).add_(share)
+    # For floats, `difference - share` would leave rounding errors far from the seam.
+    rest = BLEND(BlendCall(zeros, difference, ~is_new, levels, _DIM, None))
     return torch.where(is_new, new - rest, old + share)
 
 
@@ -123,7 +125,8 @@ class _Canvas:
     def __init__(self, tiles: list[Tensor], size: Size) -> None:
         first = tiles[0]
         shape, dtype = (*first.shape[:-2], *size), dtypes.of_bands(first.dtype)
-        strides = dense_strides(shape, memory_order(first.shape, first.stride()))
+        self.order = memory_order(first.shape, first.stride())
+        strides = dense_strides(shape, self.order)
         self.pixels = first.new_empty_strided(shape, strides, dtype=dtype).zero_()
         is_recorded = needs_graph(tiles) and not torch.compiler.is_compiling()
         self._swaps = is_recorded and not needs_more_than_backward(*tiles)

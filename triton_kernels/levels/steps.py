@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from ..stencil import taps
-from ..stencil.registers import differences, products, weighted, widen
+from ..stencil.registers import differences, products, unless_zero, widen
 from .geometry import Level, Place, Plane, Work
 from .rows import (
     as_columns,
@@ -116,10 +116,12 @@ def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     if CONFIG.scales_by_mask or CONFIG.means:
         OF_MASK: tl.constexpr = CONFIG.mask
         factors = window(load_run(work.mask, row, first, RUN, OF_MASK), RUN, OF_MASK)
-    if CONFIG.means:
-        values = weighted(values, _repeated(factors, CONFIG))
-    elif CONFIG.scales_by_mask:
-        values = products(values, _repeated(factors, CONFIG))
+        factors = _repeated(factors, CONFIG)
+        if CONFIG.means and not TAPS.adjoint:  # a gradient is zero in the holes already
+            values = unless_zero(values, factors)
+        if CONFIG.scales_by_mask or work.mask.origin.dtype.element_ty != tl.int1:
+            values = products(values, factors)
+    if CONFIG.scales_by_mask:
         own = as_pieces(values[RUN.before * C : (RUN.before + RUN.length) * C], RUN.length, CONFIG)
     # An adjoint gives no weight to what lies past a border, which would make an infinity a NaN.
     ZEROS: tl.constexpr = TAPS.adjoint and not CONFIG.signs

@@ -80,11 +80,11 @@ def products(tiles: tl.tuple, factors: tl.tuple) -> tl.tuple:
 
 
 @triton.jit
-def weighted(tiles: tl.tuple, weights: tl.tuple) -> tl.tuple:
-    """As `products`, but a weight of 0 gives 0, even for a NaN."""
+def unless_zero(tiles: tl.tuple, masks: tl.tuple) -> tl.tuple:
+    """Where a mask is 0, this gives 0 even for a NaN, as a product would not."""
     results: tl.tuple = ()
     for i in tl.static_range(len(tiles)):
-        results = results + (tl.where(weights[i] != 0, tiles[i], 0.0) * weights[i],)
+        results = results + (tl.where(masks[i] != 0, tiles[i], 0.0),)
     return results
 
 
