@@ -17,7 +17,8 @@ ONE_PROCESS = {
 }
 
 
-PAGES = ["ops", "pyramids", "bands", "blends", "reductions", "models", "pipelines", "migration"]
+PAGES = ["ops", "pyramids", "bands", "blends", "holes"]
+PAGES += ["reductions", "models", "pipelines", "migration"]
 
 
 @pytest.mark.parametrize("page", ["README.md", *slow(*(f"docs/{page}.md" for page in PAGES))])

@@ -63,10 +63,11 @@ def stitch(call: StitchCall) -> Tensor:
     return in_order(pixels.to(dtype), canvas.order).movedim(_DIM, axes)
 
 
-def _levels_for(size: Size, levels: int) -> int:
+def _levels_for(size: Size, most: int) -> int:
     """A fade far wider than its tile would make each small tile cost as much as the canvas."""
-    while 1 << levels > 4 * max(size):
-        levels -= 1
+    levels = 1
+    while levels < most and 1 << levels <= 2 * max(size):
+        levels += 1
     return levels
 
 
