@@ -32,8 +32,7 @@ def _patches(shape: tuple[int, ...], side: int) -> Tensor:
 def hidden_patches(seconds: float) -> Iterator[Row]:
     """Middlebury's motorcycle. Its own holes are filled too, but only the patches are scored."""
     truth = torch.from_numpy(skimage.data.stereo_motorcycle()[2])
-    # cv2's Telea adds a gradient of about one unit, so it is given 16-bit steps, which hide that.
-    scale = 256
+    scale = 256  # disparities are usually stored in 16 bits
     for side in PATCH_SIDES:
         hidden = _patches(truth.shape, side)
         valid, scored = truth.isfinite() & ~hidden, truth.isfinite() & hidden
