@@ -152,6 +152,7 @@ def test_onnx_needs_no_set_up(ops, mode):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(torch.__version__ < "2.11", reason="its exporter refuses sides that may be 1")
 def test_onnx_fills_holes_up_to_the_bound_of_a_size_and_asks_for_one():
     model, x = Call(lambda x: ti.fill_holes(x, x > 1)).eval(), torch.randn(1, 2, 2, 3)
     with pytest.raises(torch.onnx.OnnxExporterError, match="give it a small bound"):

@@ -59,7 +59,8 @@ def check_broadcasts(
     op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: Dim
 ) -> None:
     check_same_device(op, name, mask, image)
-    sizes = zip(reversed(mask.shape), reversed(image.shape), strict=False)
+    # Torch 2.9 cannot trace a zip of unequal lengths.
+    sizes = [(mask.shape[-i], image.shape[-i]) for i in range(1, 1 + min(mask.dim(), image.dim()))]
     if mask.dim() > image.dim() or any(
         is_certainly(m != 1) and is_certainly(m != n) for m, n in sizes
     ):

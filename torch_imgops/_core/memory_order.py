@@ -17,7 +17,7 @@ def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
         if len(strides) == 1:
             return sorted(range(len(first) - 1, -1, -1), key=lambda i: (first[i], shape[i]))
 
-    def is_slower(axis: int, than: int) -> bool | None:
+    def is_slower(axis: int, than: int) -> "bool | None":  # torch 2.9 cannot trace a union
         for steps in strides:
             if is_certainly(steps[axis] == 0) or is_certainly(steps[than] == 0):
                 continue
