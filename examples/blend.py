@@ -12,7 +12,7 @@ from torch import Tensor
 import torch_imgops as ti
 
 from .holes import with_holes_filled
-from .options import parse_with_output
+from .options import add_levels, parse_with_output
 from .pictures import check_format, opaque, read_alike, read_image, write_image
 
 HWC = (0, 1)
@@ -46,15 +46,15 @@ def read_mask(path: Path | None, height: int, width: int) -> Any:
     return mask
 
 
-def blend(pair: Tensor, mask: Tensor, levels: int) -> Tensor:
-    """Where one of the two is clear, the other shows, whatever the mask says."""
+def blends(pair: Tensor, mask: Tensor, counts: list[int]) -> list[Tensor]:
+    """One for each count of levels. Where an image is clear the other shows, whatever the mask."""
     if pair.shape[3] < 4:
-        return ti.blend(pair[0], pair[1], mask, levels, dim=HWC)
+        return [ti.blend(pair[0], pair[1], mask, levels, dim=HWC) for levels in counts]
     in_first, in_second = pair[..., 3:].bool()
     first, second = with_holes_filled(pair)
     mask = torch.where(in_first == in_second, mask, in_second)
-    result = ti.blend(first, second, mask, levels, dim=HWC)
-    return result.int().where(in_first | in_second, 0).to(pair.dtype)
+    results = (ti.blend(first, second, mask, levels, dim=HWC) for levels in counts)
+    return [x.int().where(in_first | in_second, 0).to(pair.dtype) for x in results]
 
 
 def main() -> None:
@@ -65,14 +65,7 @@ def main() -> None:
         type=Path,
         help="white for the second image, black or clear for the first; default: the right half",
     )
-    parser.add_argument(
-        "--levels",
-        type=int,
-        choices=range(1, 33),
-        default=7,
-        metavar="N",
-        help="more widen the seam",
-    )
+    add_levels(parser, "more widen the seam")
     parser.add_argument("--compare", action="store_true", help="put a plain cut on the left")
     options = parse_with_output(parser, "blend.png")
     try:
@@ -88,7 +81,7 @@ def main() -> None:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     pair, mask = (torch.from_numpy(x).to(device) for x in (np.stack(images), selection))
     counts = [1, options.levels] if options.compare else [options.levels]
-    results = [blend(pair, mask, levels) for levels in counts]
+    results = blends(pair, mask, counts)
     write_image(options.output, np.hstack([x.cpu().numpy() for x in results]))
     print(f"Wrote {options.output}")
 

@@ -14,6 +14,12 @@ def _picture_to_write(text: str) -> Path:
     return path
 
 
+def add_levels(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument(
+        "--levels", type=int, choices=range(1, 33), default=7, metavar="N", help=help
+    )
+
+
 def parse_with_output(parser: argparse.ArgumentParser, default: str) -> argparse.Namespace:
     """Add ``--output``, and check it before the work is done. It must be none of the inputs."""
     parser.add_argument("--output", type=_picture_to_write, default=default, help="a picture")

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 import torch_imgops as ti
 
-from .options import parse_with_output
+from .options import add_levels, parse_with_output
 from .pictures import check_format, read_image, write_image
 
 HWC = (0, 1)
@@ -51,14 +51,7 @@ def main() -> None:
         "--tile", type=int, help="a tile's side; default: 1024, or 160 for the sample"
     )
     parser.add_argument("--overlap", type=int, default=16, help="in pixels")
-    parser.add_argument(
-        "--levels",
-        type=int,
-        choices=range(1, 33),
-        default=7,
-        metavar="N",
-        help="more widen the fade",
-    )
+    add_levels(parser, "more widen the fade")
     parser.add_argument("--compare", action="store_true", help="put a plain cut on the left")
     options = parse_with_output(parser, "stitched.png")
     side = (1024 if options.image else 160) if options.tile is None else options.tile

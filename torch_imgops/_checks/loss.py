@@ -81,13 +81,14 @@ def check_loss_gradient(call: LossGradientCall) -> Dim:
             check_same_device(NAME, name, x, derivatives)
             if x.shape != derivatives.shape[: min(grad.dim(), 1)]:
                 raise ValueError(f"{NAME}: {name} must have the loss's shape, got {tuple(x.shape)}")
-    if not (coarse.dim() == 1 and is_certainly(coarse.shape[0] == 0)):
+    if call.coarse_mask is not None or not (
+        coarse.dim() == 1 and is_certainly(coarse.shape[0] == 0)
+    ):
         check_next_level(NAME, "coarse_grad", coarse, derivatives, axes)
     if call.mask is not None:
         _check_mask(call.mask, derivatives, axes)
     if call.coarse_mask is not None:
         arguments.tensor(NAME, "mask", call.mask)
-        check_next_level(NAME, "coarse_grad", coarse, derivatives, axes)
         mask = with_rank(call.mask, derivatives.dim())  # type: ignore[arg-type]
         check_next_level(NAME, "coarse_mask", call.coarse_mask, mask, axes)
     return axes

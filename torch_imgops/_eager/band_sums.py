@@ -18,10 +18,15 @@ from .steps import Steps
 
 
 def loss(steps: Steps, results: list[Tensor], call: FusedLossCall) -> None:
-    (loss, derivatives, coarse_grad, reciprocal, _), dim = LossResults(*results), steps.dim
+    (loss, derivatives, coarse_grad, reciprocal, coarse_mask), dim = (
+        LossResults(*results),
+        steps.dim,
+    )
     a, b, weights, eps, is_kept = call.input, call.target, call.weights, call.eps, call.for_backward
     levels, means = len(weights), call.takes_means
-    every_mask = _masks(steps, call, LossResults(*results))
+    every_mask = _masks(steps, call, loss.dtype)
+    if coarse_mask is not None:
+        coarse_mask.copy_(every_mask[1])
     per_sample, formulas = bool(loss.dim()), PENALTIES[call.penalty]
     everything = list(whole_images(a, dim, steps.chunks_at_once))
 
@@ -103,24 +108,17 @@ def _by_sample(everything: list[Region]) -> list[tuple[Any, list[Region]]]:
     return [(parts[0][0], parts) for parts in found.values()]
 
 
-def _masks(steps: Steps, call: FusedLossCall, results: LossResults) -> list[Tensor]:
-    """Those of all levels, not yet broadcast. This keeps the one that backward needs."""
+def _masks(steps: Steps, call: FusedLossCall, dtype: torch.dtype) -> list[Tensor]:
+    """Those of all levels, not yet broadcast."""
     if call.mask is None:
         return []
-    mask, levels, dtype = (
-        with_rank(call.mask, call.input.dim()),
-        len(call.weights),
-        results.loss.dtype,
-    )
+    mask, levels = with_rank(call.mask, call.input.dim()), len(call.weights)
     if not call.takes_means:
         return [mask, *[mask := decimated(mask, steps.dim) for _ in range(levels - 1)]]
     if mask.dtype != torch.bool:
         mask = mask.to(dtype)
         mask = mask.where(mask >= 0, torch.nan)
-    masks = float_levels(steps, mask, levels, dtype)
-    if results.coarse_mask is not None:
-        results.coarse_mask.copy_(masks[1])
-    return masks
+    return float_levels(steps, mask, levels, dtype)
 
 
 def _bands_of_means(steps: Steps, image: Tensor, masks: list[Tensor]) -> list[Tensor]:

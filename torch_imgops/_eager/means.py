@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from .._core.calls import FillCall
@@ -10,7 +9,7 @@ from .._core.holes import levels_to_one_pixel
 from .._core.images import image_size, unbroadcast
 from .chains import float_levels
 from .chunks import broadcasting_part, whole_images
-from .steps import Steps, divided
+from .steps import Steps, divided, in_floats
 
 
 def mean_levels(steps: Steps, image: Tensor, masks: Sequence[Tensor]) -> list[Tensor]:
@@ -26,8 +25,7 @@ def fill_holes(steps: Steps, out: Tensor, call: FillCall) -> None:
     every_mask = float_levels(steps, unbroadcast(call.valid, out.dim()), levels, dtype)
     for part in whole_images(out, steps.dim, steps.chunks_at_once):
         masks, result = [broadcasting_part(mask, part) for mask in every_mask], out[part]
-        known = result if result.dtype == dtype else torch.empty_like(result, dtype=dtype)
-        known.copy_(call.input[part]).masked_fill_(~masks[0], 0)
+        known = in_floats(result, dtype, call.input[part]).masked_fill_(~masks[0], 0)
         *sums, total = float_levels(steps, known, levels, dtype)
         total = divided(total, masks[-1])
         for level in reversed(range(len(sums))):

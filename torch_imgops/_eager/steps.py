@@ -44,7 +44,7 @@ class Steps:
 
     def scale(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor | float) -> None:
         """``fine * factor + pyr_up(input)``, converted."""
-        total = _in_floats(out, input.dtype, fine).mul_(factor)
+        total = in_floats(out, input.dtype, fine).mul_(factor)
         self.add(out, input, total)
 
     def divide(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor) -> None:
@@ -62,7 +62,7 @@ class Steps:
         self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor, base: Tensor | None = None
     ) -> None:
         """``(fine - pyr_up(input)) * factor``, plus any ``base``."""
-        band = _in_floats(out if base is None else torch.empty_like(out), input.dtype, fine)
+        band = in_floats(out if base is None else torch.empty_like(out), input.dtype, fine)
         self.subtract(band, input, band)
         if base is None:
             band.mul_(factor)
@@ -102,7 +102,7 @@ class Steps:
                 chunk.copy_(added(fine, chunk, out.dtype, subtract=subtract))
 
 
-def _in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
+def in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
     """The image, in ``out`` if that has this dtype."""
     return (out if out.dtype == dtype else torch.empty_like(out, dtype=dtype)).copy_(image)
 
