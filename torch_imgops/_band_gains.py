@@ -17,6 +17,8 @@ def scale_bands(
     *,
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
 ) -> Tensor:
     """Multiply each Laplacian level by its gain, and collapse: sharpen, soften or pick out bands.
 
@@ -32,6 +34,7 @@ def scale_bands(
         dim: the row and column axes.
         out_dtype: by default, the input's dtype. For an integer one, values are rounded to nearest,
             ties to even, and saturated, and NaN gives 0.
+        border, center: as for `pyr_down`.
 
     Example:
         >>> edge = torch.tensor([[64, 64, 64, 192, 192, 192]], dtype=torch.uint8)
@@ -42,5 +45,6 @@ def scale_bands(
     arguments.tensor(op, "input", input)
     gains, dim = arguments.gains(op, gains), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
+    filter = arguments.border_and_center(op, border, center)
     overload = band_gains.BY_NUMBERS if isinstance(gains, list) else band_gains.BY_TENSOR
-    return like(overload(ScaleCall(plain(input), plain(gains), dim, out_dtype)), input)
+    return like(overload(ScaleCall(plain(input), plain(gains), dim, out_dtype, *filter)), input)

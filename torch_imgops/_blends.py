@@ -19,6 +19,8 @@ def blend(
     *,
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
 ) -> Tensor:
     """Join two images band by band, so that each band's seam is as wide as its detail.
 
@@ -35,6 +37,7 @@ def blend(
         dim: the row and column axes.
         out_dtype: by default, the dtype that the images promote to. For an integer one, values are
             rounded to nearest, ties to even, and saturated, and NaN gives 0.
+        border, center: as for `pyr_down`.
 
     Example:
         >>> dark, light = torch.tensor([[[0] * 8], [[160] * 8]], dtype=torch.uint8)
@@ -47,7 +50,8 @@ def blend(
     arguments.tensor(op, "mask", mask)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    call = BlendCall(plain(input), plain(other), plain(mask), levels, dim, out_dtype)
+    filter = arguments.border_and_center(op, border, center)
+    call = BlendCall(plain(input), plain(other), plain(mask), levels, dim, out_dtype, *filter)
     return like(blends.BLEND(call), input, other)
 
 
@@ -58,6 +62,8 @@ def blend_stack(
     *,
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
 ) -> Tensor:
     """Merge a stack of images by their weighted mean in each band, as exposure fusion does.
 
@@ -72,6 +78,7 @@ def blend_stack(
         levels: from 1 to 32. One gives the plain weighted mean.
         dim: the row and column axes of ``images``, counting its first axis.
         out_dtype: by default, the images' dtype.
+        border, center: as for `pyr_down`.
 
     Example:
         >>> images = torch.tensor([[[0, 40]], [[100, 200]]], dtype=torch.uint8)
@@ -85,5 +92,6 @@ def blend_stack(
     arguments.tensor(op, "weights", weights)
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    call = StackCall(plain(images), plain(weights), levels, dim, out_dtype)
+    filter = arguments.border_and_center(op, border, center)
+    call = StackCall(plain(images), plain(weights), levels, dim, out_dtype, *filter)
     return like(blends.BLEND_STACK(call), images)

@@ -11,7 +11,14 @@ from ._ops import holes, stitching
 from ._tv_tensors import like, plain
 
 
-def fill_holes(input: Tensor, valid: Tensor, *, dim: Sequence[int] = (-2, -1)) -> Tensor:
+def fill_holes(
+    input: Tensor,
+    valid: Tensor,
+    *,
+    dim: Sequence[int] = (-2, -1),
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
+) -> Tensor:
     """Fill the unknown pixels smoothly from the known ones, which come back bit for bit.
 
     A small hole takes the mean of the pixels close by, and a large one that of a wider area. What
@@ -22,6 +29,7 @@ def fill_holes(input: Tensor, valid: Tensor, *, dim: Sequence[int] = (-2, -1)) -
         input: an image that `pyr_down` takes. The result has its dtype and memory order.
         valid: not 0 where a pixel is known. It has any dtype, and broadcasts to the input.
         dim: the row and column axes.
+        border, center: as for `pyr_down`.
 
     Example:
         >>> depth = torch.tensor([[10, 0, 0, 0, 0, 0, 0, 80]], dtype=torch.uint8)
@@ -31,7 +39,8 @@ def fill_holes(input: Tensor, valid: Tensor, *, dim: Sequence[int] = (-2, -1)) -
     op = "fill_holes"
     arguments.tensor(op, "input", input)
     arguments.tensor(op, "valid", valid)
-    call = FillCall(plain(input), plain(valid), arguments.integers(op, "dim", dim))
+    filter = arguments.border_and_center(op, border, center)
+    call = FillCall(plain(input), plain(valid), arguments.integers(op, "dim", dim), *filter)
     return like(holes.FILL_HOLES(call), input)
 
 

@@ -20,6 +20,8 @@ def pyr_up(
     *,
     dim: Sequence[int] = (-2, -1),
     rounding: str = "half_up",
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
 ) -> Tensor:
     """Double an image's height and width with OpenCV's Gaussian, as ``cv2.pyrUp`` does.
 
@@ -34,22 +36,31 @@ def pyr_up(
         dim: the row and column axes; ``(-3, -2)`` for ``(..., H, W, C)``. All others are batches.
         rounding: for integers, ``"half_up"`` as ``cv2.pyrUp``, or ``"half_even"`` as
             ``cv::cuda::pyrUp``.
+        border, center: as for `pyr_down`. A side of 2n+1 takes only the defaults.
 
     Example:
         >>> pyr_up(torch.tensor([[0, 64, 128]], dtype=torch.uint8))
         tensor([[ 16,  32,  64,  96, 120, 128],
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
-    if size is None and arguments.are_usual(input, dim, rounding):
-        return filters.PYR_UP(PyrUpCall(input, size, dim, rounding))  # type: ignore[no-any-return]
+    if size is None and arguments.are_usual(input, dim, rounding, border, center):
+        return filters.PYR_UP(PyrUpCall(input, size, dim, rounding, border, center))  # type: ignore[arg-type, no-any-return]
     size, dim = arguments.filter_options("pyr_up", input, size, dim, rounding)
-    call = PyrUpCall(plain(input), size, dim, rounding)
+    filter = arguments.border_and_center("pyr_up", border, center)
+    call = PyrUpCall(plain(input), size, dim, rounding, *filter)
     if size is not None and is_jit_tracing() and any(isinstance(n, Tensor) for n in size):
         return like(filters.pyr_up_to_traced_size(call), input)
     return like(filters.PYR_UP(call), input)
 
 
-def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
+def pyr_down(
+    input: Tensor,
+    *,
+    dim: Sequence[int] = (-2, -1),
+    rounding: str = "half_up",
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
+) -> Tensor:
     """Blur an image with OpenCV's Gaussian and keep every other pixel, as ``cv2.pyrDown`` does.
 
     Along each axis, ``y[i] = (x[2i-2] + 4 x[2i-1] + 6 x[2i] + 4 x[2i+1] + x[2i+2]) / 16``, with the
@@ -60,52 +71,76 @@ def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "h
         input: uint8, int8, uint16, int16, int32 or a 16- to 64-bit float, with any strides.
         dim: the row and column axes; ``(-3, -2)`` for ``(..., H, W, C)``. All others are batches.
         rounding: for integers, ``"half_up"`` as ``cv2.pyrDown``, or ``"half_even"``.
+        border: what lies left of ``a b c``: ``c b`` for ``"reflect"``, ``b a`` for ``"symmetric"``,
+            ``a a`` for ``"replicate"``, or the row's last two for ``"circular"``. A pair names one
+            for the rows and one for the columns: a 360° panorama takes ``("reflect", "circular")``.
+        center: the middle tap ``c``, from 0.25 to 0.5, of ``1/4 - c/2, 1/4, c, 1/4, 1/4 - c/2``.
+            Integers take only the default, which is OpenCV's.
 
     Example:
         >>> pyr_down(torch.tensor([[0, 16, 32, 48, 64]], dtype=torch.uint8))
         tensor([[12, 32, 52]], dtype=torch.uint8)
     """
-    if arguments.are_usual(input, dim, rounding):
-        return filters.PYR_DOWN(PyrDownCall(input, dim, rounding))  # type: ignore[no-any-return]
+    if arguments.are_usual(input, dim, rounding, border, center):
+        return filters.PYR_DOWN(PyrDownCall(input, dim, rounding, border, center))  # type: ignore[arg-type, no-any-return]
     _, dim = arguments.filter_options("pyr_down", input, None, dim, rounding)
-    return like(filters.PYR_DOWN(PyrDownCall(plain(input), dim, rounding)), input)
+    filter = arguments.border_and_center("pyr_down", border, center)
+    return like(filters.PYR_DOWN(PyrDownCall(plain(input), dim, rounding, *filter)), input)
 
 
 # Pickled torch.fx traces of format 1 call these two by name.
 def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_image(op, PyramidCall(input, 1, dim))[1]
+    return pyramids.check_image(op, PyramidCall(input, 1, dim, "reflect", 0.375))[1]
 
 
 def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_levels(CollapseCall(pyramid, dim, None))[1]
+    return pyramids.check_levels(CollapseCall(pyramid, dim, None, "reflect", 0.375))[1]
 
 
-def _levels(name: str, op: Any, input: Tensor, count: int, dim: Sequence[int]) -> list[Tensor]:
+def _levels(
+    name: str, op: Any, input: Tensor, count: int, dim: Sequence[int], *filter: Any
+) -> list[Tensor]:
     arguments.tensor(name, "input", input)
     count, dim = arguments.levels(name, count), arguments.integers(name, "dim", dim)
-    levels = op(PyramidCall(plain(input), count, dim))
+    levels = op(PyramidCall(plain(input), count, dim, *arguments.border_and_center(name, *filter)))
     if type(input) is Tensor and type(levels) is list:
         return levels
     # Under torch.fx an op returns one proxy, whose length the caller could not ask.
     return [like(levels[i], input) for i in range(count)]
 
 
-def gaussian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
+def gaussian_pyramid(
+    input: Tensor,
+    levels: int,
+    *,
+    dim: Sequence[int] = (-2, -1),
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
+) -> list[Tensor]:
     """``input`` itself, and then `pyr_down` of each level in turn.
 
     Args:
         input: an image that `pyr_down` takes.
         levels: the length of the list, from 1 to 32. A side that has reached 1 stays there.
         dim: the row and column axes.
+        border, center: as for `pyr_down`.
 
     Example:
         >>> [tuple(level.shape) for level in gaussian_pyramid(torch.zeros(2, 11), 4)]
         [(2, 11), (1, 6), (1, 3), (1, 2)]
     """
-    return [input, *_levels("gaussian_pyramid", pyramids.GAUSSIAN_PYRAMID, input, levels, dim)[1:]]
+    op = pyramids.GAUSSIAN_PYRAMID
+    return [input, *_levels("gaussian_pyramid", op, input, levels, dim, border, center)[1:]]
 
 
-def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -1)) -> list[Tensor]:
+def laplacian_pyramid(
+    input: Tensor,
+    levels: int,
+    *,
+    dim: Sequence[int] = (-2, -1),
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
+) -> list[Tensor]:
     """Split an image into bands: each Gaussian level minus `pyr_up` of the next, then the last.
 
     8-bit images get int16 levels and 16-bit ones int32, so `collapse_pyramid` gives back exactly
@@ -115,12 +150,14 @@ def laplacian_pyramid(input: Tensor, levels: int, *, dim: Sequence[int] = (-2, -
         input: uint8, int8, uint16, int16 or a 16- to 64-bit float, of any size down to 1x1.
         levels: the length of the list, from 1 to 32. The low-pass counts as one.
         dim: the row and column axes.
+        border, center: as for `pyr_down`.
 
     Example:
         >>> laplacian_pyramid(torch.tensor([[0, 255, 0]], dtype=torch.uint8), 2)
         [tensor([[-128,  127, -128]], dtype=torch.int16), tensor([[128, 128]], dtype=torch.int16)]
     """
-    return _levels("laplacian_pyramid", pyramids.LAPLACIAN_PYRAMID, input, levels, dim)
+    op = pyramids.LAPLACIAN_PYRAMID
+    return _levels("laplacian_pyramid", op, input, levels, dim, border, center)
 
 
 def collapse_pyramid(
@@ -128,6 +165,8 @@ def collapse_pyramid(
     *,
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
 ) -> Tensor:
     """The inverse of `laplacian_pyramid`: from the last level on, upsample and add the band.
 
@@ -140,6 +179,7 @@ def collapse_pyramid(
         dim: the row and column axes.
         out_dtype: an integer or float dtype to convert the result to. For an integer one, values
             are rounded to nearest, ties to even, and saturated, and NaN gives 0.
+        border, center: those that the pyramid was made with.
 
     Example:
         >>> image = torch.tensor([[0, 200, 0]], dtype=torch.uint8)
@@ -152,7 +192,10 @@ def collapse_pyramid(
     op = "collapse_pyramid"
     pyramid, dim = arguments.list_of_levels(op, pyramid), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
-    result = pyramids.COLLAPSE_PYRAMID(CollapseCall([*map(plain, pyramid)], dim, out_dtype))
+    filter = arguments.border_and_center(op, border, center)
+    result = pyramids.COLLAPSE_PYRAMID(
+        CollapseCall([*map(plain, pyramid)], dim, out_dtype, *filter)
+    )
     return like(result, *pyramid)
 
 
@@ -168,6 +211,8 @@ def laplacian_loss(
     eps: float = 1e-3,
     reduction: str = "mean",
     mask_mode: str = "valid",
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
 ) -> Tensor:
     """The weighted sum of ``mean(|level|)`` over ``laplacian_pyramid(input - target, levels)``.
 
@@ -194,6 +239,7 @@ def laplacian_loss(
         mask_mode: ``"valid"`` builds the pyramid from the valid pixels alone. ``"sampled"`` is the
             form of matting code: the pyramid of all pixels, weighted at level i by every
             ``2**i``-th row and column of the mask.
+        border, center: as for `pyr_down`.
 
     Example:
         >>> x, zeros = torch.tensor([[[0.0, 4.0, 0.0]], [[1.0, 1.0, 1.0]]]), torch.zeros(2, 1, 3)
@@ -210,5 +256,6 @@ def laplacian_loss(
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     weights = arguments.weights(op, weights, levels)
     form = penalty, check_form(op, penalty, eps, reduction, mask_mode), reduction, mask_mode
-    call = LossCall(plain(input), plain(target), levels, weights, dim, plain(mask), *form)
+    filter = arguments.border_and_center(op, border, center)
+    call = LossCall(plain(input), plain(target), levels, weights, dim, plain(mask), *form, *filter)
     return loss.LAPLACIAN_LOSS(call)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """The ops as modules. Pickles store these classes by name, with their attributes."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,7 +14,27 @@ from ._checks.loss import check_samples as _check_samples
 __all__ = ["LaplacianLoss", "PyrDown", "PyrUp"]
 
 
-class PyrUp(torch.nn.Module):
+class _Filtering(torch.nn.Module):
+    """The options that all three modules have."""
+
+    # Older pickles lack these attributes.
+    border: str | Sequence[str] = "reflect"
+    center = 0.375
+
+    def __init__(self, dim: Sequence[int], border: str | Sequence[str], center: float) -> None:
+        super().__init__()
+        self.dim = dim
+        self.border = border
+        self.center = center
+
+    def _options(self) -> dict[str, Any]:
+        return {"dim": self.dim, "border": self.border, "center": self.center}
+
+    def extra_repr(self) -> str:
+        return f"dim={self.dim}, border={self.border!r}, center={self.center}"
+
+
+class PyrUp(_Filtering):
     """`torch_imgops.pyr_up` as a layer, with the same arguments. It has no parameters.
 
     A ``size`` given in the call overrides the layer's, as when a decoder must match a skip
@@ -32,22 +53,23 @@ class PyrUp(torch.nn.Module):
         *,
         dim: Sequence[int] = (-2, -1),
         rounding: str = "half_up",
+        border: str | Sequence[str] = "reflect",
+        center: float = 0.375,
     ) -> None:
-        super().__init__()
-        _arguments.module_options("PyrUp", size, dim, rounding)
+        super().__init__(dim, border, center)
+        _arguments.module_options("PyrUp", size, dim, border, center, rounding)
         self.size = size
-        self.dim = dim
         self.rounding = rounding
 
     def forward(self, input: Tensor, size: Sequence[int] | None = None) -> Tensor:
         size = self.size if size is None else size
-        return _pyramid.pyr_up(input, size, dim=self.dim, rounding=self.rounding)
+        return _pyramid.pyr_up(input, size, rounding=self.rounding, **self._options())
 
     def extra_repr(self) -> str:
-        return f"size={self.size}, dim={self.dim}, rounding={self.rounding!r}"
+        return f"size={self.size}, {super().extra_repr()}, rounding={self.rounding!r}"
 
 
-class PyrDown(torch.nn.Module):
+class PyrDown(_Filtering):
     """`torch_imgops.pyr_down` as a layer, with the same arguments. It has no parameters.
 
     Example:
@@ -55,20 +77,26 @@ class PyrDown(torch.nn.Module):
         torch.Size([1, 3, 4, 6])
     """
 
-    def __init__(self, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> None:
-        super().__init__()
-        _arguments.module_options("PyrDown", None, dim, rounding)
-        self.dim = dim
+    def __init__(
+        self,
+        *,
+        dim: Sequence[int] = (-2, -1),
+        rounding: str = "half_up",
+        border: str | Sequence[str] = "reflect",
+        center: float = 0.375,
+    ) -> None:
+        super().__init__(dim, border, center)
+        _arguments.module_options("PyrDown", None, dim, border, center, rounding)
         self.rounding = rounding
 
     def forward(self, input: Tensor) -> Tensor:
-        return _pyramid.pyr_down(input, dim=self.dim, rounding=self.rounding)
+        return _pyramid.pyr_down(input, rounding=self.rounding, **self._options())
 
     def extra_repr(self) -> str:
-        return f"dim={self.dim}, rounding={self.rounding!r}"
+        return f"{super().extra_repr()}, rounding={self.rounding!r}"
 
 
-class LaplacianLoss(torch.nn.Module):
+class LaplacianLoss(_Filtering):
     """`torch_imgops.laplacian_loss` as a criterion. The mask is given in the call.
 
     It has no parameters or buffers, so it serves any device, dtype and channel count. ``levels``
@@ -93,16 +121,17 @@ class LaplacianLoss(torch.nn.Module):
         eps: float = 1e-3,
         reduction: str = "mean",
         mask_mode: str = "valid",
+        border: str | Sequence[str] = "reflect",
+        center: float = 0.375,
     ) -> None:
-        super().__init__()
+        super().__init__(dim, border, center)
         _arguments.weights("LaplacianLoss", weights, _arguments.levels("LaplacianLoss", levels))
-        _arguments.module_options("LaplacianLoss", None, dim)
+        _arguments.module_options("LaplacianLoss", None, dim, border, center)
         _check_form("LaplacianLoss", penalty, eps, reduction, mask_mode)
         if reduction == "none":
             _check_samples("LaplacianLoss", dim)
         self.levels = levels
         self.weights = weights
-        self.dim = dim
         self.penalty = penalty
         self.eps = eps
         self.reduction = reduction
@@ -114,17 +143,17 @@ class LaplacianLoss(torch.nn.Module):
             target,
             self.levels,
             weights=self.weights,
-            dim=self.dim,
             mask=mask,
             penalty=self.penalty,
             eps=self.eps,
             reduction=self.reduction,
             mask_mode=self.mask_mode,
+            **self._options(),
         )
 
     def extra_repr(self) -> str:
         return (
-            f"levels={self.levels}, weights={self.weights}, dim={self.dim}, "
+            f"levels={self.levels}, weights={self.weights}, {super().extra_repr()}, "
             f"penalty={self.penalty!r}, eps={self.eps}, reduction={self.reduction!r}, "
             f"mask_mode={self.mask_mode!r}"
         )

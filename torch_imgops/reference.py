@@ -89,13 +89,24 @@ def pyr_up(
     *,
     dim: Sequence[int] = (-2, -1),
     rounding: str = "half_up",
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
 ) -> Tensor:
     """`torch_imgops.pyr_up` in plain torch."""
     size, dim = _arguments.filter_options("pyr_up", input, size, dim, rounding)
-    return _run(_filters.PYR_UP, _calls.PyrUpCall(input, size, dim, rounding))
+    filter = _arguments.border_and_center("pyr_up", border, center)
+    return _run(_filters.PYR_UP, _calls.PyrUpCall(input, size, dim, rounding, *filter))
 
 
-def pyr_down(input: Tensor, *, dim: Sequence[int] = (-2, -1), rounding: str = "half_up") -> Tensor:
+def pyr_down(
+    input: Tensor,
+    *,
+    dim: Sequence[int] = (-2, -1),
+    rounding: str = "half_up",
+    border: str | Sequence[str] = "reflect",
+    center: float = 0.375,
+) -> Tensor:
     """`torch_imgops.pyr_down` in plain torch."""
     _, dim = _arguments.filter_options("pyr_down", input, None, dim, rounding)
-    return _run(_filters.PYR_DOWN, _calls.PyrDownCall(input, dim, rounding))
+    filter = _arguments.border_and_center("pyr_down", border, center)
+    return _run(_filters.PYR_DOWN, _calls.PyrDownCall(input, dim, rounding, *filter))

@@ -13,8 +13,9 @@ import torch_imgops.transforms
 EXTREMES = ["maximum", "minimum", "fmax", "fmin"]
 COMPARISONS = ["absdiff_sum", "absdiff_mean", "absdiff_max"]
 AXES = "int[1]? dim=None, bool keepdim=False) -> Tensor"
-FILTER_OPTIONS = "*, dim=(-2, -1), rounding='half_up'"
-LOSS_FORM = "penalty='l1', eps=0.001, reduction='mean', mask_mode='valid'"
+FILTER = "border='reflect', center=0.375"
+FILTER_OPTIONS = f"*, dim=(-2, -1), rounding='half_up', {FILTER}"
+LOSS_FORM = f"penalty='l1', eps=0.001, reduction='mean', mask_mode='valid', {FILTER}"
 OPS = {
     "absdiff": "(input, other, *, out_dtype=None, out=None)",
     **dict.fromkeys(EXTREMES, "(input, other, *, out=None)"),
@@ -23,15 +24,15 @@ OPS = {
 }
 SIGNATURES = {
     **OPS,
-    "gaussian_pyramid": "(input, levels, *, dim=(-2, -1))",
-    "laplacian_pyramid": "(input, levels, *, dim=(-2, -1))",
-    "collapse_pyramid": "(pyramid, *, dim=(-2, -1), out_dtype=None)",
+    "gaussian_pyramid": f"(input, levels, *, dim=(-2, -1), {FILTER})",
+    "laplacian_pyramid": f"(input, levels, *, dim=(-2, -1), {FILTER})",
+    "collapse_pyramid": f"(pyramid, *, dim=(-2, -1), out_dtype=None, {FILTER})",
     "laplacian_loss": "(input, target, levels=5, *, weights=None, dim=(-2, -1), mask=None, "
     f"{LOSS_FORM})",
-    "blend": "(input, other, mask, levels, *, dim=(-2, -1), out_dtype=None)",
-    "blend_stack": "(images, weights, levels, *, dim=(-2, -1), out_dtype=None)",
-    "scale_bands": "(input, gains, *, dim=(-2, -1), out_dtype=None)",
-    "fill_holes": "(input, valid, *, dim=(-2, -1))",
+    "blend": f"(input, other, mask, levels, *, dim=(-2, -1), out_dtype=None, {FILTER})",
+    "blend_stack": f"(images, weights, levels, *, dim=(-2, -1), out_dtype=None, {FILTER})",
+    "scale_bands": f"(input, gains, *, dim=(-2, -1), out_dtype=None, {FILTER})",
+    "fill_holes": f"(input, valid, *, dim=(-2, -1), {FILTER})",
     "stitch": "(tiles, offsets, levels, *, valid=None, size=None, dim=(-2, -1))",
     **dict.fromkeys(COMPARISONS, "(input, other, dim=None, keepdim=False)"),
     "absdiff_count": "(input, other, threshold, dim=None, keepdim=False)",
@@ -48,9 +49,10 @@ SIGNATURES = {
     "transforms.RandomBandGain": "(gain=(0.5, 1.5), levels=4, per_sample=False)",
 }
 PICKLED_ATTRIBUTES = {
-    "nn.PyrUp": {"size", "dim", "rounding"},
-    "nn.PyrDown": {"dim", "rounding"},
-    "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction", "mask_mode"},
+    "nn.PyrUp": {"size", "dim", "rounding", "border", "center"},
+    "nn.PyrDown": {"dim", "rounding", "border", "center"},
+    "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction", "mask_mode"}
+    | {"border", "center"},
     "transforms.PyrUp": {"rounding"},
     "transforms.PyrDown": {"rounding"},
     "transforms.RandomBandGain": {"gain", "levels", "per_sample"},
@@ -72,6 +74,16 @@ SCHEMAS = {
     *(schema.format(overload="", other="Tensor other") for schema in OVERLOADED_SCHEMAS),
     *(schema.format(overload=".Scalar", other="Scalar other") for schema in OVERLOADED_SCHEMAS),
     *(f"{name}(Tensor input, {AXES}" for name in ("amax", "amin")),
+    "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
+    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
+    "_laplacian_loss(Tensor input, Tensor target, float[] weights, int[] dim) -> Tensor",
+    "_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, float[] weights, "
+    "int[] dim) -> (Tensor, Tensor)",
+    "_laplacian_loss_backward(Tensor grad, Tensor signs, SymInt[] shape, SymInt[] strides, "
+    "float[] weights, int[] dim, ScalarType dtype) -> Tensor",
+}
+# Each of these ends with a border and a centre too.
+FILTERING_SCHEMAS = {
     'pyr_up(Tensor input, SymInt[]? size=None, *, int[] dim=[-2, -1], str rounding="half_up")'
     " -> Tensor",
     'pyr_down(Tensor input, *, int[] dim=[-2, -1], str rounding="half_up") -> Tensor',
@@ -111,17 +123,10 @@ SCHEMAS = {
     "_gaussian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
-    "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",
     "_laplacian_loss_bands(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
     "int[] dim, str penalty, str reduction, str mask_mode, *, bool for_backward) -> Tensor[]",
     "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
     "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None) -> Tensor",
-    "_laplacian_loss(Tensor input, Tensor target, float[] weights, int[] dim) -> Tensor",
-    "_laplacian_loss_forward(Tensor input, Tensor target, SymInt[] strides, float[] weights, "
-    "int[] dim) -> (Tensor, Tensor)",
-    "_laplacian_loss_backward(Tensor grad, Tensor signs, SymInt[] shape, SymInt[] strides, "
-    "float[] weights, int[] dim, ScalarType dtype) -> Tensor",
 }
 
 
@@ -148,7 +153,11 @@ def test_signatures(name):
 def test_schemas():
     everything = torch._C._jit_get_all_schemas()
     ours = {str(schema) for schema in everything if schema.name.startswith("torch_imgops::")}
-    assert ours == {f"torch_imgops::{schema}" for schema in SCHEMAS}
+    options = 'str border="reflect", float center=0.375) ->'
+    grown = {
+        x.replace(") ->", f", {'' if '*' in x else '*, '}{options}") for x in FILTERING_SCHEMAS
+    }
+    assert ours == {f"torch_imgops::{schema}" for schema in SCHEMAS | grown}
 
 
 @pytest.mark.parametrize("name", PICKLED_ATTRIBUTES)

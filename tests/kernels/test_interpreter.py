@@ -13,7 +13,7 @@ from torch_imgops._runtime import selection
 @pytest.mark.parametrize("cut", ["input", "output"])
 def test_an_access_one_byte_past_a_storage_fails(backend, cut):
     tensors = {"input": torch.zeros(3, 5).byte(), "output": torch.zeros(6, 10).byte()}
-    call = PyrUpCall(tensors["input"], None, (0, 1), "half_up")
+    call = PyrUpCall(tensors["input"], None, (0, 1), "half_up", "reflect", 0.375)
     plan = selection.for_device(torch.device("cpu")).plan_pyr_up(tensors["output"], call)
     plan(tensors["output"], call)
 

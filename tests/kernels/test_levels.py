@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import torch_imgops as ti
+from tests.borders import CALLS, OTHER_FILTERS, assert_equals_the_matrices, use_filter
 from tests.conftest import KERNELS
 from tests.gradients import (
     PYRAMIDS,
@@ -237,6 +238,40 @@ def test_scaled_bands_equal_a_loop_over_cv2(device, shape, gains_for):
     gains = {"all": (2, 0.5, 1), "each sample": gains[..., :1]}.get(gains_for, gains)
     result = ti.scale_bands(images, gains, dim=(1, 2))
     assert_is_rounded(result, cv2_scale_bands(images, gains, (1, 2)), images)
+
+
+@on_the_kernels
+@pytest.mark.parametrize(
+    ("cut", "filter"),
+    [
+        ("aligned", "circular"),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [
+                ("aligned RGB", "circular columns, tent"),
+                ("aligned RGBA, one run wide", "symmetric, 0.4"),
+                ("strided", "circular"),
+                ("blocks", "circular rows, 0.25"),
+            ]
+        ),
+    ],
+)
+@pytest.mark.parametrize("name", [x for x in CALLS if not x.startswith("pyr_")])
+def test_other_filters_equal_their_matrices(monkeypatch, device, shape, name, filter):
+    ops = use_filter(monkeypatch, **OTHER_FILTERS[filter])
+    assert_equals_the_matrices(CALLS[name], ops, torch.randn(2, *shape).to(device).movedim(-1, 1))
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", ["aligned RGB", "unaligned", *slow("pairs of channels")])
+@pytest.mark.parametrize("border", ["circular", ("circular", "symmetric")], ids=str)
+def test_bytes_with_other_borders(device, shape, border):
+    pixels, options = random(shape, torch.uint8), {"dim": HWC, "border": border}
+    down, up = (partial(f, **options) for f in (ti.reference.pyr_down, ti.reference.pyr_up))
+    levels = ti.laplacian_pyramid(image := in_a_wider_image(pixels.to(device)), 3, **options)
+    assert_all_same([x.cpu() for x in levels], bands_by(down, up, pixels.short(), 3, HWC))
+    assert_same(ti.pyr_down(image, **options), down(pixels))
+    assert_same(ti.collapse_pyramid(levels, out_dtype=torch.uint8, **options), pixels)
 
 
 def test_more_levels_than_one_launch_takes(device):

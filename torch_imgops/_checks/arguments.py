@@ -12,7 +12,7 @@ from torch.fx import Proxy
 
 from .._core.symbolic import is_jit_tracing
 from .dtypes import check_layout
-from .images import check_rounding
+from .images import check_filter, check_rounding, unknown_border
 
 # Under torch.fx a proxy stands for any value. The op checks the real one.
 TENSORS = (Tensor, Proxy)
@@ -111,11 +111,21 @@ def integers(op: str, name: str, value: Any) -> Any:
     if is_sequence and _length(value) > _MAX_AXES:
         raise ValueError(f"{op}: {name} must be a tuple of two ints, got {_length(value)} items")
     if not is_sequence or not all(_is_integer(item) for item in value):
-        hint = "; there is no border mode to choose" if isinstance(value, str) else ""
+        hint = "; a border goes by keyword, as border=..." if isinstance(value, str) else ""
         raise TypeError(
             f"{op}: {name} must be a tuple of two ints, got {value!r}{hint or _tolist_hint(value)}"
         )
     return tuple([x if isinstance(x, (int, torch.SymInt, *TENSORS)) else int(x) for x in value])
+
+
+def border_and_center(op: str, border: Any, center: Any) -> tuple[str, float]:
+    """As the ops take them. Those have a pair of borders as one string."""
+    if not isinstance(border, (str, Proxy)):
+        is_pair = _is_sequence(border) and _length(border) == 2
+        if not is_pair or not all(isinstance(name, str) for name in border):
+            raise unknown_border(op, TypeError, border)
+        border = ",".join(border)
+    return border, center if type(center) is float else float(number(op, "center", center))
 
 
 def optional_dtype(op: str, out_dtype: Any) -> None:
@@ -159,10 +169,11 @@ def _describe_dim(dim: Any) -> str:
     return f"{dim!r}{_tolist_hint(dim)}"
 
 
-def are_usual(input: Any, dim: Any, rounding: Any) -> bool:
+def are_usual(input: Any, dim: Any, rounding: Any, border: Any, center: Any) -> bool:
     """Whether a filter's arguments need neither converting nor the slower tests."""
     is_pair = type(dim) is tuple and len(dim) == 2 and type(dim[0]) is int and type(dim[1]) is int
-    return is_pair and type(input) is Tensor and type(rounding) is str
+    are_plain = type(rounding) is str and type(border) is str and type(center) is float
+    return is_pair and are_plain and type(input) is Tensor
 
 
 def filter_options(
@@ -175,12 +186,15 @@ def filter_options(
     return None if size is None else integers(op, "size", size), integers(op, "dim", dim)
 
 
-def module_options(module: str, size: Any, dim: Any, rounding: Any = "half_up") -> None:
+def module_options(
+    module: str, size: Any, dim: Any, border: Any, center: Any, rounding: Any = "half_up"
+) -> None:
     """Refuse, when a module is built, the options that no image could make right."""
     if size is not None and (len(sides := integers(module, "size", size)) != 2 or min(sides) < 1):
         raise ValueError(f"{module}: size must be a positive (height, width), got {tuple(size)}")
     if len(axes := integers(module, "dim", dim)) != 2 or axes[0] == axes[1]:
         raise ValueError(f"{module}: dim must name two different axes, got {tuple(dim)}")
+    check_filter(module, *border_and_center(module, border, center))
     check_rounding(module, rounding)
 
 

@@ -18,7 +18,7 @@ def check_blend(call: BlendCall) -> torch.dtype:
     op, input, other = "blend", call.input, call.other
     check_tensor(op, "input", input, dtypes.PYRAMID)
     check_tensor(op, "other", other, dtypes.PYRAMID)
-    axes = image_axes(op, input, call.dim)
+    axes = image_axes(op, input, call)
     check_same_shape(op, "other", other, input)
     _check_mask(op, "mask", call.mask, "input", input, axes)
     return _check_options(op, call) or dtypes.of_sum([input.dtype, other.dtype])
@@ -27,7 +27,7 @@ def check_blend(call: BlendCall) -> torch.dtype:
 def check_blend_stack(call: StackCall) -> torch.dtype:
     op, images = "blend_stack", call.images
     check_tensor(op, "images", images, dtypes.PYRAMID)
-    if 0 in (axes := image_axes(op, images, call.dim, "images")):
+    if 0 in (axes := image_axes(op, images, call, "images")):
         raise ValueError(
             f"{op}: the first axis of images is merged, so dim must name two others; "
             f"got dim={tuple(call.dim)} for shape {tuple(images.shape)}"
@@ -41,7 +41,7 @@ def check_blend_gradients(call: BlendGradientCall) -> Dim:
     check_tensor(op, "grad", grad, dtypes.FLOATS)
     check_dtype(op, "compute", call.compute, (torch.float32, torch.float64))
     arguments.levels(op, call.levels)
-    axes = image_axes(op, grad, call.dim, "grad")
+    axes = image_axes(op, grad, call, "grad")
     if call.input is not None or call.other is not None:
         for name, image in (("input", call.input), ("other", call.other)):
             arguments.tensor(op, name, image)

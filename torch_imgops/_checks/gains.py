@@ -17,7 +17,7 @@ NAME = "scale_bands"
 def check_scale_bands(call: ScaleCall) -> torch.dtype:
     """Return the dtype of the result."""
     check_tensor(NAME, "input", call.input, dtypes.PYRAMID)
-    axes = image_axes(NAME, call.input, call.dim)
+    axes = image_axes(NAME, call.input, call)
     if isinstance(call.gains, Tensor):
         _check_tensor_of_gains(call.gains, call.input, axes)
     else:

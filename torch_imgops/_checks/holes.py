@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from .._core import dtypes
-from .._core.calls import FillCall, StitchCall
+from .._core.calls import FillCall, ImageCall, StitchCall
 from .._core.images import Dim, image_size, with_size
 from . import arguments
 from .dtypes import check_tensor
@@ -15,12 +15,14 @@ _UNBIND, _TOLIST = "; split a batch with .unbind()", "; convert it with .tolist(
 
 
 def check_fill_holes(call: FillCall) -> Dim:
-    return _check_image("fill_holes", "input", call.input, "valid", call.valid, call.dim)
+    return _check_image("fill_holes", "input", call.input, "valid", call.valid, call)
 
 
-def _check_image(op: str, name: str, image: Tensor, mask_name: str, mask: Any, dim: Any) -> Dim:
+def _check_image(
+    op: str, name: str, image: Tensor, mask_name: str, mask: Any, call: ImageCall
+) -> Dim:
     check_tensor(op, name, image, dtypes.PYRAMID)
-    axes = image_axes(op, image, dim, name)
+    axes = image_axes(op, image, call, name)
     if mask is not None:
         check_tensor(op, mask_name, mask, dtypes.POINTWISE)
         check_broadcasts(op, mask_name, mask, name, image, axes)
@@ -41,10 +43,11 @@ def stitch_call(
         [None] * len(tiles) if valid is None else _one_each("valid", valid, "masks", _UNBIND, count)
     )
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
+    call = StitchCall(list(tiles), offsets, levels, masks, size, dim, "reflect", 0.375)
     for i, (tile, mask) in enumerate(zip(tiles, masks, strict=True)):
         if mask is not None:
             arguments.tensor(op, f"valid[{i}]", mask)
-        _check_image(op, f"tiles[{i}]", tile, f"valid[{i}]", mask, dim)
+        _check_image(op, f"tiles[{i}]", tile, f"valid[{i}]", mask, call)
         _check_matches(f"tiles[{i}]", tile, tiles[0], dim)
         offsets[i] = _pair(f"offsets[{i}]", offsets[i], "(row, column)")
     if size is None:
@@ -56,7 +59,8 @@ def stitch_call(
             )
     elif min(size := _pair("size", size, "(height, width)")) < 1:
         raise ValueError(f"{op}: size must be a positive (height, width), got {size}")
-    return StitchCall(list(tiles), offsets, levels, masks, size, dim)
+    call.size = size
+    return call
 
 
 def _one_each(name: str, value: Any, items: str, hint: str, count: float) -> list[Any]:

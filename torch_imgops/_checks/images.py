@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from .._core.calls import ImageCall
+from .._core.filter import BORDERS, OPENCV_CENTER
 from .._core.images import Dim, halved, image_size, with_size
 from .._core.symbolic import is_certainly, is_known
 
@@ -12,6 +14,32 @@ from .._core.symbolic import is_certainly, is_known
 def check_rounding(op: str, rounding: str) -> None:
     if rounding not in ("half_up", "half_even"):
         raise ValueError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
+
+
+def check_filter(op: str, border: str, center: float) -> None:
+    if border not in BORDERS:
+        names = border.split(",")
+        if len(names) != 2 or not all(name in BORDERS for name in names):
+            raise unknown_border(op, ValueError, border if len(names) != 2 else tuple(names))
+    if not 0.25 <= center <= 0.5:
+        raise ValueError(f"{op}: center must be from 0.25 to 0.5, got {center}")
+
+
+def unknown_border(op: str, error: type[Exception], border: object) -> Exception:
+    *others, last = map(repr, BORDERS)
+    return error(
+        f"{op}: border must be {', '.join(others)} or {last}, or a pair of them for the rows and "
+        f"the columns; got {border!r}"
+    )
+
+
+def check_is_exact(op: str, call: ImageCall, dtype: torch.dtype) -> None:
+    """``dtype`` is the one that the call would filter in."""
+    if not dtype.is_floating_point and call.center != OPENCV_CENTER:
+        raise TypeError(
+            f"{op}: center={call.center} needs floats, since only 0.375 is exact in {dtype}; "
+            "convert with .float()"
+        )
 
 
 def check_next_level(op: str, name: str, coarse: Tensor, fine: Tensor, axes: Dim) -> None:
@@ -106,9 +134,10 @@ def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: Dim) -> in
     return 0
 
 
-def image_axes(op: str, input: Tensor, dim: Sequence[int], name: str = "input") -> Dim:
-    """Check ``dim``, and return the row and column axes counted from the front."""
-    shape, rank = input.shape, input.dim()
+def image_axes(op: str, input: Tensor, call: ImageCall, name: str = "input") -> Dim:
+    """Check the call's `Filtering`, and return the row and column axes counted from the front."""
+    check_filter(op, call.border, call.center)
+    shape, rank, dim = input.shape, input.dim(), call.dim
     if rank < 2:
         raise ValueError(f"{op}: {name} must have at least 2 axes, got shape {tuple(input.shape)}")
     if len(dim) != 2 or min(dim) < -rank or max(dim) >= rank or (dim[0] - dim[1]) % rank == 0:

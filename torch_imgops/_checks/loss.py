@@ -58,7 +58,7 @@ def check_loss(call: FusedLossCall) -> tuple[Dim, torch.dtype]:
     check_tensor(NAME, "input", call.input, dtypes.FLOATS)
     check_tensor(NAME, "target", call.target, dtypes.FLOATS)
     check_same_shape(NAME, "target", call.target, call.input)
-    axes = image_axes(NAME, call.input, call.dim)
+    axes = image_axes(NAME, call.input, call)
     check_form(NAME, call.penalty, 1.0, call.reduction, call.mask_mode)
     if call.mask is not None:
         _check_mask(call.mask, call.input, axes)
@@ -72,7 +72,7 @@ def check_loss_gradient(call: LossGradientCall) -> Dim:
     check_tensor(NAME, "grad", grad, (torch.float32, torch.float64))
     check_tensor(NAME, "derivatives", derivatives, (torch.int8, grad.dtype))
     check_dtype(NAME, "dtype", call.dtype, dtypes.FLOATS)
-    axes = image_axes(NAME, derivatives, call.dim)
+    axes = image_axes(NAME, derivatives, call)
     if grad.dim():
         check_samples(NAME, axes)
     for name, x in {"grad": grad, "reciprocal": call.reciprocal}.items():

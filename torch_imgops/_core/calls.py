@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from . import dtypes
-from .filter import OPENCV
+from .filter import Filters, filters_of
 from .images import Dim, Size
 
 Operand = Tensor | float
@@ -121,21 +121,32 @@ class Filtering(TypedDict):
     """The options that a call hands on to each call of its definition and its gradient."""
 
     dim: Size
+    border: str
+    center: float
+
+
+# Every schema of an image op ends with these, after a `*`.
+FILTER_OPTIONS = 'str border="reflect", float center=0.375'
 
 
 class ImageCall(Call):
     """A call that filters. Its first tensor has the image's rank."""
 
     dim: Size
-    filter = OPENCV
+    border: str
+    center: float
 
     @property
     def filtering(self) -> Filtering:
-        return {"dim": self.dim}
+        return {"dim": self.dim, "border": self.border, "center": self.center}
+
+    @property
+    def filters(self) -> Filters:
+        return filters_of(self.border, self.center)
 
     @property
     def axes(self) -> Dim:
-        """Ask only once ``dim`` has been checked."""
+        """Ask for these and the filters only once the call has been checked."""
         rank = self.inputs()[0].dim()
         return self.dim[0] % rank, self.dim[1] % rank
 
@@ -146,6 +157,8 @@ class PyrUpCall(ImageCall):
     size: Size | None
     dim: Size
     rounding: str
+    border: str
+    center: float
 
 
 @dataclass
@@ -153,6 +166,8 @@ class PyrDownCall(ImageCall):
     input: Tensor
     dim: Size
     rounding: str
+    border: str
+    center: float
 
 
 @dataclass
@@ -160,6 +175,8 @@ class AdjointCall(ImageCall):
     grad: Tensor
     input_size: Size
     dim: Size
+    border: str
+    center: float
 
 
 @dataclass
@@ -168,6 +185,8 @@ class UpAddCall(ImageCall):
     base: Tensor
     dim: Size
     subtract: bool
+    border: str
+    center: float
 
 
 @dataclass
@@ -175,6 +194,8 @@ class PyramidCall(ImageCall):
     input: Tensor
     levels: int
     dim: Size
+    border: str
+    center: float
 
 
 @dataclass
@@ -182,6 +203,8 @@ class CollapseCall(ImageCall):
     pyramid: Sequence[Tensor]
     dim: Size
     out_dtype: torch.dtype | None
+    border: str
+    center: float
 
     def inputs(self) -> Sequence[Any]:
         return self.pyramid
@@ -198,6 +221,8 @@ class PyramidGradientCall(ImageCall):
     grads: Sequence[Tensor]
     dim: Size
     of_bands: bool
+    border: str
+    center: float
 
     def inputs(self) -> Sequence[Any]:
         return self.grads
@@ -209,6 +234,8 @@ class ScaleCall(ImageCall):
     gains: Tensor | Sequence[float]
     dim: Size
     out_dtype: torch.dtype | None
+    border: str
+    center: float
 
     @property
     def compute(self) -> torch.dtype:
@@ -233,6 +260,8 @@ class BlendCall(ImageCall):
     levels: int
     dim: Size
     out_dtype: torch.dtype | None
+    border: str
+    center: float
 
     @property
     def compute(self) -> torch.dtype:
@@ -255,6 +284,8 @@ class BlendGradientCall(ImageCall):
     compute: torch.dtype
     input_grad: torch.dtype | None  # None where the gradient is not wanted
     other_grad: torch.dtype | None
+    border: str
+    center: float
 
     @property
     def wanted(self) -> tuple[torch.dtype | None, ...]:
@@ -268,6 +299,8 @@ class StackCall(ImageCall):
     levels: int
     dim: Size  # counts the first axis of ``images``, which the result lacks
     out_dtype: torch.dtype | None
+    border: str
+    center: float
 
     @property
     def compute(self) -> torch.dtype:
@@ -279,6 +312,8 @@ class FillCall(ImageCall):
     input: Tensor
     valid: Tensor
     dim: Size
+    border: str
+    center: float
 
     @property
     def compute(self) -> torch.dtype:
@@ -295,6 +330,8 @@ class StitchCall(ImageCall):
     valid: Sequence[Tensor | None]
     size: Size
     dim: Size
+    border: str
+    center: float
 
     def inputs(self) -> Sequence[Any]:
         return self.tiles
@@ -312,6 +349,8 @@ class LossCall(ImageCall):
     eps: float
     reduction: str
     mask_mode: str
+    border: str
+    center: float
 
 
 @dataclass
@@ -326,6 +365,8 @@ class FusedLossCall(ImageCall):
     reduction: str
     mask_mode: str
     for_backward: bool
+    border: str
+    center: float
 
     @property
     def takes_means(self) -> bool:
@@ -364,6 +405,8 @@ class LossGradientCall(ImageCall):
     dim: Size
     dtype: torch.dtype
     coarse_mask: Tensor | None
+    border: str
+    center: float
 
     @property
     def axes(self) -> Dim:

@@ -1,5 +1,7 @@
 """The pyramid's filter as a value. Every back end derives its arithmetic and adjoints from it."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -15,21 +17,23 @@ REPEATED_ROW, REPEATED_COLUMN = -2, -1
 
 
 class Border(NamedTuple):
-    """Past an end, a line is either mirrored about its last pixel, or repeats that pixel."""
+    """Past an end, a line is mirrored, or repeats its last pixel, or wraps around."""
 
-    mirrors_start: bool
-    mirrors_end: bool
+    mirrors_start: bool = False
+    mirrors_end: bool = False
+    doubles_edge: bool = False  # whether a mirror lies beside the last pixel, and not on it
+    wraps: bool = False
 
 
 class Stencil(NamedTuple):
     """Output ``i`` is the sum of ``weight * x[step * i + offset]``, in this order.
 
-    Only the first weight may be other than a power of two, so a fused multiply-add changes no
+    Of OpenCV's weights, only the first is not a power of two, so a fused multiply-add changes no
     rounding. For floats each weight is divided first, so that large values stay finite. For
     integers the sum is divided at the end.
     """
 
-    weights: dict[int, int]  # by offset
+    weights: dict[int, float]  # by offset
     step: int
     border: Border
 
@@ -39,9 +43,19 @@ class Stencil(NamedTuple):
 
 
 class Filter(NamedTuple):
-    taps: tuple[int, ...]  # five, symmetric, over `SCALE`
+    """Along one axis."""
+
+    taps: tuple[float, ...]  # five, symmetric, over `SCALE`
     down_border: Border
     up_border: Border
+
+    @property
+    def wraps(self) -> bool:
+        return self.down_border.wraps
+
+    @property
+    def suits_integers(self) -> bool:
+        return self.taps == _OPENCV_TAPS
 
     @property
     def down(self) -> Stencil:
@@ -54,15 +68,34 @@ class Filter(NamedTuple):
         return Stencil(even, 1, self.up_border), Stencil(odd, 1, self.up_border)
 
 
-OPENCV = Filter(
-    taps=(1, 4, 6, 4, 1),
-    down_border=Border(mirrors_start=True, mirrors_end=True),
-    up_border=Border(mirrors_start=True, mirrors_end=False),
-)
+Filters = tuple[Filter, Filter]  # across rows, and along them
+Phases = Sequence[Sequence[Stencil]]  # for each of those, pyr_down's one or pyr_up's two
+
+OPENCV_BORDER, OPENCV_CENTER, _OPENCV_TAPS = "reflect", 0.375, (1, 4, 6, 4, 1)
+# Of pyr_down, and of pyr_up.
+BORDERS = {
+    "reflect": (Border(mirrors_start=True, mirrors_end=True), Border(mirrors_start=True)),
+    "symmetric": (Border(mirrors_start=True, mirrors_end=True, doubles_edge=True), Border()),
+    "replicate": (Border(), Border()),
+    "circular": (Border(wraps=True), Border(wraps=True)),
+}
+
+
+@functools.lru_cache(1024)
+def filters_of(border: str, center: float) -> Filters:
+    """``border`` is a name, or those of the rows and the columns with a comma between."""
+    outer = SCALE * (1 / 4 - center / 2)
+    taps = _OPENCV_TAPS if center == OPENCV_CENTER else (outer, 4.0, SCALE * center, 4.0, outer)
+    names = border.split(",")
+    return Filter(taps, *BORDERS[names[0]]), Filter(taps, *BORDERS[names[-1]])
 
 
 def source_index(i: Any, n: Any, border: Border) -> Any:
     """What a line of ``n`` pixels holds at ``i``. This serves ints, tensors and Numba alike."""
+    if border.wraps:
+        return i % n
+    if border.doubles_edge:
+        i = i + (i < 0) * 1 - (i >= n) * 1
     i = abs(i) if border.mirrors_start else i * (i > 0)
     i = i - (i - (n - 1)) * (i >= n) * (2 if border.mirrors_end else 1)
     return i * (i > 0)
@@ -70,7 +103,7 @@ def source_index(i: Any, n: Any, border: Border) -> Any:
 
 def down_weight(filter: Filter, output: int, i: int, n: int) -> float:
     """That of input ``i`` of ``n`` in an output of pyr_down. An adjoint sums by these."""
-    total = 0
+    total = 0.0
     for k in range(5):
         total += filter.taps[k] * (source_index(2 * output + k - 2, n, filter.down_border) == i)
     return total / SCALE
@@ -78,7 +111,7 @@ def down_weight(filter: Filter, output: int, i: int, n: int) -> float:
 
 def up_weight(filter: Filter, output: int, i: int, n: int, repeated: int) -> float:
     """Likewise of pyr_up, whose output ``2 * n`` is a ``repeated`` line."""
-    total, output = 0, output if output < 2 * n else output + repeated
+    total, output = 0.0, output if output < 2 * n else output + repeated
     for k in range(output % 2, 5, 2):
         total += filter.taps[k] * (source_index((output + k) // 2 - 1, n, filter.up_border) == i)
     return 2 * total / SCALE

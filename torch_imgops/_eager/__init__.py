@@ -20,7 +20,7 @@ def _by_steps(write: Callable[[Steps, Any, Any], None]) -> Callable[..., Plan]:
     """The planner of an op that ``write`` composes from the back end's steps."""
 
     def planner(backend: "Reference", out: Any, call: ImageCall) -> Plan:
-        return without_grad(partial(write, backend.steps(call.axes, call.filter)))
+        return without_grad(partial(write, backend.steps(call.axes, call.filters)))
 
     return planner
 

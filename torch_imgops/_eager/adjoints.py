@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from .._core.dtypes import accumulator
-from .._core.filter import REPEATED_COLUMN, REPEATED_ROW, SCALE, Stencil, source_index
+from .._core.filter import REPEATED_COLUMN, REPEATED_ROW, SCALE, Phases, Stencil, source_index
 from .._core.images import Dim
 from . import chunks
 
 _HALO = 2  # pixels of the smaller image, beyond which a border changes nothing
 
 
-def by_tiles(out: Tensor, grad: Tensor, dim: Dim, phases: Sequence[Stencil]) -> None:
+def by_tiles(out: Tensor, grad: Tensor, dim: Dim, phases: Phases) -> None:
     """Each tile, with a halo, counts as an image of its own. The halo is then dropped."""
     smaller, dtype = min(out, grad, key=Tensor.numel), accumulator(grad.dtype)
 
@@ -24,11 +24,11 @@ def by_tiles(out: Tensor, grad: Tensor, dim: Dim, phases: Sequence[Stencil]) -> 
             cuts[axis] = slice(scale * start, scale * stop if stop < smaller.shape[axis] else None)
         return tuple(cuts)
 
-    for tile in chunks.tiles(smaller, dim, chunks.slowest_first(out), dtype):
+    for tile in chunks.tiles(smaller, dim, chunks.slowest_first(out), dtype, phases):
         inner, outer = part(out, tile, 0), part(out, tile, _HALO)
         total, target = grad[part(grad, tile, _HALO)].to(dtype), out[inner]
-        for axis, repeated in zip(dim, (REPEATED_ROW, REPEATED_COLUMN), strict=True):
-            total = _along(total, axis, out[outer].shape[axis], phases, repeated)
+        for axis, own, repeated in zip(dim, phases, (REPEATED_ROW, REPEATED_COLUMN), strict=True):
+            total = _along(total, axis, out[outer].shape[axis], own, repeated)
             total = total.narrow(axis, inner[axis].start - outer[axis].start, target.shape[axis])
         target.copy_(total)
 

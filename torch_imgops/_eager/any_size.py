@@ -26,7 +26,7 @@ from .._core.filter import (
 def upsample(call: PyrUpCall) -> Tensor:
     total = call.input.to(wide_accumulator(call.input.dtype))
     for side, repeated in (1, REPEATED_COLUMN), (0, REPEATED_ROW):
-        axis, (even, odd) = call.axes[side], call.filter.up
+        axis, (even, odd) = call.axes[side], call.filters[side].up
         taps = _taps(total, axis, even)
         halves = [_filtered(taps, phase, UP_DIVISORS[side]) for phase in (even, odd)]
         total = torch.stack(halves, axis + 1).flatten(axis, axis + 1)
@@ -36,9 +36,9 @@ def upsample(call: PyrUpCall) -> Tensor:
 
 
 def downsample(call: PyrDownCall) -> Tensor:
-    total, stencil = call.input.to(wide_accumulator(call.input.dtype)), call.filter.down
-    for axis in call.axes:
-        total = _filtered(_taps(total, axis, stencil), stencil, SCALE)
+    total = call.input.to(wide_accumulator(call.input.dtype))
+    for axis, filter in zip(call.axes, call.filters, strict=True):
+        total = _filtered(_taps(total, axis, filter.down), filter.down, SCALE)
     return _rounded(total, DOWN_SHIFT, call)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.filter import Phases
 from .._core.memory_order import memory_order
 
 # Smaller chunks spend their time in Python, and larger ones leave the core's own cache.
@@ -78,11 +79,18 @@ def broadcasting_part(operand: Any, region: Region) -> Any:
 
 
 def tiles(
-    smaller: Tensor, dim: Sequence[int], order: Sequence[int], dtype: torch.dtype
+    smaller: Tensor, dim: Sequence[int], order: Sequence[int], dtype: torch.dtype, phases: Phases
 ) -> Iterator[Region]:
-    """Cut a filter's smaller image into tiles that fit the cache when filtered in ``dtype``."""
+    """Cut a filter's smaller image into tiles that fit the cache when filtered in ``dtype``.
+
+    An axis that wraps stays whole, since each of its ends needs the other.
+    """
     limit = chunk_bytes(smaller.device) // (2 * dtype.itemsize)  # the first pass doubles a tile
-    return regions(smaller.shape, order, limit, dict.fromkeys(dim, _SHORTEST_SIDE))
+    shortest = {
+        axis: smaller.shape[axis] if own[0].border.wraps else _SHORTEST_SIDE
+        for axis, own in zip(dim, phases, strict=True)
+    }
+    return regions(smaller.shape, order, limit, shortest)
 
 
 def whole_images(images: Tensor, dim: Sequence[int], cpu_chunks: int) -> Iterator[Region]:

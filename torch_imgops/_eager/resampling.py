@@ -20,7 +20,8 @@ from .._core.filter import (
     SCALE,
     UP_DIVISORS,
     UP_SHIFT,
-    Filter,
+    Filters,
+    Phases,
     Stencil,
     repeat_extra_lines,
     rounded,
@@ -32,32 +33,32 @@ from . import chunks
 _Kind = TypeVar("_Kind", bound="_Workspace")
 
 
-def upsample(out: Tensor, input: Tensor, dim: Dim, filter: Filter, rounding: str) -> None:
-    for workspace, region, _ in _loaded(_Doubler, out, input, dim, filter.up):
+def upsample(out: Tensor, input: Tensor, dim: Dim, filters: Filters, rounding: str) -> None:
+    for workspace, region, _ in _loaded(_Doubler, out, input, dim, [x.up for x in filters]):
         workspace.store(out, region, rounding)
     repeat_extra_lines(out, input, dim)
 
 
-def add_upsampled(level: Tensor, input: Tensor, dim: Dim, filter: Filter, sign: int) -> None:
+def add_upsampled(level: Tensor, input: Tensor, dim: Dim, filters: Filters, sign: int) -> None:
     """In place, to a float32 or float64 level of a pyramid."""
-    for workspace, region, fresh in _loaded(_Doubler, level, input, dim, filter.up):
+    for workspace, region, fresh in _loaded(_Doubler, level, input, dim, [x.up for x in filters]):
         workspace.add(level, region, fresh, sign)
 
 
-def downsample(out: Tensor, input: Tensor, dim: Dim, filter: Filter, rounding: str) -> None:
-    for workspace, region, _ in _loaded(_Halver, out, input, dim, [filter.down]):
+def downsample(out: Tensor, input: Tensor, dim: Dim, filters: Filters, rounding: str) -> None:
+    for workspace, region, _ in _loaded(_Halver, out, input, dim, [[x.down] for x in filters]):
         workspace.store(out, region, rounding)
 
 
 def _loaded(
-    kind: type[_Kind], out: Tensor, input: Tensor, dim: Dim, phases: Sequence[Stencil]
+    kind: type[_Kind], out: Tensor, input: Tensor, dim: Dim, phases: Phases
 ) -> Iterator[tuple[_Kind, chunks.Region, chunks.Region]]:
     """The workspace with each region in turn, and the part of that which no earlier one had."""
     order = chunks.slowest_first(out)
     dtype = accumulator(out.dtype if out.is_floating_point() else input.dtype)
-    regions = list(chunks.tiles(input if kind is _Doubler else out, dim, order, dtype))
-    shape = [cut.stop for cut in regions[0]]
-    sides = [(shape[axis] - 1) * phases[0].step + 1 + 2 * phases[0].reach for axis in dim]
+    regions = list(chunks.tiles(input if kind is _Doubler else out, dim, order, dtype, phases))
+    shape, widest = [cut.stop for cut in regions[0]], phases[0][0]
+    sides = [(shape[axis] - 1) * widest.step + 1 + 2 * widest.reach for axis in dim]
     padded = torch.empty_permuted(
         with_size(shape, dim, sides), order, dtype=dtype, device=out.device
     )
@@ -104,7 +105,7 @@ class _Workspace(ABC):
     shape: list[int]
     dim: Dim
     order: list[int]
-    phases: Sequence[Stencil]  # the first has the longest reach
+    phases: Phases  # the first of each axis has the longest reach
 
     def __post_init__(self) -> None:
         self.prepare(self.shape[self.dim[0]], self.shape[self.dim[1]])
@@ -120,8 +121,7 @@ class _Workspace(ABC):
     def load(self, input: Tensor, region: chunks.Region) -> None:
         """Copy the region and its halo into `padded`, and fill in what lies across a border."""
         source, target, borders = list(region), [slice(None)] * len(region), []
-        widest = self.phases[0]
-        for axis in self.dim:
+        for axis, (widest, *_) in zip(self.dim, self.phases, strict=True):
             first, n = region[axis].start * widest.step - widest.reach, input.shape[axis]
             stop = first + self.padded.shape[axis]
             source[axis] = slice(max(first, 0), stop)
@@ -145,15 +145,15 @@ class _Workspace(ABC):
 
 class _Doubler(_Workspace):
     def prepare(self, height: int, width: int) -> None:
-        rows, columns = self.dim
+        (rows, columns), (down, across) = self.dim, self.phases
         self.half, wide = self.buffer(height + 2, width), self.buffer(height + 2, 2 * width)
         self.total = self.buffer(height, 2 * width)
         if self.padded.is_floating_point():
-            self.across = [_Pass(self.padded, columns, x, UP_DIVISORS[1]) for x in self.phases]
-            self.down = [_Pass(wide, rows, x, UP_DIVISORS[0]) for x in self.phases]
+            self.across = [_Pass(self.padded, columns, x, UP_DIVISORS[1]) for x in across]
+            self.down = [_Pass(wide, rows, x, UP_DIVISORS[0]) for x in down]
         else:  # the second pass multiplies the start to what rounds the result
-            self.across = [_Pass(self.padded, columns, x, 1, SCALE // 4) for x in self.phases]
-            self.down = [_Pass(wide, rows, x, 4**parity) for parity, x in enumerate(self.phases)]
+            self.across = [_Pass(self.padded, columns, x, 1, SCALE // 4) for x in across]
+            self.down = [_Pass(wide, rows, x, 4**parity) for parity, x in enumerate(down)]
         self.sources = self.channels(self.half)
         self.targets = [self.channels(_sliced(wide, columns, i, None, 2)) for i in (0, 1)]
 
@@ -193,14 +193,14 @@ class _Doubler(_Workspace):
 
 class _Halver(_Workspace):
     def prepare(self, height: int, width: int) -> None:
-        rows, columns = self.dim
+        (rows, columns), ((down,), (across,)) = self.dim, self.phases
         # For integers, the second pass multiplies the start to what rounds the result.
         divisor, start = (SCALE, 0) if self.padded.is_floating_point() else (1, SCALE // 2)
-        self.down = _Pass(self.padded, rows, stencil := self.phases[0], divisor, start)
+        self.down = _Pass(self.padded, rows, down, divisor, start)
         self.half = self.buffer(height, 2 * width + 3)
         # With few channels, filtering the odd columns too is quicker than stepping over them.
         dense = self.half.stride(columns) <= chunks.FEW_CHANNELS
-        self.across = _Pass(self.half, columns, stencil._replace(step=1 if dense else 2), divisor)
+        self.across = _Pass(self.half, columns, across._replace(step=1 if dense else 2), divisor)
         self.total = self.buffer(height, 2 * width - 1 if dense else width)
         self.sources = self.channels(_sliced(self.total, columns, 0, None, 2 if dense else 1))
 

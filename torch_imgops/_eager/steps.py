@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .._core.conversions import added, convert
 from .._core.dtypes import wide_accumulator
-from .._core.filter import Filter
+from .._core.filter import Filters
 from .._core.holes import filled
 from .._core.images import Dim
 from . import adjoints, chunks, resampling
@@ -19,15 +19,15 @@ class Steps:
     """A base has the input's dtype. A float32 or float64 one can be ``out``."""
 
     dim: Dim
-    filter: Filter
+    filters: Filters
     # How much of a batch goes through all steps at once, to make up for their set-up.
     chunks_at_once: ClassVar = 16
 
     def down(self, out: Tensor, input: Tensor, rounding: str = "half_up") -> None:
-        resampling.downsample(out, input, self.dim, self.filter, rounding)
+        resampling.downsample(out, input, self.dim, self.filters, rounding)
 
     def up(self, out: Tensor, input: Tensor, rounding: str = "half_up") -> None:
-        resampling.upsample(out, input, self.dim, self.filter, rounding)
+        resampling.upsample(out, input, self.dim, self.filters, rounding)
 
     def add(self, out: Tensor, input: Tensor, base: Tensor) -> None:
         """``base + pyr_up(input)``, saturated, and then converted to the result's dtype."""
@@ -85,16 +85,16 @@ class Steps:
             chunk.copy_(convert(torch.sub(a.to(b.dtype), b, out=b), out.dtype))
 
     def down_adjoint(self, out: Tensor, grad: Tensor) -> None:
-        adjoints.by_tiles(out, grad, self.dim, [self.filter.down])
+        adjoints.by_tiles(out, grad, self.dim, [[x.down] for x in self.filters])
 
     def up_adjoint(self, out: Tensor, grad: Tensor) -> None:
-        adjoints.by_tiles(out, grad, self.dim, self.filter.up)
+        adjoints.by_tiles(out, grad, self.dim, [x.up for x in self.filters])
 
     def _with_base(self, out: Tensor, input: Tensor, base: Tensor, *, subtract: bool) -> None:
         if out is base:
-            resampling.add_upsampled(out, input, self.dim, self.filter, -1 if subtract else 1)
+            resampling.add_upsampled(out, input, self.dim, self.filters, -1 if subtract else 1)
             return
-        resampling.upsample(out, input, self.dim, self.filter, "half_up")
+        resampling.upsample(out, input, self.dim, self.filters, "half_up")
         if out.is_floating_point():
             (torch.sub if subtract else torch.add)(base, out, out=out)
         else:

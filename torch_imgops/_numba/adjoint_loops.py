@@ -1,6 +1,14 @@
 """The adjoints of pyr_up and pyr_down. Away from the borders, each is the other filter."""
 
-from .._core.filter import REPEATED_COLUMN, REPEATED_ROW, SCALE, Filter, down_weight, up_weight
+from .._core.filter import (
+    REPEATED_COLUMN,
+    REPEATED_ROW,
+    SCALE,
+    Filter,
+    Filters,
+    down_weight,
+    up_weight,
+)
 from .compiling import Loop, helper
 from .filter_loops import read_table
 from .lines import expand, shrink, weights_of
@@ -8,7 +16,7 @@ from .pointers import at, copy, load, locate, pointer, store
 from .tables import LANES
 from .vectors import DType, full
 
-_REACH = 7  # the most gradients that one pixel sums along an axis
+_REACH = 8  # the most gradients that one pixel sums along an axis
 _BORDER = 3  # the pixels at each end of a row whose weights differ from the others'
 
 
@@ -18,15 +26,23 @@ def weight_of(filter: Filter, of_up: bool, j: int, i: int, n: int, repeated: int
 
 
 @helper
-def sources(of_up: bool, i: int, count: int) -> range:
-    """Of ``count`` outputs, those in which input ``i`` may have a weight."""
+def sources(filter: Filter, of_up: bool, i: int, count: int) -> range:
+    """Of ``count`` outputs, those in which input ``i`` may have a weight, before `wrapped`."""
     first, stop = (2 * i - 2, 2 * i + 5) if of_up else (i // 2 - 1, i // 2 + 2)
+    if filter.down_border.wraps:
+        return range(first, min(stop + 1, first + count))
     return range(max(first, 0), min(stop, count))
 
 
-def adjoint(filter: Filter, pixel: int | None, dtype: DType) -> Loop:
+@helper
+def wrapped(filter: Filter, j: int, count: int) -> int:
+    return j % count if filter.down_border.wraps else j
+
+
+def adjoint(filters: Filters, pixel: int | None, dtype: DType) -> Loop:
     """The loop makes a range of the result's rows, counted through the whole batch."""
-    of_phase, of_filter = weights_of(filter, SCALE // 2), weights_of(filter, SCALE)
+    of_phase, of_filter = weights_of(filters, SCALE // 2), weights_of(filters, SCALE)
+    down, across = filters
 
     def sum_back(start: int, stop: int, scratch: int, table: int, out: int, grad: int) -> None:
         sizes, batch = read_table(table)
@@ -40,17 +56,19 @@ def adjoint(filter: Filter, pixel: int | None, dtype: DType) -> Loop:
 
         for k in range(2 * _BORDER):
             x = border_column(k)
-            for tap, j in enumerate(sources(of_up, x, sizes.width)):
-                weights[k * _REACH + tap] = weight_of(filter, of_up, j, x, width, REPEATED_COLUMN)
+            for tap, place in enumerate(sources(across, of_up, x, sizes.width)):
+                j = wrapped(across, place, sizes.width)
+                weights[k * _REACH + tap] = weight_of(across, of_up, j, x, width, REPEATED_COLUMN)
 
         for index in range(start, stop):
             image, y = divmod(index, sizes.out_height)
             offsets = locate(batch, image)
             for i in range(0, length, LANES):
                 store(line, i, None, full(0, dtype, LANES))
-            for j in sources(of_up, y, sizes.height):
+            for place in sources(down, of_up, y, sizes.height):
+                j = wrapped(down, place, sizes.height)
                 row = at(pointer(grad, dtype), offsets[1] + j * sizes.pitch)
-                weight = weight_of(filter, of_up, j, y, sizes.out_height, REPEATED_ROW)
+                weight = weight_of(down, of_up, j, y, sizes.out_height, REPEATED_ROW)
                 for i in range(0, length if weight else 0, LANES):  # 0 * inf would be NaN
                     term = load(row, i, length, LANES) * weight
                     store(line, i, None, load(line, i, None, LANES) + term)
@@ -66,8 +84,9 @@ def adjoint(filter: Filter, pixel: int | None, dtype: DType) -> Loop:
                 x = border_column(k)
                 for channel in range(channels):
                     total = 0.0
-                    for tap, j in enumerate(sources(of_up, x, sizes.width)):
+                    for tap, place in enumerate(sources(across, of_up, x, sizes.width)):
                         if weights[k * _REACH + tap]:
+                            j = wrapped(across, place, sizes.width)
                             total += weights[k * _REACH + tap] * line[j * channels + channel]
                     target[x * channels + channel] = total
 

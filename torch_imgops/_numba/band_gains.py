@@ -18,7 +18,7 @@ _MOST_ELEMENTS = 2**20  # more go by steps, in parts that fit the cache
 
 def plan_at_once(out: Tensor, call: ScaleCall) -> Plan | None:
     """The steps of `mixing.scale_bands`, if each has a loop."""
-    steps, factors, allocate = Steps(call.axes, call.filter), call.factors(), allocator(out.device)
+    steps, factors, allocate = Steps(call.axes, call.filters), call.factors(), allocator(out.device)
     if len(factors) == 1 or out.numel() > _MOST_ELEMENTS:
         return None
     layouts = level_layouts(call.input, steps.dim, range(1, len(factors)), call.compute)

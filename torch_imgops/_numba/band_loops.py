@@ -5,7 +5,7 @@ A loop makes a range of the coarse level's rows, counted through the whole batch
 
 from numba import types
 
-from .._core.filter import UP_DIVISORS, Filter, source_index
+from .._core.filter import UP_DIVISORS, Filters, source_index
 from .._core.holes import ENOUGH
 from .compiling import Loop, helper
 from .filter_loops import expand_row, read_table
@@ -16,7 +16,7 @@ from .vectors import DType, full, nearest, to, unless_zero
 
 
 def join(
-    filter: Filter,
+    filters: Filters,
     pixel: int | None,
     step: str,
     limits: tuple[int, int] | None,
@@ -27,8 +27,9 @@ def join(
     of_base: DType | None,
 ) -> Loop:
     """Without a dtype, the factor is one number. An integer result is kept to ``limits``."""
-    down, across = (weights_of(filter, x) for x in UP_DIVISORS)
-    border, (low, high), rounds = filter.up_border, limits or (0, 0), limits is not None
+    down, across = (weights_of(filters, x) for x in UP_DIVISORS)
+    border, sides = (x.up_border for x in filters)
+    (low, high), rounds = limits or (0, 0), limits is not None
     scales, divides, fills = (step == x for x in ("scale", "divide", "fill"))
     weighs, takes = step == "weigh", step == "take"
     is_number, has_base = of_factor is None, of_base is not None
@@ -60,7 +61,7 @@ def join(
             for y in range(top - 2, min(stop - done, sizes.height)):
                 above, own, below = own, below, above
                 following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
-                expand_row(below, line, following, sizes, channels, pixel, across, border)
+                expand_row(below, line, following, sizes, channels, pixel, across, sides)
                 for row in range(2 * max(y, top), min(2 * y + 2, sizes.out_height)):
                     target = at(pointer(out, result), offsets[0] + row * sizes.out_pitch)
                     pixels = at(pointer(fine, of_fine), offsets[2] + row * sizes.base_pitch)

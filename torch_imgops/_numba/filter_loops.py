@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from numba import int64, types
 
-from .._core.filter import SCALE, UP_DIVISORS, UP_SHIFT, Border, Filter, source_index
+from .._core.filter import SCALE, UP_DIVISORS, UP_SHIFT, Border, Filters, source_index
 from .compiling import Loop, helper
 from .lines import Weights, blurred, even_phase, expand, odd_phase, pad, rounded, shrink, weights_of
 from .pointers import Pointer, at, copy, load, locate, pointer, prefetch, store
@@ -23,9 +23,12 @@ def read_table(address: int) -> tuple[Images, Pointer]:
     return sizes, at(x, 13)
 
 
-def pyr_down(filter: Filter, pixel: int | None, result: DType, source: DType, total: DType) -> Loop:
+def pyr_down(
+    filters: Filters, pixel: int | None, result: DType, source: DType, total: DType
+) -> Loop:
     is_float = total in types.real_domain
-    w, border = weights_of(filter, SCALE if is_float else None), filter.down_border
+    w = weights_of(filters, SCALE if is_float else None)
+    border, sides = (x.down_border for x in filters)
     # Integer sums take fewer lanes, and a float holds their quotient exactly.
     rounds = result not in types.real_domain
     kind, unit = (total, 1) if is_float or rounds else (result, SCALE**-2)
@@ -47,7 +50,7 @@ def pyr_down(filter: Filter, pixel: int | None, result: DType, source: DType, to
                 d, e = row(image, 2 * y + 1, border), row(image, 2 * y + 2, border)
                 rows = a, b, at(image, 2 * y * sizes.pitch), d, e
                 blur_rows(line, rows, at(e, sizes.pitch), length, total, w)
-                pad(line, sizes.width, channels, 2, border)
+                pad(line, sizes.width, channels, 2, sides)
                 target = at(pointer(out, result), offsets[0] + y * sizes.out_pitch)
                 upcoming = at(e, 2 * sizes.pitch), at(target, sizes.out_pitch)
                 shrink(
@@ -80,7 +83,7 @@ def blur_rows(
 
 
 def pyr_up(
-    filter: Filter,
+    filters: Filters,
     pixel: int | None,
     result: DType,
     source: DType,
@@ -90,8 +93,8 @@ def pyr_up(
 ) -> Loop:
     """With ``wide``, a base is combined with each pixel in that dtype, and kept to ``limits``."""
     is_float = total in types.real_domain
-    down, across = (weights_of(filter, x if is_float else None) for x in UP_DIVISORS)
-    border = filter.up_border
+    down, across = (weights_of(filters, x if is_float else None) for x in UP_DIVISORS)
+    border, sides = (x.up_border for x in filters)
     has_base, saturates, (low, high) = wide is not None, limits is not None, limits or (0, 0)
     rounds = is_float and saturates
 
@@ -110,7 +113,7 @@ def pyr_up(
             for y in range(top - 2, min(stop - done, sizes.height)):
                 above, own, below = own, below, above
                 following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
-                expand_row(below, line, following, sizes, channels, pixel, across, border)
+                expand_row(below, line, following, sizes, channels, pixel, across, sides)
                 end = at(below, 2 * sizes.width * channels)
                 copy(end, at(end, -channels), channels)  # for size 2n+1
                 if y < top:

@@ -12,7 +12,7 @@ from .._core.axes import Axis, merge_axes
 from .._core.backend import Plan
 from .._core.calls import PyrDownCall, PyrUpCall
 from .._core.dtypes import INTEGER_RANGES, accumulator
-from .._core.filter import Filter
+from .._core.filter import Filters
 from .._core.images import Dim
 from .._eager.steps import Steps
 from .loading import find_loop
@@ -29,7 +29,7 @@ _UNSIGNED_SUMS = {torch.uint8: torch.uint16, torch.uint16: torch.uint32}
 
 
 def plan_filter(step: Step, out: Tensor, call: PyrUpCall | PyrDownCall) -> Plan | None:
-    loop = plan(step, Steps(call.axes, call.filter), out, call.input, rounding=call.rounding)
+    loop = plan(step, Steps(call.axes, call.filters), out, call.input, rounding=call.rounding)
     no_base = (0,) * (step == "up")
     return (lambda out, call: loop(out, call.input, *no_base)) if loop else None
 
@@ -37,12 +37,12 @@ def plan_filter(step: Step, out: Tensor, call: PyrUpCall | PyrDownCall) -> Plan 
 def plan(step: Step, steps: Steps, *tensors: Tensor, rounding: str = "") -> ParallelLoop | None:
     """``tensors`` are the result, the input and any base."""
     layouts = [(x.dtype, x.shape, x.stride()) for x in tensors]
-    return _plan(step, steps.dim, steps.filter, rounding == "half_even", *layouts)
+    return _plan(step, steps.dim, steps.filters, rounding == "half_even", *layouts)
 
 
 @functools.lru_cache(maxsize=1024)  # a pyramid plans each of its steps as it comes to it
 def _plan(
-    step: Step, dim: Dim, filter: Filter, half_even: bool, *layouts: _Layout
+    step: Step, dim: Dim, filters: Filters, half_even: bool, *layouts: _Layout
 ) -> ParallelLoop | None:
     (result, out_shape, _), (source, shape, _), *_ = layouts
     source = torch.uint8 if source == torch.bool else source
@@ -50,10 +50,11 @@ def _plan(
         return None
     ((channels, _), batch), (rows, columns) = found, dim
     total = _UNSIGNED_SUMS.get(source, accumulator(source))
-    if step == "down" and result.is_floating_point and source not in _UNSIGNED_SUMS:
+    sums_integers = source in _UNSIGNED_SUMS and filters[0].suits_integers
+    if step == "down" and result.is_floating_point and not sums_integers:
         total = result  # a blend's images and mask have dtypes of their own
     lines = _Lines.of(channels, max(shape[columns], out_shape[columns]), total)
-    if not lines or not (loop := _find(step, result, source, total, (filter, lines.pixel))):
+    if not lines or not (loop := _find(step, result, source, total, (filters, lines.pixel))):
         return None
     sizes = shape[rows], shape[columns], out_shape[rows], out_shape[columns], channels
     pitches = [*(strides[rows] for *_, strides in layouts), 0][:3]
@@ -68,11 +69,11 @@ def _plan(
 def plan_join(step: Join, steps: Steps, *operands: Any) -> ParallelLoop | None:
     """``operands`` are the result, the input, the fine level, the factor and any base."""
     layouts = [(x.dtype, x.shape, x.stride()) if isinstance(x, Tensor) else None for x in operands]
-    return _plan_join(step, steps.dim, steps.filter, *layouts)
+    return _plan_join(step, steps.dim, steps.filters, *layouts)
 
 
 @functools.lru_cache(maxsize=1024)
-def _plan_join(step: Join, dim: Dim, filter: Filter, *layouts: Any) -> ParallelLoop | None:
+def _plan_join(step: Join, dim: Dim, filters: Filters, *layouts: Any) -> ParallelLoop | None:
     layouts = (*layouts, None)[:5]
     out, coarse, fine, factor, base = layouts
     kinds = [x and (torch.uint8 if x[0] == torch.bool else x[0]) for x in layouts]
@@ -88,7 +89,7 @@ def _plan_join(step: Join, dim: Dim, filter: Filter, *layouts: Any) -> ParallelL
     if not lines:
         return None
     limits = INTEGER_RANGES.get(result)
-    loop = find_loop(".band_loops", "join", filter, lines.pixel, step, limits, *kinds)
+    loop = find_loop(".band_loops", "join", filters, lines.pixel, step, limits, *kinds)
     sizes = shape[rows], shape[columns], out_shape[rows], out_shape[columns], pixel_axis.size
     pitches = [strides[rows] for *_, strides in (out, coarse, fine)]
     table = Images._make([*sizes, *pitches, lines.length, lines.margin, 0, 0, 0])

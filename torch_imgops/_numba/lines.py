@@ -5,7 +5,7 @@ are a filter's taps, which for floats are divided first, so that large values st
 ``pixel`` is the channel count as a constant, or None where a pixel takes vectors of its own.
 """
 
-from .._core.filter import DOWN_SHIFT, Border, Filter, source_index
+from .._core.filter import DOWN_SHIFT, Border, Filters, source_index
 from .compiling import helper
 from .pointers import Pointer, at, copy, load, prefetch, store
 from .tables import LANES
@@ -15,8 +15,9 @@ Weights = tuple[float, ...]
 _TWO_VECTORS = 2 * LANES
 
 
-def weights_of(filter: Filter, divisor: int | None) -> Weights:
-    return tuple(tap / divisor for tap in filter.taps) if divisor else filter.taps
+def weights_of(filters: Filters, divisor: int | None) -> Weights:
+    """Both axes have the same."""
+    return tuple(tap / divisor if divisor else tap for tap in filters[0].taps)
 
 
 @helper

@@ -52,7 +52,8 @@ class LoopSteps(Steps):
         self, out: Tensor, coarse: Tensor, a: Tensor, b: Tensor, factor: Tensor
     ) -> None:
         """Narrow integers are filtered exactly, so their difference need not be made."""
-        if all(x.itemsize <= 2 and not x.is_floating_point() for x in (a, b)):
+        are_narrow = all(x.itemsize <= 2 and not x.is_floating_point() for x in (a, b))
+        if are_narrow and self.filters[0].suits_integers:
             self.down(coarse, a)
             self.down(second := torch.empty_like(coarse), b)
             if _join("weigh_difference", self, out, coarse.sub_(second), a, factor, b):

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .._checks.gains import check_scale_bands
-from .._core.calls import CollapseCall, PyramidCall, ScaleCall, level_factors
+from .._core.calls import FILTER_OPTIONS, CollapseCall, PyramidCall, ScaleCall, level_factors
 from .._core.images import image_size, resized
 from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors
@@ -66,15 +66,16 @@ class ScaleBands(FusedDerivative):
 def _register(overload: str, gains: str, *numbers: str) -> CompositeOp[ScaleCall]:
     operands = f"{overload}(Tensor input, {gains} gains"
     fused = fused_op(
-        f"_scale_bands_levels{operands}, int[] dim, ScalarType? out_dtype) -> Tensor",
+        f"_scale_bands_levels{operands}, int[] dim, ScalarType? out_dtype, "
+        f"*, {FILTER_OPTIONS}) -> Tensor",
         ScaleCall,
         _prepare,
         lambda backend, out, call: backend.plan_scale_bands(out, call),
         ScaleBands,
         numbers,
     )
-    schema = f"scale_bands{operands}, *, int[] dim=[-2, -1], ScalarType? out_dtype=None) -> Tensor"
-    return CompositeOp(schema, ScaleCall, _define, fused)
+    options = f"*, int[] dim=[-2, -1], ScalarType? out_dtype=None, {FILTER_OPTIONS}"
+    return CompositeOp(f"scale_bands{operands}, {options}) -> Tensor", ScaleCall, _define, fused)
 
 
 BY_TENSOR, BY_NUMBERS = _register("", "Tensor"), _register(".floats", "float[]", "gains")

@@ -8,7 +8,14 @@ from torch import Tensor
 from .._checks.blends import check_blend, check_blend_gradients, check_blend_stack
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
-from .._core.calls import BlendCall, BlendGradientCall, CollapseCall, PyramidCall, StackCall
+from .._core.calls import (
+    FILTER_OPTIONS,
+    BlendCall,
+    BlendGradientCall,
+    CollapseCall,
+    PyramidCall,
+    StackCall,
+)
 from .._core.conversions import convert
 from .._core.images import image_size, level_layouts, resized, with_rank
 from .._core.memory_order import dense_strides, memory_order
@@ -140,8 +147,8 @@ class Blend(FusedDerivative):
 # Schemas
 
 _PAIR, _STACK = "Tensor input, Tensor other, Tensor mask", "Tensor images, Tensor weights"
-_OPTIONS = "int levels, *, int[] dim=[-2, -1], ScalarType? out_dtype=None"
-_FUSED_OPTIONS = "int levels, int[] dim, ScalarType? out_dtype"
+_OPTIONS = f"int levels, *, int[] dim=[-2, -1], ScalarType? out_dtype=None, {FILTER_OPTIONS}"
+_FUSED_OPTIONS = f"int levels, int[] dim, ScalarType? out_dtype, *, {FILTER_OPTIONS}"
 BLEND = CompositeOp(
     f"blend({_PAIR}, {_OPTIONS}) -> Tensor",
     BlendCall,
@@ -156,7 +163,8 @@ BLEND = CompositeOp(
 )
 _BLEND_GRADIENTS = fused_op(
     "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
-    "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> Tensor[]",
+    "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad, "
+    f"*, {FILTER_OPTIONS}) -> Tensor[]",
     BlendGradientCall,
     _prepare_gradients,
     lambda backend, outs, call: backend.plan_blend_gradients(outs, call),

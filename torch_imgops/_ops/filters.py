@@ -6,11 +6,20 @@ import torch
 from torch import Tensor
 
 from .._checks.dtypes import check_tensor, laplacian_dtype
-from .._checks.images import check_next_level, check_rounding, image_axes
+from .._checks.images import check_is_exact, check_next_level, check_rounding, image_axes
 from .._core import dtypes
 from .._core.backend import Backend, Plan
-from .._core.calls import AdjointCall, CollapseCall, ImageCall, PyrDownCall, PyrUpCall, UpAddCall
+from .._core.calls import (
+    FILTER_OPTIONS,
+    AdjointCall,
+    CollapseCall,
+    ImageCall,
+    PyrDownCall,
+    PyrUpCall,
+    UpAddCall,
+)
 from .._core.conversions import added
+from .._core.filter import OPENCV_CENTER
 from .._core.images import Dim, Size, halved, image_size, resized
 from .._eager import any_size
 from .._runtime.torch_private import without_guards
@@ -22,7 +31,7 @@ from .linear import linear_op
 
 def _define_pyr_up(call: PyrUpCall) -> Tensor:
     _check_filter("pyr_up", call)
-    _upsampled_size(*image_size(call.input, call.axes), call.size)
+    _upsampled_size(*image_size(call.input, call.axes), call.size, call)
     with without_guards(*call.input.shape, *call.size or ()):
         return any_size.upsample(call)
 
@@ -44,7 +53,9 @@ def _define_up_add(call: UpAddCall) -> Tensor:
 
 def _prepare_pyr_up(call: PyrUpCall) -> Tensor:
     axes = _check_filter("pyr_up", call)
-    return resized(call.input, axes, _upsampled_size(*image_size(call.input, axes), call.size))
+    return resized(
+        call.input, axes, _upsampled_size(*image_size(call.input, axes), call.size, call)
+    )
 
 
 def _prepare_pyr_down(call: PyrDownCall) -> Tensor:
@@ -54,14 +65,14 @@ def _prepare_pyr_down(call: PyrDownCall) -> Tensor:
 
 def _prepare_up_adjoint(call: AdjointCall) -> Tensor:
     check_tensor("pyr_up", "grad", call.grad, dtypes.FLOATS)
-    axes = image_axes("pyr_up", call.grad, call.dim)
-    _upsampled_size(call.input_size[0], call.input_size[1], image_size(call.grad, axes))
+    axes = image_axes("pyr_up", call.grad, call)
+    _upsampled_size(call.input_size[0], call.input_size[1], image_size(call.grad, axes), call)
     return resized(call.grad, axes, call.input_size)
 
 
 def _prepare_down_adjoint(call: AdjointCall) -> Tensor:
     check_tensor("pyr_down", "grad", call.grad, dtypes.FLOATS)
-    axes = image_axes("pyr_down", call.grad, call.dim)
+    axes = image_axes("pyr_down", call.grad, call)
     out = resized(call.grad, axes, call.input_size)
     check_next_level("pyr_down", "grad", call.grad, out, axes)
     return out
@@ -71,7 +82,8 @@ def _prepare_up_add(call: UpAddCall) -> Tensor:
     """A difference gets the dtype of a Laplacian level. The result has the order of ``base``."""
     op, base = "laplacian_pyramid" if call.subtract else "collapse_pyramid", call.base
     check_tensor(op, "a level", base, dtypes.PYRAMID)
-    axes = image_axes(op, base, call.dim)
+    axes = image_axes(op, base, call)
+    check_is_exact(op, call, base.dtype)
     check_tensor(op, "the next level", call.input, (base.dtype,))
     check_next_level(op, "the next level", call.input, base, axes)
     dtype = laplacian_dtype(base.dtype) if call.subtract else base.dtype
@@ -80,21 +92,28 @@ def _prepare_up_add(call: UpAddCall) -> Tensor:
 
 def _check_filter(op: str, call: PyrUpCall | PyrDownCall) -> Dim:
     check_tensor(op, "input", call.input, dtypes.PYRAMID)
-    axes = image_axes(op, call.input, call.dim)
+    axes = image_axes(op, call.input, call)
+    check_is_exact(op, call, call.input.dtype)
     check_rounding(op, call.rounding)
     return axes
 
 
-def _upsampled_size(height: int, width: int, size: Size | None) -> Size:
+def _upsampled_size(height: int, width: int, size: Size | None, call: ImageCall) -> Size:
     if size is None:
         return 2 * height, 2 * width
 
-    def fits(rows: int, columns: int) -> bool:
+    def fits(rows: int, columns: int, most: int = 1) -> bool:
         # Symbolic sizes are left to the real call: a guard would narrow what a graph accepts.
         surplus = (rows - 2 * height, columns - 2 * width)
-        return all(isinstance(n, torch.SymInt) or -1 <= n <= 1 for n in surplus)
+        return all(isinstance(n, torch.SymInt) or -1 <= n <= most for n in surplus)
 
     if len(size) == 2 and fits(*size):
+        is_opencv = {*call.border.split(",")} == {"reflect"} and call.center == OPENCV_CENTER
+        if not is_opencv and not fits(size[0], size[1], most=0):
+            raise ValueError(
+                f"pyr_up: a side of 2n+1 needs the default border and center; got size "
+                f"{tuple(size)} for {height} rows and {width} columns"
+            )
         return size
     swapped = len(size) == 2 and fits(size[1], size[0])
     raise ValueError(
@@ -148,7 +167,8 @@ def _up_add_adjoint(grad: Tensor, size: Size, call: UpAddCall) -> Any:
 
 # Schemas. Each filter's derivative is its partner.
 
-_OPTIONS = '*, int[] dim=[-2, -1], str rounding="half_up"'
+_OPTIONS = f'*, int[] dim=[-2, -1], str rounding="half_up", {FILTER_OPTIONS}'
+_FILTER = f"*, {FILTER_OPTIONS}"
 PYR_UP = linear_op(
     f"pyr_up(Tensor input, SymInt[]? size=None, {_OPTIONS}) -> Tensor",
     PyrUpCall,
@@ -159,7 +179,7 @@ PYR_UP = linear_op(
     definition=_define_pyr_up,
 )
 _PYR_UP_ADJOINT = linear_op(
-    "_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    f"_pyr_up_backward(Tensor grad, SymInt[] input_size, int[] dim, {_FILTER}) -> Tensor",
     AdjointCall,
     _prepare_up_adjoint,
     lambda backend, out, call: backend.plan_pyr_up_adjoint(out, call),
@@ -176,7 +196,7 @@ PYR_DOWN = linear_op(
     definition=_define_pyr_down,
 )
 _PYR_DOWN_ADJOINT = linear_op(
-    "_pyr_down_backward(Tensor grad, SymInt[] input_size, int[] dim) -> Tensor",
+    f"_pyr_down_backward(Tensor grad, SymInt[] input_size, int[] dim, {_FILTER}) -> Tensor",
     AdjointCall,
     _prepare_down_adjoint,
     lambda backend, out, call: backend.plan_pyr_down_adjoint(out, call),
@@ -184,7 +204,7 @@ _PYR_DOWN_ADJOINT = linear_op(
     adjoints={"grad": lambda grad, size, call: down(grad, call)},
 )
 _PYR_UP_ADD = linear_op(
-    "_pyr_up_add(Tensor input, Tensor base, int[] dim, bool subtract) -> Tensor",
+    f"_pyr_up_add(Tensor input, Tensor base, int[] dim, bool subtract, {_FILTER}) -> Tensor",
     UpAddCall,
     _prepare_up_add,
     _plan_up_add,
@@ -198,11 +218,22 @@ def pyr_up_to_traced_size(call: PyrUpCall) -> Tensor:
     """A JIT trace cannot pass a traced size to a custom op, but it records a script that can."""
     sides = (n if isinstance(n, Tensor) else torch.full((), n) for n in call.size or ())
     jit: Any = torch.jit  # later releases of torch have neither the tracer nor `script`
-    result: Tensor = jit.script(_script)(call.input, *sides, list(call.dim), call.rounding)
+    options = list(call.dim), call.rounding, call.border, call.center
+    result: Tensor = jit.script(_script)(call.input, *sides, *options)
     return result
 
 
-def _script(input: Tensor, height: Tensor, width: Tensor, dim: list[int], rounding: str) -> Tensor:
+def _script(
+    input: Tensor,
+    height: Tensor,
+    width: Tensor,
+    dim: list[int],
+    rounding: str,
+    border: str,
+    center: float,
+) -> Tensor:
     size = [int(height), int(width)]
-    result: Tensor = torch.ops.torch_imgops.pyr_up(input, size, dim=dim, rounding=rounding)
+    result: Tensor = torch.ops.torch_imgops.pyr_up(
+        input, size, dim=dim, rounding=rounding, border=border, center=center
+    )
     return result

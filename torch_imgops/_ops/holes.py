@@ -7,7 +7,7 @@ from torch import Tensor
 
 from .._checks.holes import check_fill_holes
 from .._core.backend import Backend, Plan
-from .._core.calls import FillCall, PyramidCall
+from .._core.calls import FILTER_OPTIONS, FillCall, PyramidCall
 from .._core.conversions import convert
 from .._core.holes import ENOUGH, filled, levels_to_one_pixel
 from .._core.images import halved, image_size, resized, with_rank
@@ -102,18 +102,18 @@ class FillHoles(FusedDerivative):
 # Schemas
 
 _GRADIENT = fused_op(
-    "_fill_holes_backward(Tensor grad, Tensor valid, int[] dim) -> Tensor",
+    f"_fill_holes_backward(Tensor grad, Tensor valid, int[] dim, *, {FILTER_OPTIONS}) -> Tensor",
     FillCall,
     _prepare,
     _plan_gradient,
     by_definition(_define_gradient),
 )
 FILL_HOLES = CompositeOp(
-    "fill_holes(Tensor input, Tensor valid, *, int[] dim=[-2, -1]) -> Tensor",
+    f"fill_holes(Tensor input, Tensor valid, *, int[] dim=[-2, -1], {FILTER_OPTIONS}) -> Tensor",
     FillCall,
     _define,
     fused_op(
-        "_fill_holes_levels(Tensor input, Tensor valid, int[] dim) -> Tensor",
+        f"_fill_holes_levels(Tensor input, Tensor valid, int[] dim, *, {FILTER_OPTIONS}) -> Tensor",
         FillCall,
         _prepare,
         _plan,

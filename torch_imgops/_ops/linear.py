@@ -61,7 +61,7 @@ def _vmap(op: Op[Any], call: ImageCall, mapped: dict[str, int], length: int) -> 
         if isinstance(x, Tensor)
     }
     sample = torch.empty(next(iter(images.values())).shape[1:], device="meta")
-    axes = image_axes(op.overload.__name__.partition(".")[0], sample, call.dim)
+    axes = image_axes(op.overload.__name__.partition(".")[0], sample, call)
     return op.dispatch(call.replace(**images, dim=[axis + 1 for axis in axes])), 0
 
 

@@ -10,7 +10,7 @@ from .._checks import arguments
 from .._checks.loss import NAME, check_form, check_loss, check_loss_gradient
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
-from .._core.calls import FusedLossCall, LossCall, LossGradientCall, LossResults
+from .._core.calls import FILTER_OPTIONS, FusedLossCall, LossCall, LossGradientCall, LossResults
 from .._core.images import Size, image_size, level_layouts, resized, with_rank
 from .._core.penalties import derivative_dtype
 from .._runtime.derivative import (
@@ -187,7 +187,8 @@ def _backward_of_mapped_grad(call: LossGradientCall) -> Any:
 
 _FUSED_LOSS = Op(
     "_laplacian_loss_bands(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    "int[] dim, str penalty, str reduction, str mask_mode, *, bool for_backward) -> Tensor[]",
+    "int[] dim, str penalty, str reduction, str mask_mode, *, bool for_backward, "
+    f"{FILTER_OPTIONS}) -> Tensor[]",
     FusedLossCall,
     _prepare_forward,
     _plan_forward,
@@ -197,7 +198,8 @@ _FUSED_LOSS = Op(
 # Stored programs know `coarse_grad` as `slope`.
 _LOSS_GRADIENT = Op(
     "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
-    "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None) -> Tensor",
+    "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None, "
+    f"*, {FILTER_OPTIONS}) -> Tensor",
     LossGradientCall,
     _prepare_backward,
     lambda backend, out, call: backend.plan_laplacian_loss_gradient(out, call),
@@ -209,7 +211,7 @@ _LOSS_GRADIENT.implement(_backward_of_mapped_grad, "FuncTorchBatched", "Batched"
 LAPLACIAN_LOSS = CompositeOp(
     "laplacian_loss(Tensor input, Tensor target, int levels=5, *, float[]? weights=None, "
     'int[] dim=[-2, -1], Tensor? mask=None, str penalty="l1", float eps=0.001, '
-    'str reduction="mean", str mask_mode="valid") -> Tensor',
+    f'str reduction="mean", str mask_mode="valid", {FILTER_OPTIONS}) -> Tensor',
     LossCall,
     partial(_loss_by, _define),
     _FUSED_LOSS,

@@ -11,7 +11,7 @@ from .._checks.images import check_levels_halve, image_axes
 from .._core import dtypes
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
-from .._core.calls import ImageCall, PyramidCall, PyramidGradientCall
+from .._core.calls import FILTER_OPTIONS, ImageCall, PyramidCall, PyramidGradientCall
 from .._core.images import Size, halved, image_size, level_layouts, resized, with_size
 from .._runtime.derivative import MaybeTensors
 from .filters import down_adjoint, up_adjoint
@@ -46,13 +46,13 @@ def _prepare_of_image(call: PyramidGradientCall) -> Tensor:
     check_tensor(_NAME, "the first gradient", finest, dtypes.FLOATS)
     for grad in upper:
         check_tensor(_NAME, "each gradient", grad, (finest.dtype,))
-    check_levels_halve(_NAME, call.grads, axes := image_axes(_NAME, finest, call.dim))
+    check_levels_halve(_NAME, call.grads, axes := image_axes(_NAME, finest, call))
     return resized(finest, axes, image_size(finest, axes))
 
 
 def _prepare_of_levels(call: PyramidCall) -> list[Tensor]:
     check_tensor(_NAME, "grad", grad := call.input, dtypes.FLOATS)
-    axes, levels = image_axes(_NAME, grad, call.dim), arguments.levels(_NAME, call.levels)
+    axes, levels = image_axes(_NAME, grad, call), arguments.levels(_NAME, call.levels)
     return allocate_beside(grad, level_layouts(grad, axes, range(1, levels), grad.dtype))
 
 
@@ -102,14 +102,14 @@ def of_levels(grad: Tensor, count: int, call: ImageCall) -> list[Tensor]:
 # Schemas
 
 _OF_IMAGE = fused_op(
-    "_pyramid_backward(Tensor[] grads, int[] dim, bool of_bands) -> Tensor",
+    f"_pyramid_backward(Tensor[] grads, int[] dim, bool of_bands, *, {FILTER_OPTIONS}) -> Tensor",
     PyramidGradientCall,
     _prepare_of_image,
     _plan_of_image,
     by_definition(_define_of_image),
 )
 _OF_LEVELS = fused_op(
-    "_collapse_backward(Tensor grad, int levels, int[] dim) -> Tensor[]",
+    f"_collapse_backward(Tensor grad, int levels, int[] dim, *, {FILTER_OPTIONS}) -> Tensor[]",
     PyramidCall,
     _prepare_of_levels,
     lambda backend, levels, call: backend.plan_collapse_gradient(levels, call),

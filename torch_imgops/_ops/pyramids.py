@@ -11,11 +11,11 @@ from torch import Tensor
 
 from .._checks import arguments
 from .._checks.dtypes import check_dtype, check_tensor, laplacian_dtype
-from .._checks.images import check_levels_halve, image_axes
+from .._checks.images import check_is_exact, check_levels_halve, image_axes
 from .._core import dtypes
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
-from .._core.calls import CollapseCall, PyramidCall
+from .._core.calls import FILTER_OPTIONS, CollapseCall, PyramidCall
 from .._core.conversions import convert
 from .._core.images import Dim, image_size, level_layouts, resized
 from .._runtime.derivative import MaybeTensors
@@ -61,7 +61,9 @@ def check_image(op: str, call: PyramidCall) -> tuple[Dim, torch.dtype]:
     dtype = laplacian_dtype(call.input.dtype) if op == "laplacian_pyramid" else call.input.dtype
     check_tensor(op, "input", call.input, dtypes.PYRAMID)
     arguments.levels(op, call.levels)
-    return image_axes(op, call.input, call.dim), dtype
+    axes = image_axes(op, call.input, call)
+    check_is_exact(op, call, call.input.dtype)
+    return axes, dtype
 
 
 def check_levels(call: CollapseCall) -> tuple[Dim, torch.dtype]:
@@ -71,9 +73,10 @@ def check_levels(call: CollapseCall) -> tuple[Dim, torch.dtype]:
         check_tensor(op, f"pyramid[{i}]", level, dtypes.PYRAMID)
     if call.out_dtype is not None:
         check_dtype(op, "out_dtype", call.out_dtype, dtypes.NUMBERS)
-    axes = image_axes(op, call.pyramid[0], call.dim, "pyramid[0]")
+    axes = image_axes(op, call.pyramid[0], call, "pyramid[0]")
     check_levels_halve(op, call.pyramid, axes)
-    return axes, call.compute
+    check_is_exact(op, call, dtype := call.compute)
+    return axes, dtype
 
 
 def _prepare_levels(op: str, first: int, call: PyramidCall) -> list[Tensor]:
@@ -147,11 +150,11 @@ def _gaussian_by(fused: Implementation, call: PyramidCall) -> list[Tensor]:
 
 _IMAGE, _DIM = "Tensor input, int levels", "int[] dim=[-2, -1]"
 GAUSSIAN_PYRAMID = CompositeOp(
-    f"gaussian_pyramid({_IMAGE}, *, {_DIM}) -> Tensor[]",
+    f"gaussian_pyramid({_IMAGE}, *, {_DIM}, {FILTER_OPTIONS}) -> Tensor[]",
     PyramidCall,
     _define_gaussian,
     fused_op(
-        f"_gaussian_levels({_IMAGE}, int[] dim) -> Tensor[]",
+        f"_gaussian_levels({_IMAGE}, int[] dim, *, {FILTER_OPTIONS}) -> Tensor[]",
         PyramidCall,
         partial(_prepare_levels, "gaussian_pyramid", 1),
         lambda backend, levels, call: backend.plan_gaussian_pyramid(levels, call),
@@ -161,11 +164,11 @@ GAUSSIAN_PYRAMID = CompositeOp(
     tags=[torch.Tag.maybe_aliasing_or_mutating],  # level 0 is the input itself
 )
 LAPLACIAN_PYRAMID = CompositeOp(
-    f"laplacian_pyramid({_IMAGE}, *, {_DIM}) -> Tensor[]",
+    f"laplacian_pyramid({_IMAGE}, *, {_DIM}, {FILTER_OPTIONS}) -> Tensor[]",
     PyramidCall,
     define_laplacian,
     fused_op(
-        f"_laplacian_levels({_IMAGE}, int[] dim) -> Tensor[]",
+        f"_laplacian_levels({_IMAGE}, int[] dim, *, {FILTER_OPTIONS}) -> Tensor[]",
         PyramidCall,
         partial(_prepare_levels, "laplacian_pyramid", 0),
         lambda backend, levels, call: backend.plan_laplacian_pyramid(levels, call),
@@ -173,11 +176,13 @@ LAPLACIAN_PYRAMID = CompositeOp(
     ),
 )
 COLLAPSE_PYRAMID = CompositeOp(
-    f"collapse_pyramid(Tensor[] pyramid, *, {_DIM}, ScalarType? out_dtype=None) -> Tensor",
+    f"collapse_pyramid(Tensor[] pyramid, *, {_DIM}, ScalarType? out_dtype=None, "
+    f"{FILTER_OPTIONS}) -> Tensor",
     CollapseCall,
     _define_collapse,
     fused_op(
-        "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
+        "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype, "
+        f"*, {FILTER_OPTIONS}) -> Tensor",
         CollapseCall,
         _prepare_collapse,
         _plan_collapse,

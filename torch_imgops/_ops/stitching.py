@@ -22,7 +22,7 @@ from .fused import in_order
 from .holes import FILL_HOLES
 
 _Box = tuple[Any, slice, slice]
-_DIM = -2, -1
+_DIM, _FILTER = (-2, -1), ("reflect", 0.375)
 # With these, the depths find the middle of an overlap of some hundred pixels.
 _LEAST_DEPTH_LEVELS, _LEAST_PADDING = 8, 128
 
@@ -58,7 +58,7 @@ def stitch(call: StitchCall) -> Tensor:
         before.clamp_(min=depth)
     pixels = canvas.pixels.masked_fill_(deepest < 1, 0)
     if not dtype.is_floating_point:  # this rounds and saturates in one pass
-        pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype))
+        pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype, *_FILTER))
     # Once compiled, the steps in place may have changed the order.
     return in_order(pixels.to(dtype), canvas.order).movedim(_DIM, axes)
 
@@ -81,7 +81,9 @@ def _depths(tile: Tensor, mask: Tensor | None, margin: int, levels: int) -> Any:
     # This adds up the mask's Gaussian levels, each with half the weight of the one before.
     gains = [2 - 0.5**level for level in range(max(levels, _LEAST_DEPTH_LEVELS))]
     padding = max(margin, min(_LEAST_PADDING, max(tile.shape[-2:])))
-    depths = BY_NUMBERS(ScaleCall(F.pad(known, [padding] * 4), gains, _DIM, torch.float32))
+    depths = BY_NUMBERS(
+        ScaleCall(F.pad(known, [padding] * 4), gains, _DIM, torch.float32, *_FILTER)
+    )
     inner = slice(padding - margin, margin - padding or None)
     return depths[..., inner, inner]
 
@@ -93,13 +95,13 @@ def _joined(
     difference = new - old
     if dtype.is_floating_point:  # one infinity would spread over both tiles
         difference = difference.nan_to_num(0, 0, 0)
-    difference = FILL_HOLES(FillCall(difference, overlap, _DIM))
+    difference = FILL_HOLES(FillCall(difference, overlap, _DIM, *_FILTER))
     zeros = torch.zeros_like(difference)
-    share = BLEND(BlendCall(zeros, difference, is_new, levels, _DIM, None))
+    share = BLEND(BlendCall(zeros, difference, is_new, levels, _DIM, None, *_FILTER))
     if not dtype.is_floating_point:
         return torch.where(is_new, new.sub_(difference), old).add_(share)
     # For floats, `difference - share` would leave rounding errors far from the seam.
-    rest = BLEND(BlendCall(zeros, difference, ~is_new, levels, _DIM, None))
+    rest = BLEND(BlendCall(zeros, difference, ~is_new, levels, _DIM, None, *_FILTER))
     return torch.where(is_new, new - rest, old + share)
 
 

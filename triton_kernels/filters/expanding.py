@@ -17,12 +17,12 @@ from .threads import origin
 def _load_run(
     start: tl.tensor, sizes: Image, row: tl.tensor, first: tl.tensor, STRIP: tl.constexpr
 ) -> tl.tuple:
-    """Load each channel of the run that starts at pixel ``first``, with a halo of one pixel."""
+    """Load each channel of the run that starts at pixel ``first``, with its halo."""
     PIXELS: tl.constexpr = STRIP.out_pixels // 2
-    TAPS: tl.constexpr = STRIP.taps
+    TAPS: tl.constexpr = STRIP.along
     values: tl.tuple = ()
-    for i in tl.static_range(-1, PIXELS + 1):
-        if sizes.channel_stride is not None or i == -1 or i == PIXELS:
+    for i in tl.static_range(-1, PIXELS + TAPS.reach):
+        if sizes.channel_stride is not None or i == -1 or i >= PIXELS:
             pixel = start + source_index(first + i, sizes.width, TAPS) * sizes.pixel_stride + row
             for channel in tl.static_range(STRIP.channels):
                 step = channel if sizes.channel_stride is None else channel * sizes.channel_stride
@@ -45,7 +45,7 @@ def _filter_row(
 ) -> tl.tensor:
     """``row`` is an offset, and ``n`` the output's width."""
     C: tl.constexpr = STRIP.channels
-    TAPS: tl.constexpr = STRIP.taps
+    TAPS: tl.constexpr = STRIP.along
     filtered: tl.tuple = ()
     if STRIP.runs:
         first = threads.column * (STRIP.out_pixels // 2)
@@ -53,13 +53,14 @@ def _filter_row(
         for i in tl.static_range(STRIP.out_pixels // 2):
             for parity in tl.static_range(2):
                 for j in tl.static_range(i * C, (i + 1) * C):
-                    pair = taps.expand(values[j : j + 2 * C + 1 : C], first + i, n, TAPS)
+                    window = values[j : j + (1 + TAPS.reach) * C + 1 : C]
+                    pair = taps.expand(window, first + i, n, TAPS)
                     filtered = filtered + (pair[parity],)
         tile = stack(filtered, STRIP.slots)
     else:
         channels = start[:, None] + tl.arange(0, STRIP.slots)[None, :]
         column = threads.column[:, None]
-        for i in tl.static_range(-1, 2):
+        for i in tl.static_range(-1, 1 + TAPS.reach):
             pixel = (
                 channels + source_index((column >> 1) + i, sizes.width, TAPS) * sizes.pixel_stride
             )
@@ -74,10 +75,10 @@ def expand(
     image: tl.tensor, sizes: Image, out_sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tuple:
     """A ``[threads, slots]`` tile for each output row of the strip, in the accumulator's type."""
-    TAPS: tl.constexpr = STRIP.taps
+    TAPS: tl.constexpr = STRIP.across
     start, first_row = origin(image, sizes, threads), threads.strip * STRIP.rows
     filtered: tl.tuple = ()
-    for i in tl.static_range(-1, STRIP.rows + 1):
+    for i in tl.static_range(-1, STRIP.rows + TAPS.reach):
         y = first_row + i
         y = source_index(y, sizes.height, TAPS) if i < 0 else taps.from_end(y, sizes.height, TAPS)
         # The row's offset is added last, so that all rows share the columns' address arithmetic.
@@ -86,5 +87,5 @@ def expand(
     tiles: tl.tuple = ()
     for i in tl.static_range(STRIP.rows):
         row = first_row[:, None] + i
-        tiles = tiles + taps.expand(filtered[i : i + 3], row, out_sizes.height, TAPS)
+        tiles = tiles + taps.expand(filtered[i : i + 2 + TAPS.reach], row, out_sizes.height, TAPS)
     return tiles

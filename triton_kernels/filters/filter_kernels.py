@@ -44,7 +44,7 @@ def pyr_up_adjoint(
     grid: Grid,
     STRIP: tl.constexpr,
 ) -> None:
-    TAPS: tl.constexpr = STRIP.taps
+    TAPS: tl.constexpr = STRIP.across
     threads, height = locate(grid, STRIP), out_sizes.height
     tiles = shrink(input, sizes, out_sizes, threads, STRIP)
     if STRIP.extra_row:  # the extra row repeats row 2n-2, so its gradient has that row's taps

@@ -26,7 +26,7 @@ _LINES_REACHED, _LINES_FILTERED = 2, 4
 
 
 def plan_pyr_up(out: Tensor, call: PyrUpCall) -> Plan:
-    problem = Problem(kernels.pyr_up, weights.up, call.filter, call.rounding == "half_even")
+    problem = Problem(kernels.pyr_up, weights.up, call.filters, call.rounding == "half_even")
     run = plan_strips(expanding, problem, out, call.input, dim := call.axes).bind(out.get_device())
     if not (is_transposed(out, dim) and _axes_with_extra_line(out, call.input, dim)):
         return lambda out, call: run(address(out), address(call.input))
@@ -43,9 +43,9 @@ def shrinking_launch(
 ) -> Launch:
     """Of pyr_down, or of the adjoint of pyr_up."""
     if adjoint:
-        problem = Problem(kernels.pyr_up_adjoint, _UP_ADJOINT_TAPS, call.filter)
+        problem = Problem(kernels.pyr_up_adjoint, _UP_ADJOINT_TAPS, call.filters)
     else:
-        problem = Problem(kernels.pyr_down, weights.down, call.filter, half_even)
+        problem = Problem(kernels.pyr_down, weights.down, call.filters, half_even)
     return plan_strips(shrinking, problem, out, input, call.axes)
 
 
@@ -56,7 +56,7 @@ def plan_pyr_down(out: Tensor, call: PyrDownCall) -> Plan:
 
 
 def plan_pyr_down_adjoint(out: Tensor, call: AdjointCall) -> Plan:
-    problem = Problem(kernels.pyr_down_adjoint, weights.down_adjoint, call.filter)
+    problem = Problem(kernels.pyr_down_adjoint, weights.down_adjoint, call.filters)
     run = plan_strips(expanding, problem, out, call.grad, call.axes).bind(out.get_device())
     return lambda out, call: run(address(out), address(call.grad))
 

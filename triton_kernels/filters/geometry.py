@@ -43,7 +43,8 @@ class Strip:
     threads: int  # in a program
     index: tl.dtype
     half_even: bool
-    taps: Any
+    across: Any  # the `Taps` from row to row
+    along: Any  # and those within a row
 
 
 class Image(NamedTuple):

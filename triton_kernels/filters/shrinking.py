@@ -15,13 +15,13 @@ from .threads import origin
 
 
 @triton.jit
-def _border(index: tl.tensor, size: tl.tensor, STRIP: tl.constexpr) -> tl.tuple:
+def _border(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
     """The index to read in place of ``index``, and whether there is a pixel to read."""
-    TAPS: tl.constexpr = STRIP.taps
+    exists = tl.full(index.shape, 1, tl.int1)
     if TAPS.zero_border:
-        exists = (index >= 0) & (index < size)
-    else:
-        index, exists = taps.source_index(index, size, TAPS), tl.full(index.shape, 1, tl.int1)
+        exists = taps.has_gradient(index, size, TAPS)
+    if TAPS.wraps or not TAPS.zero_border:
+        index = taps.source_index(index, size, TAPS)
     return index, exists
 
 
@@ -63,13 +63,18 @@ def _load_aligned_run(
     AFTER: tl.constexpr = PIXEL if PIXEL < VECTOR else VECTOR
     first, has_before, has_after = _run_ends(sizes, threads, STRIP)
     start += first * STRIP.channels
+    left, right, length = start, start, sizes.width * STRIP.channels
+    if STRIP.along.wraps:
+        left += tl.multiple_of(tl.where(has_before, 0, length), VECTOR)
+        right -= tl.multiple_of(tl.where(has_after, 0, length), VECTOR)
+        has_before, has_after = exists, exists
     pieces: tl.tuple = ()
     for i in tl.static_range(-((2 * STRIP.channels + BEFORE - 1) // BEFORE), 0):
-        pieces = pieces + (_load_piece(start + i * BEFORE, exists & has_before, BEFORE),)
+        pieces = pieces + (_load_piece(left + i * BEFORE, exists & has_before, BEFORE),)
     for i in tl.static_range(0, RUN, VECTOR):
         pieces = pieces + (_load_piece(start + i, exists, VECTOR),)
     for i in tl.static_range(RUN, RUN + PIXEL, AFTER):
-        pieces = pieces + (_load_piece(start + i, exists & has_after, AFTER),)
+        pieces = pieces + (_load_piece(right + i, exists & has_after, AFTER),)
     return pieces
 
 
@@ -85,12 +90,13 @@ def load_row(
     row: tl.tensor, exists: tl.tensor, sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tuple:
     """From a row's address, the pixels that a thread halves, with two before them and one after."""
+    TAPS: tl.constexpr = STRIP.along
     pieces: tl.tuple = ()
     if STRIP.runs and sizes.channel_stride is None:
         pieces = _load_aligned_run(row, exists, sizes, threads, STRIP)
     else:
         for i in tl.static_range(-2, 2 * STRIP.out_pixels + 1):
-            pixel, inside = _border(threads.column * (2 * STRIP.out_pixels) + i, sizes.width, STRIP)
+            pixel, inside = _border(threads.column * (2 * STRIP.out_pixels) + i, sizes.width, TAPS)
             start, inside = row + pixel * sizes.pixel_stride, inside & exists
             if STRIP.runs:
                 for channel in tl.static_range(STRIP.channels):
@@ -113,10 +119,10 @@ def _aligned_values(
     END: tl.constexpr = len(values) - (4 if C == 3 else C)
     START: tl.constexpr = END - 2 * STRIP.out_pixels * C
     before, run, after = values[START - 2 * C : START], values[START:END], values[END : END + C]
-    if not STRIP.taps.zero_border:
-        LAST: tl.constexpr = END + STRIP.taps.after[0] * C
-        NEAR: tl.constexpr = STRIP.taps.before[0] * C
-        FAR: tl.constexpr = STRIP.taps.before[1] * C
+    if not STRIP.along.zero_border and not STRIP.along.wraps:
+        LAST: tl.constexpr = END + STRIP.along.after[0] * C
+        NEAR: tl.constexpr = STRIP.along.before[0] * C
+        FAR: tl.constexpr = STRIP.along.before[1] * C
         _, has_before, has_after = _run_ends(sizes, threads, STRIP)
         after = or_else(has_after, after, values[LAST : LAST + C])
         before = or_else(has_before, before, (run + after)[FAR : FAR + C] + run[NEAR : NEAR + C])
@@ -128,7 +134,7 @@ def filter_row(
     pieces: tl.tuple, sizes: Image, out_sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tensor:
     """Filter a row's pieces along its length, into a ``[threads, slots]`` tile."""
-    TAPS: tl.constexpr = STRIP.taps
+    TAPS: tl.constexpr = STRIP.along
     first, n = threads.column * STRIP.out_pixels, 2 * out_sizes.width
     if STRIP.runs:
         C: tl.constexpr = STRIP.channels
@@ -153,13 +159,13 @@ def shrink(
     image: tl.tensor, sizes: Image, out_sizes: Image, threads: Threads, STRIP: tl.constexpr
 ) -> tl.tuple:
     """A tile for each of the strip's output rows, in the accumulator's type."""
-    TAPS: tl.constexpr = STRIP.taps
+    TAPS: tl.constexpr = STRIP.across
     IS_BYTES: tl.constexpr = image.dtype.element_ty.is_uint8()
     DOWN_FIRST: tl.constexpr = IS_BYTES and STRIP.runs and sizes.channel_stride is None
     start, first_row = origin(image, sizes, threads), threads.strip * STRIP.rows
     rows: tl.tuple = ()
     for i in tl.static_range(-2, 2 * STRIP.rows + 1):
-        row, exists = _border(2 * first_row + i, sizes.height, STRIP)
+        row, exists = _border(2 * first_row + i, sizes.height, TAPS)
         pieces = load_row(start + row * sizes.row_stride, exists, sizes, threads, STRIP)
         if not DOWN_FIRST:
             pieces = (filter_row(pieces, sizes, out_sizes, threads, STRIP),)

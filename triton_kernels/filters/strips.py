@@ -9,7 +9,7 @@ import triton
 from torch import Tensor
 
 from ..._core.axes import Axis, merge_axes
-from ..._core.filter import Filter
+from ..._core.filter import Filter, Filters
 from ..._core.images import Dim, Size
 from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Launch, Pointer, compile_time
 from ..layout import (
@@ -43,7 +43,7 @@ class Problem(NamedTuple):
 
     function: triton.JITFunction
     taps_of: Callable[[Filter], Taps]
-    filter: Filter
+    filters: Filters
     half_even: bool = False
 
 
@@ -111,7 +111,8 @@ class Facts(NamedTuple):
             threads=tile.warps * THREADS_PER_WARP,
             index=(index := index_type(wide=self.wide)),
             half_even=problem.half_even,
-            taps=problem.taps_of(problem.filter),
+            across=problem.taps_of(problem.filters[0]),
+            along=problem.taps_of(problem.filters[1]),
         )
         axes = (ConstantDivisor(1) if runs else ANY_DIVISOR, *[ANY_DIVISOR] * (2 + self.batch_axes))
         arguments = dict(zip(("out", "out_sizes", "input", "sizes"), images, strict=True))
@@ -129,7 +130,9 @@ def plan_strips(
 ) -> Launch:
     """``out`` is dense. The channels are the batch elements that lie within one of its pixels."""
     # Threads must run along memory, so a transposed image swaps its rows and columns.
-    rows, columns = dim[::-1] if is_transposed(out, dim) else dim
+    rows, columns = dim
+    if is_transposed(out, dim):
+        rows, columns, problem = columns, rows, problem._replace(filters=problem.filters[::-1])
     out_shape, out_strides, shape, strides = out.shape, out.stride(), input.shape, input.stride()
     out_height, out_width, out_pixel = out_shape[rows], out_shape[columns], out_strides[columns]
     height, width, pixel = shape[rows], shape[columns], strides[columns]

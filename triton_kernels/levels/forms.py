@@ -8,6 +8,7 @@ import torch
 import triton.language as tl
 from triton import knobs
 
+from ..._core.filter import Filter
 from ..casts import triton_dtype
 from ..launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Pointer, compile_time
 from ..layout import index_type
@@ -65,6 +66,14 @@ def build(job: Job, form: Form) -> LevelKernel:
     return LevelKernel(kernel, run, warps * THREADS_PER_WARP, _longest_strip(job, form))
 
 
+def _taps(job: Job, filter: Filter, *, may_be_odd: bool) -> tuple[Any, Any]:
+    """Those that shrink along one axis, and those that expand."""
+    if not job.adjoint:
+        return weights.down(filter, crosses_seam=may_be_odd and job.expands), weights.up(filter)
+    shrinking = weights.up_adjoint(filter, zero_border=False, may_be_odd=may_be_odd)
+    return shrinking, weights.down_adjoint(filter, may_be_odd=may_be_odd)
+
+
 def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Config:
     fine, channels, halo = form.dtypes.fine, form.access.channels, 2 * job.expands
     # Keeping rows takes registers. Reading them again costs more only where memory is the limit.
@@ -80,10 +89,9 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
         is_loss, is_strided = job.sums_by or job.adjoint, channels == 1 and not form.access.packed
         waits = bool(form.access.aligned or is_strided or is_loss)
     has_ptx = not torch.version.hip and not knobs.runtime.interpret
-    shrinking, expanding = weights.down(form.filter), weights.up(form.filter)
-    if job.adjoint:
-        shrinking = weights.up_adjoint(form.filter, zero_border=False)
-        expanding = weights.down_adjoint(form.filter)
+    shrinking, expanding = _taps(job, form.filters[0], may_be_odd=True)
+    of_fine, of_coarse = _taps(job, form.filters[1], may_be_odd=not form.access.aligned)
+    reach = of_coarse.reach.value if job.expands else 1
     config = partial(
         compile_time,
         Config,
@@ -100,9 +108,11 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
         prefetches=waits and not form.multilevel and has_ptx,
         threads=threads,
         index=index,
-        own_run=compile_time(Run, before=0, length=run, after=0),
-        shrunk_run=compile_time(Run, before=2 + halo, length=run, after=1 + halo),
-        coarse_run=compile_time(Run, before=1, length=run // 2, after=1),
+        own_run=compile_time(Run, before=0, length=run, after=0, taps=of_fine),
+        shrunk_run=compile_time(
+            Run, before=2 + halo, length=run, after=1 + halo * reach, taps=of_fine
+        ),
+        coarse_run=compile_time(Run, before=1, length=run // 2, after=reach, taps=of_coarse),
         shrinking=shrinking,
         expanding=expanding,
     )

@@ -38,6 +38,7 @@ class Run:
     before: int
     length: int
     after: int
+    taps: Any  # those that filter it along the row
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class Config:
     own_run: Run  # of the fine level, with no halo
     shrunk_run: Run  # with the halo that shrinking needs
     coarse_run: Run
-    shrinking: Any  # the `Taps` of each direction
+    shrinking: Any  # the `Taps` of each direction, from row to row
     expanding: Any
     mask: Any  # the `Config` by which a mask's rows are loaded
 

@@ -8,7 +8,7 @@ import triton.language as tl
 
 from ..casts import saturate
 from ..stencil.registers import or_else, stack, widen
-from ..stencil.taps import source_index
+from ..stencil.taps import has_gradient, source_index
 from . import words
 from .geometry import Plane
 
@@ -45,9 +45,11 @@ def load_run(
 ) -> tl.tuple:
     """The pieces of the run from pixel ``first``, converted to the level's dtype and widened.
 
-    Past a border, single pixels follow its rule. Packed ones are left for `with_border` to replace.
+    Past a border, single pixels follow its rule. Packed ones wrap around, or else are left for
+    `with_border` to replace.
     """
     C: tl.constexpr = CONFIG.channels
+    TAPS: tl.constexpr = RUN.taps
     start = plane.origin + row * plane.row_stride
     loaded: tl.tuple = ()
     if CONFIG.aligned:
@@ -55,15 +57,16 @@ def load_run(
         start += first * C
         if RUN.before:
             LENGTH: tl.constexpr = (RUN.before * C + PIECE - 1) // PIECE * PIECE
-            loaded = _load_vectors(start - tl.where(first > 0, LENGTH, 0), LENGTH, PIECE)
+            back = tl.where(first > 0, LENGTH, LENGTH - plane.width * C if TAPS.wraps else 0)
+            loaded = _load_vectors(start - back, LENGTH, PIECE)
         loaded = loaded + _load_vectors(start, RUN.length * C, RUN.length)
         if RUN.after:
-            after = start + tl.where(first + RUN.length < plane.width, RUN.length * C, 0)
+            goes_on = first + RUN.length < plane.width
+            after = start + tl.where(goes_on, RUN.length * C, -first * C if TAPS.wraps else 0)
             loaded = loaded + _load_vectors(after, RUN.after * C, PIECE)
     elif CONFIG.packed:
         loaded = words.load(plane, row, first, RUN, CONFIG)
     else:
-        TAPS: tl.constexpr = CONFIG.shrinking
         for i in tl.static_range(-RUN.before, RUN.length + RUN.after):
             pixel = source_index(first + i, plane.width, TAPS)
             address = _vector(start + pixel * plane.pixel_stride, C)
@@ -140,7 +143,7 @@ def with_border(
 ) -> tl.tuple:
     """Give a packed run's halo as much border as the coarse pixels within the image depend on."""
     C: tl.constexpr = CONFIG.channels
-    TAPS: tl.constexpr = CONFIG.shrinking
+    TAPS: tl.constexpr = RUN.taps
     END: tl.constexpr = RUN.before + RUN.length
     for gap in tl.static_range(0 if CONFIG.aligned else -1, 1 if CONFIG.aligned else RUN.after):
         ends_there = first + (RUN.length + gap) == width
@@ -155,10 +158,14 @@ def with_border(
 def with_zero_border(
     row: tl.tuple, first: tl.tensor, width: tl.tensor, RUN: tl.constexpr, CONFIG: tl.constexpr
 ) -> tl.tuple:
+    TAPS: tl.constexpr = RUN.taps
     found: tl.tuple = ()
     for i in tl.static_range(len(row)):
         value = row[i]
-        if i < RUN.before * CONFIG.channels:
+        if TAPS.wraps:
+            pixel = first + (i // CONFIG.channels - RUN.before)
+            value = tl.where(has_gradient(pixel, width, TAPS), value, 0.0)
+        elif i < RUN.before * CONFIG.channels:
             value = tl.where(first >= RUN.before - i // CONFIG.channels, value, 0.0)
         elif i >= (RUN.before + (RUN.length if CONFIG.aligned else 1)) * CONFIG.channels:
             value = tl.where(first + (i // CONFIG.channels - RUN.before) < width, value, 0.0)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._core.filter import Filter
+from ..._core.filter import Filters
 from ..launch import VECTOR_BYTES
 from ..layout import cdiv
 from .job import Dtypes, Job
@@ -63,7 +63,7 @@ class Form:
     has_coarsest: bool  # whether a level may be the pyramid's last, which has no coarse level
     batch_axes: int
     wide: bool
-    filter: Filter
+    filters: Filters
 
 
 _form = functools.cache(Form)
@@ -123,7 +123,8 @@ def choose_access(
             strides = [pyramid.vector_strides(x, channels) for x in tensors]
         else:
             # A run that moves back must stay clear of the row's start, where it has no border.
-            fits = not width % run if aligned else width > run + 2
+            # Words cannot come from the row's other end.
+            fits = not width % run if aligned else width > run + 2 and not pyramid.filters[1].wraps
             strides = [pyramid.packed_strides(x, run if aligned else 1) for x in tensors]
         if fits and None not in strides:
             return access, sum(strides, ())
@@ -138,7 +139,8 @@ def _multilevel_split(limits: Limits, job: Job, pyramid: Pyramid, level: int) ->
     interleave = 1 if inner <= _FEW_CHANNELS and planes <= programs else inner
     images = planes // interleave
     per_program, rows = cdiv(images, programs), height + 1 >> 1
-    if job.ascends and images < programs:
+    # Where rows wrap around, the first block would have to wait for the last.
+    if job.ascends and images < programs and not pyramid.filters[0].wraps:
         rows = cdiv(rows, programs // images)
     rows = max(rows, limits.shortest_block)
     elements = layers * per_program * interleave * min(2 * rows, height) * width
@@ -188,7 +190,7 @@ def schedule(
             masks, aligned_mask = _mask_strides(job, pyramid, first, access, bool(split))
             strides += masks
         form = _form(
-            dtypes, bool(split), access, aligned_mask, may_end, axes, pyramid.wide, pyramid.filter
+            dtypes, bool(split), access, aligned_mask, may_end, axes, pyramid.wide, pyramid.filters
         )
         stages.append(Stage(range(first, stop), form, split, bool(tensors), strides))
         first = stop

@@ -44,9 +44,9 @@ class Pyramid:
             order = [*[axis + 1 for axis in memory_order(shape[1:], strides[1:])], 0]
         else:
             order = memory_order(shape, strides)
-        self.order, self.filter = order, call.filter
-        self._dim = call.axes
+        self.order, self._dim = order, call.axes
         i, j, axes, self._in_order = _arranged(self._dim, *order)
+        self.filters = call.filters if axes[0] == self._dim[0] else call.filters[::-1]
         height, width, *batch = self._in_order(shape)
         self.inner, self.middle = math.prod(batch[:i]), math.prod(batch[i : j - 1])
         self.planes = planes = math.prod(batch)

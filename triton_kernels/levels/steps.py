@@ -24,12 +24,16 @@ from .rows import (
 
 
 @triton.jit
-def zeros(COUNT: tl.constexpr, WIDTH: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
-    zero = widen(tl.zeros((CONFIG.threads, WIDTH), CONFIG.level))
+def copies(item: tl.tuple, COUNT: tl.constexpr) -> tl.tuple:
     found: tl.tuple = ()
     for _ in tl.static_range(COUNT):
-        found = found + (zero,)
+        found = found + (item,)
     return found
+
+
+@triton.jit
+def zeros(COUNT: tl.constexpr, WIDTH: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
+    return copies(widen(tl.zeros((CONFIG.threads, WIDTH), CONFIG.level)), COUNT)
 
 
 @triton.jit
@@ -102,11 +106,11 @@ def piece_counts(work: Work, row: tl.tensor, i: tl.constexpr, CONFIG: tl.constex
 def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     """Load a fine row. Return the columns of the coarse run and its halo, and the run as loaded."""
     RUN: tl.constexpr = CONFIG.shrunk_run
-    TAPS: tl.constexpr = CONFIG.shrinking
-    HALO: tl.constexpr = 1 if CONFIG.expands else 0
+    TAPS: tl.constexpr = RUN.taps
+    ACROSS: tl.constexpr = CONFIG.shrinking
     C: tl.constexpr = CONFIG.channels
-    is_inside = (row >= 0) & (row < work.fine.height)
-    first, row = 2 * work.place.column, taps.source_index(row, work.fine.height, TAPS)
+    is_inside = taps.has_gradient(row, work.fine.height, ACROSS)
+    first, row = 2 * work.place.column, taps.source_index(row, work.fine.height, ACROSS)
     pieces = load_run(work.fine, row, first, RUN, CONFIG)
     if work.other is not None:
         pieces = differences(pieces, load_run(work.other, row, first, RUN, CONFIG))
@@ -125,17 +129,19 @@ def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
         own = as_pieces(values[RUN.before * C : (RUN.before + RUN.length) * C], RUN.length, CONFIG)
     # An adjoint gives no weight to what lies past a border, which would make an infinity a NaN.
     ZEROS: tl.constexpr = TAPS.adjoint and not CONFIG.signs
-    if ZEROS:
+    if TAPS.seam == "skips" or (ZEROS and not TAPS.wraps):
         values = with_zero_border(values, first, work.fine.width, RUN, CONFIG)
-    elif CONFIG.packed and not TAPS.adjoint:
+    elif CONFIG.packed and not (TAPS.adjoint or TAPS.wraps):
         values = with_border(values, first, work.fine.width, RUN, CONFIG)
     filtered: tl.tuple = ()
-    for i in tl.static_range(CONFIG.pixels + 2 * HALO):
-        column = work.place.column + (i - HALO)
+    for i in tl.static_range((RUN.before + RUN.length + RUN.after - 3) // 2):
+        column = work.place.column + (i + 1 - RUN.before // 2)
         for j in tl.static_range(2 * i * C, (2 * i + 1) * C):
             five = values[j : j + 4 * C + 1 : C]
             total = taps.shrink(five, column, work.fine.width, TAPS)
-            filtered = filtered + (tl.where(is_inside, total, 0.0) if ZEROS else total,)
+            if ZEROS or ACROSS.seam == "skips":
+                total = tl.where(is_inside, total, 0.0)
+            filtered = filtered + (total,)
     return filtered, own
 
 
@@ -160,7 +166,11 @@ def shrink_across(rows: tl.tuple, row: tl.tensor, level: Level, CONFIG: tl.const
 @triton.jit
 def load_coarse(coarse: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
     RUN: tl.constexpr = CONFIG.coarse_run
-    row = tl.minimum(tl.maximum(row, 0), coarse.height - 1)
+    TAPS: tl.constexpr = CONFIG.expanding
+    if TAPS.wraps:
+        row = taps.source_index(row, coarse.height, TAPS)
+    else:
+        row = tl.minimum(tl.maximum(row, 0), coarse.height - 1)
     return window(load_run(coarse, row, place.column, RUN, CONFIG), RUN, CONFIG)
 
 
@@ -185,9 +195,10 @@ def unless_coarsest(values: tl.tuple, work: Work) -> tl.tuple:
 @triton.jit
 def expand_along(values: tl.tuple, place: Place, level: Level, CONFIG: tl.constexpr) -> tl.tuple:
     """Filter a coarse run and its halo into the pieces of a fine run."""
-    TAPS: tl.constexpr = CONFIG.expanding
+    RUN: tl.constexpr = CONFIG.coarse_run
+    TAPS: tl.constexpr = RUN.taps
     C: tl.constexpr = CONFIG.channels
-    if not TAPS.adjoint:
+    if not (TAPS.adjoint or TAPS.wraps):
         for i in tl.static_range(CONFIG.pixels if CONFIG.packed else 1, CONFIG.pixels + 1):
             is_past = place.column + i >= level.coarse_width
             values = replaced(values, is_past, i + 1, i + 1 + TAPS.after[0], C)
@@ -197,9 +208,8 @@ def expand_along(values: tl.tuple, place: Place, level: Level, CONFIG: tl.conste
         evens: tl.tuple = ()
         odds: tl.tuple = ()
         for j in tl.static_range(i * C, (i + 1) * C):
-            even, odd = taps.expand(
-                values[j : j + 2 * C + 1 : C], place.column + i, level.width, TAPS
-            )
+            near = values[j : j + (1 + RUN.after) * C + 1 : C]
+            even, odd = taps.expand(near, place.column + i, level.width, TAPS)
             evens, odds = evens + (even,), odds + (odd,)
         filtered = filtered + evens + odds
     return as_pieces(filtered, 2 * CONFIG.pixels, CONFIG)
@@ -212,11 +222,13 @@ def expand_across(rows: tl.tuple, row: tl.tensor, level: Level, CONFIG: tl.const
     evens: tl.tuple = ()
     odds: tl.tuple = ()
     for i in tl.static_range(len(rows[0])):
-        three = rows[0][i], rows[1][i], rows[2][i]
-        if not TAPS.adjoint:
-            three = replaced(three, row + 1 >= level.coarse_height, 2, 2 + TAPS.after[0], 1)
-            three = replaced(three, row <= 0, 0, 1 + TAPS.before[0], 1)
-        even, odd = taps.expand(three, row, level.height, TAPS)
+        near: tl.tuple = ()
+        for j in tl.static_range(len(rows)):
+            near = near + (rows[j][i],)
+        if not (TAPS.adjoint or TAPS.wraps):
+            near = replaced(near, row + 1 >= level.coarse_height, 2, 2 + TAPS.after[0], 1)
+            near = replaced(near, row <= 0, 0, 1 + TAPS.before[0], 1)
+        even, odd = taps.expand(near, row, level.height, TAPS)
         evens = evens + (_as_stored(even, taps.UP_SHIFT, CONFIG.level),)
         odds = odds + (_as_stored(odd, taps.UP_SHIFT, CONFIG.level),)
     return evens + odds
@@ -228,7 +240,8 @@ def prefetch_step(work: Work, step: tl.tensor, CONFIG: tl.constexpr) -> None:
     OF_MASK: tl.constexpr = CONFIG.mask
     place = work.place
     row, first = place.row + tl.minimum(step, place.rows - 1), 2 * place.column
-    ahead, own_row = row + (1 if CONFIG.expands else 0), 2 * tl.maximum(row, place.row)
+    ahead = row + (CONFIG.expanding.reach if CONFIG.expands else 0)
+    own_row = 2 * tl.maximum(row, place.row)
     first_row = 2 * ahead + 1 if CONFIG.shrinks else own_row
     for i in tl.static_range(2):
         prefetch(work.fine, first_row + i, first, 2 * CONFIG.pixels, CONFIG)

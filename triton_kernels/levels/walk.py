@@ -26,21 +26,24 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
     """
     C: tl.constexpr = CONFIG.channels
     HALO: tl.constexpr = 1 if CONFIG.expands else 0
+    LEAD: tl.constexpr = HALO * CONFIG.expanding.reach  # of the coarse row over the result
     PIECE: tl.constexpr = CONFIG.piece
     PIECES: tl.constexpr = 2 * CONFIG.pixels * C // PIECE
     WEIGHS: tl.constexpr = work.mask is not None and CONFIG.expands and not CONFIG.scales_by_mask
     # Rows from earlier steps: fine ones shrunk along, coarse ones expanded along, and fine ones.
-    columns = steps.zeros((CONFIG.pixels + 2 * HALO) * C, 1, CONFIG)
+    columns = steps.zeros((CONFIG.pixels + HALO * (1 + CONFIG.coarse_run.after)) * C, 1, CONFIG)
     pieces = steps.zeros(PIECES, PIECE, CONFIG)
-    shrunk, expanded, kept = (columns, columns, columns), (pieces, pieces), (pieces, pieces, pieces)
+    shrunk = columns, columns, columns
+    expanded = steps.copies(pieces, 1 + CONFIG.expanding.reach)
+    kept = steps.copies(pieces, 1 + 2 * CONFIG.expanding.reach)
     total, mask_total, place = pieces[0], pieces[0], work.place
 
-    start = -2 * HALO - (2 if CONFIG.shrinks else 0)
+    start = -HALO - LEAD - (2 if CONFIG.shrinks else 0)
     if CONFIG.has_coarsest:  # that level has no filter to fill
-        start = tl.where(work.is_coarsest, -2 if CONFIG.keeps_rows else 0, start)
+        start = tl.where(work.is_coarsest, -1 - LEAD if CONFIG.keeps_rows else 0, start)
     for step in range(start, place.rows):
         row = place.row + step
-        ahead, own_row = row + HALO, tl.maximum(row, place.row)
+        ahead, own_row = row + LEAD, tl.maximum(row, place.row)
         if CONFIG.prefetches:
             steps.prefetch_step(work, step + 1, CONFIG)
         if WEIGHS:  # these are loaded first, so that the filters hide their latency
@@ -54,7 +57,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
             five = shrunk + (odd, even)
             shrunk, values = five[2:5], steps.shrink_across(five, ahead, work.level, CONFIG)
             if CONFIG.keeps_rows:
-                own, kept = kept[0] + kept[1], (kept[2], odd_run, even_run)
+                own, kept = kept[0] + kept[1], kept[2 : len(kept)] + (odd_run, even_run)
         else:  # these rows come from memory, so they must not wait for the coarse one
             own = steps.load_fine_pair(work, own_row, CONFIG)
 
@@ -80,12 +83,12 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
 
         if CONFIG.expands:
             values = steps.unless_coarsest(values, work)
-            three = expanded + (steps.expand_along(values, place, work.level, CONFIG),)
-            expanded = three[1:3]
+            near = expanded + (steps.expand_along(values, place, work.level, CONFIG),)
+            expanded = near[1 : len(near)]
             if step >= 0:
                 if CONFIG.shrinks and not CONFIG.keeps_rows:
                     own = steps.load_fine_pair(work, row, CONFIG)
-                up = steps.expand_across(three, row, work.level, CONFIG)
+                up = steps.expand_across(near, row, work.level, CONFIG)
                 results: tl.tuple = ()
                 for i in tl.static_range(2 * PIECES):
                     mask = masks[i] if WEIGHS else None

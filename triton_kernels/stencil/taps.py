@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 
 from ..._core import filter
+from . import rings
 
 DOWN_SHIFT, UP_SHIFT = tl.constexpr(filter.DOWN_SHIFT), tl.constexpr(filter.UP_SHIFT)
 
@@ -15,7 +16,9 @@ DOWN_SHIFT, UP_SHIFT = tl.constexpr(filter.DOWN_SHIFT), tl.constexpr(filter.UP_S
 @triton.jit
 def from_end(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
     """`source_index`, for an index that is not negative."""
-    if TAPS.mirrors_end:
+    if TAPS.wraps:
+        index = rings.source_index(index, size, TAPS)
+    elif TAPS.mirrors_end:
         index = tl.maximum(size - 1 - tl.abs(size - 1 - index), 0)
     else:
         index = tl.minimum(index, size - 1)
@@ -24,7 +27,17 @@ def from_end(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor
 
 @triton.jit
 def source_index(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
-    return from_end(tl.abs(index) if TAPS.mirrors_start else tl.maximum(index, 0), size, TAPS)
+    if TAPS.doubles_edge:
+        index += tl.where(index < 0, 1, tl.where(index < size, 0, -1))
+    if not TAPS.wraps:
+        index = tl.abs(index) if TAPS.mirrors_start else tl.maximum(index, 0)
+    return from_end(index, size, TAPS)
+
+
+@triton.jit
+def has_gradient(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
+    """Whether pyr_up made that pixel."""
+    return rings.exists(index, size) if TAPS.wraps else (index >= 0) & (index < size)
 
 
 @triton.jit
@@ -32,7 +45,7 @@ def weights_at(i: tl.tensor, n: tl.tensor, DTYPE: tl.constexpr, TAPS: tl.constex
     found: tl.tuple = ()
     for k in tl.static_range(5):
         weight = tl.full((), TAPS.floats[k], DTYPE)
-        if TAPS.adjoint:
+        if TAPS.adjoint and not TAPS.wraps:
             place = n - 1 - 2 * i, i, n
             for e in tl.static_range(len(TAPS.exceptions[k])):
                 is_there = place[TAPS.exceptions[k][e][0]] == TAPS.exceptions[k][e][1]
@@ -43,7 +56,9 @@ def weights_at(i: tl.tensor, n: tl.tensor, DTYPE: tl.constexpr, TAPS: tl.constex
 
 @triton.jit
 def shrink(five: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
-    """From pixels 2i-2 to 2i+2. Only powers of two are fused, which changes only subnormals."""
+    """From pixels 2i-2 to 2i+2. Of OpenCV's taps, only powers of two are fused."""
+    if TAPS.seam == "turns":
+        five = rings.turned(five, i, n)
     if five[2].dtype.is_floating():
         w = weights_at(i, n, five[2].dtype, TAPS)
         total = tl.fma(five[4], w[4], tl.fma(five[0], w[0], five[2] * w[2]))
@@ -55,12 +70,14 @@ def shrink(five: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl
 
 
 @triton.jit
-def expand(three: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
-    """Pixels 2i and 2i+1, from i-1 to i+1."""
-    before, centre, after = three
-    if TAPS.adjoint:
+def expand(window: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
+    """Pixels 2i and 2i+1, from i-1 to ``i + TAPS.reach``."""
+    before, centre, after = window[0], window[1], window[2]
+    if TAPS.adjoint and not TAPS.wraps:
         before, after = tl.where(i == 0, 0.0, before), tl.where(n - 1 - 2 * i < 2, 0.0, after)
-    if centre.dtype.is_floating():
+    if TAPS.seam == "spreads":
+        even, odd = rings.spread(window, i, n, weights_at(i, n, centre.dtype, TAPS))
+    elif centre.dtype.is_floating():
         w = weights_at(i, n, centre.dtype, TAPS)
         even = tl.fma(after, w[4], tl.fma(before, w[0], centre * w[2]))
         odd = tl.fma(after, w[3], centre * w[1])

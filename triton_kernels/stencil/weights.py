@@ -31,21 +31,35 @@ _NEAR_A_BORDER = 4, 3, 7  # for each of the three, how many of its least values 
 class Taps:
     """One direction of a filter or an adjoint, by the distance from pixel 2i-2 to 2i+2."""
 
-    integers: tuple[int, ...]
+    integers: tuple[float, ...]  # whole wherever they are used
     floats: tuple[float, ...]
     # Of an adjoint, for each tap: a part of the `_Place`, a value of it, and the weight there.
     exceptions: Any
     adjoint: bool
-    zero_border: bool  # whether loads give zeros past a border, in place of the next four
+    zero_border: bool  # whether loads give zeros past a border, in place of what `Border` says
     mirrors_start: bool
     mirrors_end: bool
+    doubles_edge: bool
+    wraps: bool
+    seam: str  # what it does where an odd line wraps around, as in ``rings.py``; or ""
+    reach: int  # the coarse pixels past i that expanding reads
     before: tuple[int, int]  # the pixels that lie at -1 and -2
     after: tuple[int, int]  # the same at n and n+1, counted from n
 
 
-def _taps(filter: Filter, border: Border, divisor: int, weight: Any = None, **rest: Any) -> Taps:
-    floats, far = tuple(tap / divisor for tap in filter.taps), 9
-    found = weight and tuple(_exceptions(partial(weight, k), floats[k]) for k in range(5))
+def _taps(
+    filter: Filter,
+    border: Border,
+    divisor: int,
+    seam: str,
+    weight: Any = None,
+    *,
+    zero_border: bool = False,
+) -> Taps:
+    floats, far, found = tuple(tap / divisor for tap in filter.taps), 9, None
+    if weight and not filter.wraps:
+        found = tuple(_exceptions(partial(weight, k), floats[k]) for k in range(5))
+    seam *= filter.wraps
     return compile_time(
         Taps,
         integers=filter.taps,
@@ -54,7 +68,10 @@ def _taps(filter: Filter, border: Border, divisor: int, weight: Any = None, **re
         adjoint=bool(weight),
         before=(source_index(-1, far, border), source_index(-2, far, border)),
         after=tuple(source_index(far + i, far, border) - far for i in (0, 1)),
-        **{"zero_border": False} | border._asdict() | rest,
+        zero_border=zero_border,
+        seam=seam,
+        reach=2 if seam == "spreads" else 1,
+        **border._asdict(),
     )
 
 
@@ -76,26 +93,27 @@ def _exceptions(weight: Callable[[int, int], float | None], usual: float) -> tup
 
 
 @functools.cache
-def down(filter: Filter) -> Taps:
-    return _taps(filter, filter.down_border, SCALE)
+def down(filter: Filter, *, crosses_seam: bool = False) -> Taps:
+    """``crosses_seam`` is for a kernel that makes coarse pixels past the ends of an odd line."""
+    return _taps(filter, filter.down_border, SCALE, "turns" * crosses_seam)
 
 
 @functools.cache
 def up(filter: Filter) -> Taps:
-    return _taps(filter, filter.up_border, SCALE // 2)
+    return _taps(filter, filter.up_border, SCALE // 2, "")
 
 
 @functools.cache
-def down_adjoint(filter: Filter) -> Taps:
+def down_adjoint(filter: Filter, *, may_be_odd: bool = True) -> Taps:
     def weight(k: int, i: int, n: int) -> float | None:
         fine, coarse = 2 * i + k % 2, i + (k + 1) // 2 - 1
         return down_weight(filter, coarse, fine, n) if fine < n and 0 <= 2 * coarse < n else None
 
-    return _taps(filter, filter.up_border, SCALE, weight)
+    return _taps(filter, filter.up_border, SCALE, "spreads" * may_be_odd, weight)
 
 
 @functools.cache
-def up_adjoint(filter: Filter, *, zero_border: bool) -> Taps:
+def up_adjoint(filter: Filter, *, zero_border: bool, may_be_odd: bool = True) -> Taps:
     """With a border of zeros it serves any size, 2n+1 too, and is told that the size is 2n.
 
     Without one, taps past a border get no weight, so what they read need only be finite.
@@ -108,4 +126,5 @@ def up_adjoint(filter: Filter, *, zero_border: bool) -> Taps:
             return up_weight(filter, fine, i, (n + 1) // 2, REPEATED_COLUMN)
         return None if zero_border else 0.0
 
-    return _taps(filter, filter.down_border, SCALE // 2, weight, zero_border=zero_border)
+    seam = "skips" * may_be_odd
+    return _taps(filter, filter.down_border, SCALE // 2, seam, weight, zero_border=zero_border)
