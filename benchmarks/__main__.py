@@ -11,6 +11,7 @@ COMMANDS = {
     "blends": ("compare", "blends of two images, and merges of five"),
     "bands": ("compare", "gradients of pyramids and blends, and scale_bands"),
     "holes": ("compare", "fill_holes and stitch"),
+    "borders": ("compare", "other borders and centre taps, beside the default"),
     "ops": ("compare", "the filters and the pointwise ops"),
     "reductions": ("compare", "sums, counts and maxima of batches of frames"),
     "sweep": ("sweep", "our ops alone, over layouts and sizes"),

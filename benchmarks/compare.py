@@ -9,11 +9,12 @@ from functools import partial
 import torch
 from tqdm import tqdm
 
-from . import bands, blends, charts, holes, jobs, ops, photos, reductions, report, workers
+from . import bands, blends, borders, charts, holes, jobs, ops, photos, reductions, report, workers
 from .measure import Row, compile_case, copy_bytes_per_us, measure
 
 _KINDS = {
-    x.__name__.rpartition(".")[2]: x for x in (bands, blends, holes, jobs, ops, photos, reductions)
+    x.__name__.rpartition(".")[2]: x
+    for x in (bands, blends, borders, holes, jobs, ops, photos, reductions)
 }
 
 

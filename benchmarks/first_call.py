@@ -21,6 +21,7 @@ import torch_imgops as ti
 from .report import file_stem, markdown, versions
 
 _LOSS = "ti.laplacian_loss(a, b, 6, weights=(1, 1, 1, 1, 1, 0)).backward()"
+_MASKED = "ti.laplacian_loss(a, b, 6, mask=b[:, :1] < 0.5).backward()"
 _PAIR = "a, b = map({1}, torch.rand(2, 4, 3, {0}, device='cuda')); a.requires_grad_()"
 FIRST_CALLS = {
     "absdiff, uint8": "ti.absdiff(pixels, pixels)",
@@ -32,8 +33,10 @@ FIRST_CALLS = {
     "collapse_pyramid, 1080p frame, int16": "ti.collapse_pyramid(levels)",
     "blend, 1080p frame, uint8": "ti.blend(frame, frame, mask, 6)",
     "blend_stack, odd batch, uint8": "ti.blend_stack(odd, weights, 8)",
+    "fill_holes, 1080p frame, uint8": "ti.fill_holes(frame, mask)",
     "loss step, 256x256": f"{_PAIR.format('256, 256', 'planar')}; {_LOSS}",
     "loss step, 1024x1024, channels_last": f"{_PAIR.format('1024, 1024', 'last')}; {_LOSS}",
+    "masked loss step, 256x256": f"{_PAIR.format('256, 256', 'planar')}; {_MASKED}",
     "loss step, 375x1242": f"{_PAIR.format('375, 1242', 'planar')}; {_LOSS}",
     "100 loss steps, random sides from 128 to 512": (
         f"for _ in range(100): {_PAIR.format('side(), side()', 'planar')}; {_LOSS}"

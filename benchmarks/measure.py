@@ -13,10 +13,10 @@ import cv2
 import torch
 from torch import Tensor
 
-from . import bands, blends, holes, jobs, ops, photos, reductions
+from . import bands, blends, borders, holes, jobs, ops, photos, reductions
 from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
 
-CASES = bands.CASES | blends.CASES | holes.CASES | jobs.CASES
+CASES = bands.CASES | blends.CASES | borders.CASES | holes.CASES | jobs.CASES
 CASES |= ops.CASES | photos.CASES | reductions.CASES
 _SHORTEST_CROP = 128
 _ROUND_SECONDS = 0.1

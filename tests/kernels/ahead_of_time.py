@@ -68,6 +68,13 @@ def sample_calls():
     yield "dense merged levels", ti.blend_stack, rgb, image(torch.bool), 2
     yield "dense scaled levels", ti.scale_bands, x, (2, 1)
     yield "dense filled levels", ti.fill_holes, x, image(torch.bool)
+    ring = {"border": "circular"}
+    yield "dense planar down, circular", partial(ti.pyr_down, **ring), x
+    yield "dense levels, circular", partial(ti.laplacian_pyramid, **ring), rgb, 2
+    yield "odd spread, circular", backward, partial(ti.pyr_down, **ring), image(torch.half, 1, 5)
+    odd = image(torch.float32, 1, 21)
+    yield "odd loss gradient, circular", backward, partial(ti.laplacian_loss, **ring), odd, odd
+    yield "odd down, symmetric", partial(ti.pyr_down, border="symmetric", center=0.4), odd
     yield "word levels", ti.laplacian_pyramid, image(torch.int16, 1, 21), 2
     yield "word blend", ti.blend, *[image(torch.half, 1, 21)] * 2, image(torch.bool, 1, 21), 2
     yield "feature levels", ti.laplacian_pyramid, image(torch.bfloat16, 8), 2

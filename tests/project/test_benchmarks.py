@@ -9,6 +9,7 @@ import torch
 from benchmarks import (
     bands,
     blends,
+    borders,
     gathers,
     holes,
     jobs,
@@ -83,6 +84,15 @@ def test_peers_fill_the_holes_and_join_the_tiles(monkeypatch, case):
     monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
     (dtype,), shape = holes.dtypes_of(case), (2, 3, 37, 90) if "fill" in case else None
     workload = holes.CASES[case](lambda own: measure.random(dtype, "cpu", shape or own))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
+@pytest.mark.parametrize("case", [x for x in borders.CASES if "channels_last" not in x])
+@pytest.mark.usefixtures("_on_the_reference")
+def test_peers_take_the_same_border_and_centre(case):
+    dtype = borders.dtypes_of(case)[0]
+    workload = borders.CASES[case](lambda _: measure.random(dtype, "cpu", (1, 3, 75, 90)))
     ours = workload.contenders[OURS](*workload.inputs)
     measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
 

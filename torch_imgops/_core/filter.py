@@ -92,10 +92,9 @@ def filters_of(border: str, center: float) -> Filters:
 
 def source_index(i: Any, n: Any, border: Border) -> Any:
     """What a line of ``n`` pixels holds at ``i``. This serves ints, tensors and Numba alike."""
-    if border.wraps:
-        return i % n
-    if border.doubles_edge:
-        i = i + (i < 0) * 1 - (i >= n) * 1
+    if border.wraps or border.doubles_edge:  # ONNX has no remainder by a dynamic size
+        inwards = (i < 0) * 1 - (i >= n) * 1
+        i = i + inwards * (n if border.wraps else 1)
     i = abs(i) if border.mirrors_start else i * (i > 0)
     i = i - (i - (n - 1)) * (i >= n) * (2 if border.mirrors_end else 1)
     return i * (i > 0)

@@ -7,6 +7,7 @@ from .._core.filter import (
     Filter,
     Filters,
     down_weight,
+    source_index,
     up_weight,
 )
 from .compiling import Loop, helper
@@ -36,7 +37,7 @@ def sources(filter: Filter, of_up: bool, i: int, count: int) -> range:
 
 @helper
 def wrapped(filter: Filter, j: int, count: int) -> int:
-    return j % count if filter.down_border.wraps else j
+    return source_index(j, count, filter.down_border) if filter.down_border.wraps else j
 
 
 def adjoint(filters: Filters, pixel: int | None, dtype: DType) -> Loop:

@@ -5,7 +5,7 @@ filled in from there. Each side of the seam then moves towards the other by its 
 band by band. So tiles that agree get no correction at all.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -27,6 +27,14 @@ _DIM, _FILTER = (-2, -1), ("reflect", 0.375)
 _LEAST_DEPTH_LEVELS, _LEAST_PADDING = 8, 128
 
 
+class _Seam(NamedTuple):
+    """Between a tile and those before it."""
+
+    is_new: Tensor  # where a pixel goes to the tile
+    overlap: Tensor
+    levels: int
+
+
 def stitch(call: StitchCall) -> Tensor:
     axes, dtype = call.axes, call.tiles[0].dtype
     tiles = [tile.movedim(axes, _DIM) for tile in call.tiles]
@@ -37,6 +45,7 @@ def stitch(call: StitchCall) -> Tensor:
     planes = torch.broadcast_shapes((), *[x.shape[:-2] for x in masks if x is not None])
     planes = *[1] * (tiles[0].dim() - 2 - len(planes)), *planes
     deepest = torch.zeros(*planes, *call.size, dtype=torch.float32, device=tiles[0].device)
+    reach = [0, 0]
     for i, (tile, mask, offset) in enumerate(zip(tiles, masks, call.offsets, strict=True)):
         size = tile.shape[-2:]
         levels = _levels_for(size, call.levels)
@@ -44,18 +53,22 @@ def stitch(call: StitchCall) -> Tensor:
         if not i or mask is not None or masks[i - 1] is not None or size != tiles[i - 1].shape[-2:]:
             depths = _depths(tile, mask, margin, levels)
         box, of_tile = _on_the_canvas(offset, size, call.size)
-        around, of_depths = _on_the_canvas(
-            [x - margin for x in offset], depths.shape[-2:], call.size
-        )
-        tile, depth, before = tile[of_tile], depths[of_depths], deepest[around]
+        tile, corner = tile[of_tile], [x - margin for x in offset]
+        # No tile has reached past this, so the margin there would only cost time.
+        reach = [max(x, cut.stop) for x, cut in zip(reach, box[1:], strict=True)]
         if i and tile.numel():
-            patch = canvas.take(around)
-            own = torch.zeros_like(patch)
-            own[_within(box, around)] = tile
-            canvas.put(around, _joined(patch, own, before, depth, levels, dtype))
+            limits = min(reach[0], call.size[0]), min(reach[1], call.size[1])
+            around, of_depths = _on_the_canvas(corner, depths.shape[-2:], limits)
+            before, depth = deepest[around], depths[of_depths]
+            seam = _Seam(depth > before, torch.minimum(before, depth) >= 1, levels)
+            if dtype.is_floating_point:
+                canvas.put(around, _joined(canvas.take(around), tile, _within(box, around), seam))
+            else:
+                _join_integers(canvas.pixels[around], tile, _within(box, around), seam)
         else:
             canvas.put(box, tile)
-        before.clamp_(min=depth)
+        around, of_depths = _on_the_canvas(corner, depths.shape[-2:], call.size)
+        deepest[around].clamp_(min=depths[of_depths])
     pixels = canvas.pixels.masked_fill_(deepest < 1, 0)
     if not dtype.is_floating_point:  # this rounds and saturates in one pass
         pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype, *_FILTER))
@@ -88,21 +101,31 @@ def _depths(tile: Tensor, mask: Tensor | None, margin: int, levels: int) -> Any:
     return depths[..., inner, inner]
 
 
-def _joined(
-    old: Tensor, new: Tensor, old_depth: Tensor, new_depth: Tensor, levels: int, dtype: torch.dtype
-) -> Tensor:
-    is_new, overlap = new_depth > old_depth, torch.minimum(old_depth, new_depth) >= 1
-    difference = new - old
-    if dtype.is_floating_point:  # one infinity would spread over both tiles
-        difference = difference.nan_to_num(0, 0, 0)
-    difference = FILL_HOLES(FillCall(difference, overlap, _DIM, *_FILTER))
+def _filled(difference: Tensor, seam: _Seam) -> Any:
+    return FILL_HOLES(FillCall(difference, seam.overlap, _DIM, *_FILTER))
+
+
+def _share(difference: Tensor, side: Tensor, seam: _Seam) -> Any:
     zeros = torch.zeros_like(difference)
-    share = BLEND(BlendCall(zeros, difference, is_new, levels, _DIM, None, *_FILTER))
-    if not dtype.is_floating_point:
-        return torch.where(is_new, new.sub_(difference), old).add_(share)
-    # For floats, `difference - share` would leave rounding errors far from the seam.
-    rest = BLEND(BlendCall(zeros, difference, ~is_new, levels, _DIM, None, *_FILTER))
-    return torch.where(is_new, new - rest, old + share)
+    return BLEND(BlendCall(zeros, difference, side, seam.levels, _DIM, None, *_FILTER))
+
+
+def _joined(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> Tensor:
+    """Each side gets its own share, or else rounding errors would lie far from the seam."""
+    new = torch.zeros_like(old)
+    new[box] = tile
+    difference = _filled((new - old).nan_to_num(0, 0, 0), seam)  # an infinity would spread
+    of_old, of_new = (_share(difference, side, seam) for side in (seam.is_new, ~seam.is_new))
+    return torch.where(seam.is_new, new - of_new, old + of_old)
+
+
+def _join_integers(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> None:
+    """The same in place, in fewer passes. All is finite, and is rounded in the end."""
+    difference, covered = -old, old[box]
+    difference[box].add_(tile)
+    difference = _filled(difference, seam)
+    covered.copy_(torch.where(seam.is_new[box], tile - difference[box], covered))
+    old.add_(_share(difference, seam.is_new, seam))
 
 
 def _on_the_canvas(offset: Size, size: Size, canvas: Size) -> tuple[_Box, _Box]:
