@@ -9,6 +9,7 @@ from torch import Tensor
 from ._checks import arguments
 from ._checks.loss import check_form
 from ._core.calls import CollapseCall, LossCall, PyramidCall, PyrDownCall, PyrUpCall
+from ._core.filter import OPENCV
 from ._core.symbolic import is_jit_tracing
 from ._ops import filters, loss, pyramids
 from ._tv_tensors import like, plain
@@ -90,11 +91,11 @@ def pyr_down(
 
 # Pickled torch.fx traces of format 1 call these two by name.
 def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_image(op, PyramidCall(input, 1, dim, "reflect", 0.375))[1]
+    return pyramids.check_image(op, PyramidCall(input, 1, dim, *OPENCV))[1]
 
 
 def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_levels(CollapseCall(pyramid, dim, None, "reflect", 0.375))[1]
+    return pyramids.check_levels(CollapseCall(pyramid, dim, None, *OPENCV))[1]
 
 
 def _levels(

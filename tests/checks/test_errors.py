@@ -268,7 +268,7 @@ def test_collapse_refuses_out_dtype(out_dtype):
 @pytest.mark.parametrize(
     ("name", "options", "error", "message"),
     [
-        ("PyrUp", {"size": "reflect"}, TypeError, "size must .*no border mode"),
+        ("PyrUp", {"size": "reflect"}, TypeError, "size must .*border goes by keyword"),
         ("PyrUp", {"size": 2}, TypeError, "size must be a tuple"),
         ("PyrUp", {"size": (0, 4)}, ValueError, "size must be a positive"),
         ("PyrUp", {"size": (4,)}, ValueError, "size must"),

@@ -354,6 +354,14 @@ def test_full_size_holes_equal_a_loop_over_cv2(shape, dtype):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("size", [(1080, 1408), (1201, 1199)], ids=str)
+@pytest.mark.parametrize("name", ["laplacian_pyramid", "collapse_pyramid", "blend"])
+def test_full_size_rings_equal_their_matrices(monkeypatch, name, size):
+    x = torch.randn(2, 3, *size, device="cuda")
+    assert_equals_the_matrices(CALLS[name], use_filter(monkeypatch, "circular"), x)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(3, 3, 768, 1024), (3, 3, 701, 999)], ids=str)
 @pytest.mark.parametrize("name", [*PYRAMIDS, "blend", "scale_bands"])
 def test_full_size_gradients_equal_those_of_matrices(name, shape):

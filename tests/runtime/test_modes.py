@@ -13,6 +13,8 @@ from tests.models import Bands, Change, Collage, Restorer, value_and_gradients
 from tests.support import assert_all_same, assert_same, random, short
 from torch_imgops._runtime import plan_cache
 
+FILTERING = "dim=(0, 1), border='reflect', center=0.375"
+
 
 @pytest.fixture(params=[Bands, Restorer, Change, Collage])
 def kind(request):
@@ -100,7 +102,7 @@ def test_module_equals_the_function():
     assert_same(module(image, (9, 9)), ti.pyr_up(image, (9, 9), **options))
     for same in (module, copy.deepcopy(module), pickle.loads(pickle.dumps(module))):
         assert_same(same(image), ti.pyr_up(image, (7, 11), **options))
-    assert repr(module) == "PyrUp(size=(7, 11), dim=(0, 1), rounding='half_even')"
+    assert repr(module) == f"PyrUp(size=(7, 11), {FILTERING}, rounding='half_even')"
     assert not module.state_dict()
 
 
@@ -108,9 +110,9 @@ def test_down_and_loss_modules_equal_their_functions():
     image, other = torch.randn(2, 4, 5, 3)
     down = ti.nn.PyrDown(dim=(0, 1), rounding="half_even")
     loss = ti.nn.LaplacianLoss(2, weights=(1, 3), dim=(0, 1))
-    assert repr(down) == "PyrDown(dim=(0, 1), rounding='half_even')"
+    assert repr(down) == f"PyrDown({FILTERING}, rounding='half_even')"
     assert repr(loss) == (
-        "LaplacianLoss(levels=2, weights=(1, 3), dim=(0, 1), penalty='l1', eps=0.001, "
+        f"LaplacianLoss(levels=2, weights=(1, 3), {FILTERING}, penalty='l1', eps=0.001, "
         "reduction='mean', mask_mode='valid')"
     )
     down, loss = pickle.loads(pickle.dumps((down, loss)))

@@ -71,7 +71,8 @@ class Filter(NamedTuple):
 Filters = tuple[Filter, Filter]  # across rows, and along them
 Phases = Sequence[Sequence[Stencil]]  # for each of those, pyr_down's one or pyr_up's two
 
-OPENCV_BORDER, OPENCV_CENTER, _OPENCV_TAPS = "reflect", 0.375, (1, 4, 6, 4, 1)
+OPENCV_CENTER, _OPENCV_TAPS = 0.375, (1, 4, 6, 4, 1)
+OPENCV = "reflect", OPENCV_CENTER  # the default `border` and `center`
 # Of pyr_down, and of pyr_up.
 BORDERS = {
     "reflect": (Border(mirrors_start=True, mirrors_end=True), Border(mirrors_start=True)),

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from .._core import dtypes
 from .._core.calls import BlendCall, FillCall, ScaleCall, StitchCall
+from .._core.filter import OPENCV
 from .._core.images import Size, with_rank
 from .._core.memory_order import dense_strides, memory_order
 from .._runtime.derivative import needs_graph, needs_more_than_backward
@@ -22,7 +23,7 @@ from .fused import in_order
 from .holes import FILL_HOLES
 
 _Box = tuple[Any, slice, slice]
-_DIM, _FILTER = (-2, -1), ("reflect", 0.375)
+_DIM = -2, -1
 # With these, the depths find the middle of an overlap of some hundred pixels.
 _LEAST_DEPTH_LEVELS, _LEAST_PADDING = 8, 128
 
@@ -71,7 +72,7 @@ def stitch(call: StitchCall) -> Tensor:
         deepest[around].clamp_(min=depths[of_depths])
     pixels = canvas.pixels.masked_fill_(deepest < 1, 0)
     if not dtype.is_floating_point:  # this rounds and saturates in one pass
-        pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype, *_FILTER))
+        pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype, *OPENCV))
     # Once compiled, the steps in place may have changed the order.
     return in_order(pixels.to(dtype), canvas.order).movedim(_DIM, axes)
 
@@ -94,20 +95,18 @@ def _depths(tile: Tensor, mask: Tensor | None, margin: int, levels: int) -> Any:
     # This adds up the mask's Gaussian levels, each with half the weight of the one before.
     gains = [2 - 0.5**level for level in range(max(levels, _LEAST_DEPTH_LEVELS))]
     padding = max(margin, min(_LEAST_PADDING, max(tile.shape[-2:])))
-    depths = BY_NUMBERS(
-        ScaleCall(F.pad(known, [padding] * 4), gains, _DIM, torch.float32, *_FILTER)
-    )
+    depths = BY_NUMBERS(ScaleCall(F.pad(known, [padding] * 4), gains, _DIM, torch.float32, *OPENCV))
     inner = slice(padding - margin, margin - padding or None)
     return depths[..., inner, inner]
 
 
 def _filled(difference: Tensor, seam: _Seam) -> Any:
-    return FILL_HOLES(FillCall(difference, seam.overlap, _DIM, *_FILTER))
+    return FILL_HOLES(FillCall(difference, seam.overlap, _DIM, *OPENCV))
 
 
 def _share(difference: Tensor, side: Tensor, seam: _Seam) -> Any:
     zeros = torch.zeros_like(difference)
-    return BLEND(BlendCall(zeros, difference, side, seam.levels, _DIM, None, *_FILTER))
+    return BLEND(BlendCall(zeros, difference, side, seam.levels, _DIM, None, *OPENCV))
 
 
 def _joined(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> Tensor:
