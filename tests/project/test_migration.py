@@ -74,6 +74,32 @@ def test_the_cropping_loop_is_exact(size):
     assert_equals_oracle(names["cropping_loss"], lambda a, b: formula(a, b, weights), a, b)
 
 
+def mprnets_band(x):
+    def replicating_blur(x):
+        taps = x.new_tensor([0.05, 0.25, 0.4, 0.25, 0.05])
+        return F.conv2d(F.pad(x, (2, 2, 2, 2), mode="replicate"), taps.outer(taps)[None, None])
+
+    half = replicating_blur(x)[..., ::2, ::2].contiguous()
+    stuffed = torch.kron(half, x.new_tensor([[4, 0], [0, 0]]))[..., : x.shape[-2], : x.shape[-1]]
+    return x - replicating_blur(stuffed)
+
+
+@pytest.mark.parametrize("size", [(16, 24), (17, 21)], ids=str)
+def test_mprnets_edge_loss_differs_only_at_the_borders(size):
+    names, x = {"ti": ti}, torch.rand(2, 1, *size, dtype=torch.float64)
+    exec(re.search(r"edge_loss = .*?(?=```)", PAGE, re.DOTALL)[0], names)
+    loss = names["edge_loss"]
+    band, _ = ti.laplacian_pyramid(x, 2, border=loss.border, center=loss.center)
+    torch.testing.assert_close(band[..., 2:-2, 2:-2], mprnets_band(x)[..., 2:-2, 2:-2])
+    inner = F.pad(x[..., 5:-5, 5:-5], (5, 5, 5, 5))
+    torch.testing.assert_close(loss(inner, 0 * x), (mprnets_band(inner) ** 2 + 1e-6).sqrt().mean())
+
+
+def test_mprnets_upsampled_image_is_not_flat():
+    row = 1 - mprnets_band(torch.ones(1, 1, 8, 8))[0, 0, 4]
+    assert row.tolist() == pytest.approx([1.5, 1.1, 1, 1, 1, 1, 0.9, 0.5])
+
+
 @pytest.mark.parametrize("size", [(64, 96), (101, 75)], ids=str)
 def test_lptns_pyramid_is_ours(size):
     """It doubles a level whole, and then resizes that to an odd side by nearest pixels."""
