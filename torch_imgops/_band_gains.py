@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ._checks import arguments
 from ._core.calls import ScaleCall
+from ._core.filter import OPENCV_CENTER
 from ._ops import band_gains
 from ._tv_tensors import like, plain
 
@@ -18,7 +19,7 @@ def scale_bands(
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """Multiply each Laplacian level by its gain, and collapse: sharpen, soften or pick out bands.
 

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ._checks import arguments
 from ._core.calls import BlendCall, StackCall
+from ._core.filter import OPENCV_CENTER
 from ._ops import blends
 from ._tv_tensors import like, plain
 
@@ -20,7 +21,7 @@ def blend(
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """Join two images band by band, so that each band's seam is as wide as its detail.
 
@@ -63,7 +64,7 @@ def blend_stack(
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """Merge a stack of images by their weighted mean in each band, as exposure fusion does.
 

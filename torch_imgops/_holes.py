@@ -7,6 +7,7 @@ from torch import Tensor
 from ._checks import arguments
 from ._checks.holes import stitch_call
 from ._core.calls import FillCall
+from ._core.filter import OPENCV_CENTER
 from ._ops import holes, stitching
 from ._tv_tensors import like, plain
 
@@ -17,7 +18,7 @@ def fill_holes(
     *,
     dim: Sequence[int] = (-2, -1),
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """Fill the unknown pixels smoothly from the known ones, which come back bit for bit.
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from ._checks import arguments
 from ._checks.loss import check_form
 from ._core.calls import CollapseCall, LossCall, PyramidCall, PyrDownCall, PyrUpCall
-from ._core.filter import OPENCV
+from ._core.filter import OPENCV_CENTER, opencv_options
 from ._core.symbolic import is_jit_tracing
 from ._ops import filters, loss, pyramids
 from ._tv_tensors import like, plain
@@ -22,7 +22,7 @@ def pyr_up(
     dim: Sequence[int] = (-2, -1),
     rounding: str = "half_up",
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """Double an image's height and width with OpenCV's Gaussian, as ``cv2.pyrUp`` does.
 
@@ -44,10 +44,10 @@ def pyr_up(
         tensor([[ 16,  32,  64,  96, 120, 128],
                 [ 16,  32,  64,  96, 120, 128]], dtype=torch.uint8)
     """
-    if size is None and arguments.are_usual(input, dim, rounding, border, center):
-        return filters.PYR_UP(PyrUpCall(input, size, dim, rounding, border, center))  # type: ignore[arg-type, no-any-return]
-    size, dim = arguments.filter_options("pyr_up", input, size, dim, rounding)
     filter = arguments.border_and_center("pyr_up", border, center)
+    if size is None and arguments.are_usual(input, dim, rounding):
+        return filters.PYR_UP(PyrUpCall(input, size, dim, rounding, *filter))  # type: ignore[no-any-return]
+    size, dim = arguments.filter_options("pyr_up", input, size, dim, rounding)
     call = PyrUpCall(plain(input), size, dim, rounding, *filter)
     if size is not None and is_jit_tracing() and any(isinstance(n, Tensor) for n in size):
         return like(filters.pyr_up_to_traced_size(call), input)
@@ -60,7 +60,7 @@ def pyr_down(
     dim: Sequence[int] = (-2, -1),
     rounding: str = "half_up",
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """Blur an image with OpenCV's Gaussian and keep every other pixel, as ``cv2.pyrDown`` does.
 
@@ -82,20 +82,20 @@ def pyr_down(
         >>> pyr_down(torch.tensor([[0, 16, 32, 48, 64]], dtype=torch.uint8))
         tensor([[12, 32, 52]], dtype=torch.uint8)
     """
-    if arguments.are_usual(input, dim, rounding, border, center):
-        return filters.PYR_DOWN(PyrDownCall(input, dim, rounding, border, center))  # type: ignore[arg-type, no-any-return]
-    _, dim = arguments.filter_options("pyr_down", input, None, dim, rounding)
     filter = arguments.border_and_center("pyr_down", border, center)
+    if arguments.are_usual(input, dim, rounding):
+        return filters.PYR_DOWN(PyrDownCall(input, dim, rounding, *filter))  # type: ignore[no-any-return]
+    _, dim = arguments.filter_options("pyr_down", input, None, dim, rounding)
     return like(filters.PYR_DOWN(PyrDownCall(plain(input), dim, rounding, *filter)), input)
 
 
 # Pickled torch.fx traces of format 1 call these two by name.
 def _check_image(op: str, input: Tensor, dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_image(op, PyramidCall(input, 1, dim, *OPENCV))[1]
+    return pyramids.check_image(op, PyramidCall(input, 1, dim, *opencv_options()))[1]
 
 
 def _check_levels(op: str, pyramid: Sequence[Tensor], dim: Sequence[int]) -> torch.dtype:
-    return pyramids.check_levels(CollapseCall(pyramid, dim, None, *OPENCV))[1]
+    return pyramids.check_levels(CollapseCall(pyramid, dim, None, *opencv_options()))[1]
 
 
 def _levels(
@@ -116,7 +116,7 @@ def gaussian_pyramid(
     *,
     dim: Sequence[int] = (-2, -1),
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> list[Tensor]:
     """``input`` itself, and then `pyr_down` of each level in turn.
 
@@ -140,7 +140,7 @@ def laplacian_pyramid(
     *,
     dim: Sequence[int] = (-2, -1),
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> list[Tensor]:
     """Split an image into bands: each Gaussian level minus `pyr_up` of the next, then the last.
 
@@ -167,7 +167,7 @@ def collapse_pyramid(
     dim: Sequence[int] = (-2, -1),
     out_dtype: torch.dtype | None = None,
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """The inverse of `laplacian_pyramid`: from the last level on, upsample and add the band.
 
@@ -213,7 +213,7 @@ def laplacian_loss(
     reduction: str = "mean",
     mask_mode: str = "valid",
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = OPENCV_CENTER,
 ) -> Tensor:
     """The weighted sum of ``mean(|level|)`` over ``laplacian_pyramid(input - target, levels)``.
 

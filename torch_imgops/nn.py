@@ -10,6 +10,7 @@ from . import _pyramid
 from ._checks import arguments as _arguments
 from ._checks.loss import check_form as _check_form
 from ._checks.loss import check_samples as _check_samples
+from ._core.filter import OPENCV_CENTER as _OPENCV_CENTER
 
 __all__ = ["LaplacianLoss", "PyrDown", "PyrUp"]
 
@@ -19,13 +20,14 @@ class _Filtering(torch.nn.Module):
 
     # Older pickles lack these attributes.
     border: str | Sequence[str] = "reflect"
-    center = 0.375
+    center = _OPENCV_CENTER
 
     def __init__(self, dim: Sequence[int], border: str | Sequence[str], center: float) -> None:
         super().__init__()
         self.dim = dim
         self.border = border
-        self.center = center
+        if center is not _OPENCV_CENTER:  # so pickles do not name its private class
+            self.center = center
 
     def _options(self) -> dict[str, Any]:
         return {"dim": self.dim, "border": self.border, "center": self.center}
@@ -54,7 +56,7 @@ class PyrUp(_Filtering):
         dim: Sequence[int] = (-2, -1),
         rounding: str = "half_up",
         border: str | Sequence[str] = "reflect",
-        center: float = 0.375,
+        center: float = _OPENCV_CENTER,
     ) -> None:
         super().__init__(dim, border, center)
         _arguments.module_options("PyrUp", size, dim, border, center, rounding)
@@ -83,7 +85,7 @@ class PyrDown(_Filtering):
         dim: Sequence[int] = (-2, -1),
         rounding: str = "half_up",
         border: str | Sequence[str] = "reflect",
-        center: float = 0.375,
+        center: float = _OPENCV_CENTER,
     ) -> None:
         super().__init__(dim, border, center)
         _arguments.module_options("PyrDown", None, dim, border, center, rounding)
@@ -122,7 +124,7 @@ class LaplacianLoss(_Filtering):
         reduction: str = "mean",
         mask_mode: str = "valid",
         border: str | Sequence[str] = "reflect",
-        center: float = 0.375,
+        center: float = _OPENCV_CENTER,
     ) -> None:
         super().__init__(dim, border, center)
         _arguments.weights("LaplacianLoss", weights, _arguments.levels("LaplacianLoss", levels))

@@ -17,6 +17,7 @@ from torch import Tensor
 from . import _eager, _tv_tensors
 from ._checks import arguments as _arguments
 from ._core import calls as _calls
+from ._core.filter import OPENCV_CENTER as _OPENCV_CENTER
 from ._core.pointwise_table import ROWS as _ROWS
 from ._core.symbolic import is_jit_tracing as _is_jit_tracing
 from ._ops import filters as _filters
@@ -90,7 +91,7 @@ def pyr_up(
     dim: Sequence[int] = (-2, -1),
     rounding: str = "half_up",
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = _OPENCV_CENTER,
 ) -> Tensor:
     """`torch_imgops.pyr_up` in plain torch."""
     size, dim = _arguments.filter_options("pyr_up", input, size, dim, rounding)
@@ -104,7 +105,7 @@ def pyr_down(
     dim: Sequence[int] = (-2, -1),
     rounding: str = "half_up",
     border: str | Sequence[str] = "reflect",
-    center: float = 0.375,
+    center: float = _OPENCV_CENTER,
 ) -> Tensor:
     """`torch_imgops.pyr_down` in plain torch."""
     _, dim = _arguments.filter_options("pyr_down", input, None, dim, rounding)

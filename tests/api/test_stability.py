@@ -49,10 +49,10 @@ SIGNATURES = {
     "transforms.RandomBandGain": "(gain=(0.5, 1.5), levels=4, per_sample=False)",
 }
 PICKLED_ATTRIBUTES = {
-    "nn.PyrUp": {"size", "dim", "rounding", "border", "center"},
-    "nn.PyrDown": {"dim", "rounding", "border", "center"},
+    "nn.PyrUp": {"size", "dim", "rounding", "border"},
+    "nn.PyrDown": {"dim", "rounding", "border"},
     "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction", "mask_mode"}
-    | {"border", "center"},
+    | {"border"},
     "transforms.PyrUp": {"rounding"},
     "transforms.PyrDown": {"rounding"},
     "transforms.RandomBandGain": {"gain", "levels", "per_sample"},

@@ -106,6 +106,7 @@ def test_modules_keep_their_filter(options):
         (ti.nn.PyrDown, ti.pyr_down, (x,)),
         (ti.nn.LaplacianLoss, ti.laplacian_loss, (x, y)),
     ]:
+        assert b"DefaultCenter" not in pickle.dumps(kind())
         module = pickle.loads(pickle.dumps(kind(**options)))
         assert f"border={options['border']!r}" in repr(module)
         for each in (module, torch.fx.symbolic_trace(module)):

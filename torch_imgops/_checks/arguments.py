@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.fx import Proxy
 
+from .._core.filter import DefaultCenter
 from .._core.symbolic import is_jit_tracing
 from .dtypes import check_layout
 from .images import check_filter, check_rounding, unknown_border
@@ -120,12 +121,14 @@ def integers(op: str, name: str, value: Any) -> Any:
 
 def border_and_center(op: str, border: Any, center: Any) -> tuple[str, float]:
     """As the ops take them. Those have a pair of borders as one string."""
-    if not isinstance(border, (str, Proxy)):
+    if type(border) is not str and not isinstance(border, (str, Proxy)):
         is_pair = _is_sequence(border) and _length(border) == 2
         if not is_pair or not all(isinstance(name, str) for name in border):
             raise unknown_border(op, TypeError, border)
         border = ",".join(border)
-    return border, center if type(center) is float else float(number(op, "center", center))
+    if type(center) is DefaultCenter:
+        return border, 0.375
+    return border, float(number(op, "center", center))
 
 
 def optional_dtype(op: str, out_dtype: Any) -> None:
@@ -169,11 +172,10 @@ def _describe_dim(dim: Any) -> str:
     return f"{dim!r}{_tolist_hint(dim)}"
 
 
-def are_usual(input: Any, dim: Any, rounding: Any, border: Any, center: Any) -> bool:
+def are_usual(input: Any, dim: Any, rounding: Any) -> bool:
     """Whether a filter's arguments need neither converting nor the slower tests."""
     is_pair = type(dim) is tuple and len(dim) == 2 and type(dim[0]) is int and type(dim[1]) is int
-    are_plain = type(rounding) is str and type(border) is str and type(center) is float
-    return is_pair and are_plain and type(input) is Tensor
+    return is_pair and type(input) is Tensor and type(rounding) is str
 
 
 def filter_options(

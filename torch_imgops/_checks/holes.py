@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .._core import dtypes
 from .._core.calls import FillCall, ImageCall, StitchCall
-from .._core.filter import OPENCV
+from .._core.filter import opencv_options
 from .._core.images import Dim, image_size, with_size
 from . import arguments
 from .dtypes import check_tensor
@@ -44,7 +44,7 @@ def stitch_call(
         [None] * len(tiles) if valid is None else _one_each("valid", valid, "masks", _UNBIND, count)
     )
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    call = StitchCall(list(tiles), offsets, levels, masks, size, dim, *OPENCV)
+    call = StitchCall(list(tiles), offsets, levels, masks, size, dim, *opencv_options())
     for i, (tile, mask) in enumerate(zip(tiles, masks, strict=True)):
         if mask is not None:
             arguments.tensor(op, f"valid[{i}]", mask)

@@ -71,8 +71,13 @@ class Filter(NamedTuple):
 Filters = tuple[Filter, Filter]  # across rows, and along them
 Phases = Sequence[Sequence[Stencil]]  # for each of those, pyr_down's one or pyr_up's two
 
-OPENCV_CENTER, _OPENCV_TAPS = 0.375, (1, 4, 6, 4, 1)
-OPENCV = "reflect", OPENCV_CENTER  # the default `border` and `center`
+
+class DefaultCenter(float):
+    """Given a plain float that is no literal, ``torch.compile(dynamic=True)`` traces twice."""
+
+
+OPENCV_CENTER: float = DefaultCenter(0.375)
+_OPENCV_TAPS = 1, 4, 6, 4, 1
 # Of pyr_down, and of pyr_up.
 BORDERS = {
     "reflect": (Border(mirrors_start=True, mirrors_end=True), Border(mirrors_start=True)),
@@ -80,6 +85,11 @@ BORDERS = {
     "replicate": (Border(), Border()),
     "circular": (Border(wraps=True), Border(wraps=True)),
 }
+
+
+def opencv_options() -> tuple[str, float]:
+    """The default ``border`` and ``center``, as literals for a call's record."""
+    return "reflect", 0.375
 
 
 @functools.lru_cache(1024)

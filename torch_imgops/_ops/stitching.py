@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._core import dtypes
 from .._core.calls import BlendCall, FillCall, ScaleCall, StitchCall
-from .._core.filter import OPENCV
+from .._core.filter import opencv_options
 from .._core.images import Size, with_rank
 from .._core.memory_order import dense_strides, memory_order
 from .._runtime.derivative import needs_graph, needs_more_than_backward
@@ -72,7 +72,7 @@ def stitch(call: StitchCall) -> Tensor:
         deepest[around].clamp_(min=depths[of_depths])
     pixels = canvas.pixels.masked_fill_(deepest < 1, 0)
     if not dtype.is_floating_point:  # this rounds and saturates in one pass
-        pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype, *OPENCV))
+        pixels = BY_NUMBERS(ScaleCall(pixels, [1.0], _DIM, dtype, *opencv_options()))
     # Once compiled, the steps in place may have changed the order.
     return in_order(pixels.to(dtype), canvas.order).movedim(_DIM, axes)
 
@@ -95,18 +95,20 @@ def _depths(tile: Tensor, mask: Tensor | None, margin: int, levels: int) -> Any:
     # This adds up the mask's Gaussian levels, each with half the weight of the one before.
     gains = [2 - 0.5**level for level in range(max(levels, _LEAST_DEPTH_LEVELS))]
     padding = max(margin, min(_LEAST_PADDING, max(tile.shape[-2:])))
-    depths = BY_NUMBERS(ScaleCall(F.pad(known, [padding] * 4), gains, _DIM, torch.float32, *OPENCV))
+    depths = BY_NUMBERS(
+        ScaleCall(F.pad(known, [padding] * 4), gains, _DIM, torch.float32, *opencv_options())
+    )
     inner = slice(padding - margin, margin - padding or None)
     return depths[..., inner, inner]
 
 
 def _filled(difference: Tensor, seam: _Seam) -> Any:
-    return FILL_HOLES(FillCall(difference, seam.overlap, _DIM, *OPENCV))
+    return FILL_HOLES(FillCall(difference, seam.overlap, _DIM, *opencv_options()))
 
 
 def _share(difference: Tensor, side: Tensor, seam: _Seam) -> Any:
     zeros = torch.zeros_like(difference)
-    return BLEND(BlendCall(zeros, difference, side, seam.levels, _DIM, None, *OPENCV))
+    return BLEND(BlendCall(zeros, difference, side, seam.levels, _DIM, None, *opencv_options()))
 
 
 def _joined(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> Tensor:
