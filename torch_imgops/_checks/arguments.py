@@ -121,13 +121,13 @@ def integers(op: str, name: str, value: Any) -> Any:
 
 def border_and_center(op: str, border: Any, center: Any) -> tuple[str, float]:
     """As the ops take them. Those have a pair of borders as one string."""
-    if type(border) is not str and not isinstance(border, (str, Proxy)):
+    if not isinstance(border, (str, Proxy)):
         is_pair = _is_sequence(border) and _length(border) == 2
         if not is_pair or not all(isinstance(name, str) for name in border):
             raise unknown_border(op, TypeError, border)
         border = ",".join(border)
     if type(center) is DefaultCenter:
-        return border, 0.375
+        return border, 0.375  # a literal, as that class explains
     return border, float(number(op, "center", center))
 
 

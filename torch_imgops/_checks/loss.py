@@ -35,14 +35,17 @@ def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> N
 
 
 def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) -> float:
-    """Return ``eps`` as the ops take it. Unless it is used, it is not read, and so not guarded."""
+    """Return ``eps`` as the ops take it.
+
+    It is read only if it is used, since a float makes ``torch.compile(dynamic=True)`` trace twice.
+    """
     # The usual case skips the slower tests.
     if penalty != "l1" or reduction != "mean" or mask_mode != "valid":
         _check_choice(op, "penalty", penalty, _PENALTIES)
         _check_choice(op, "reduction", reduction, _REDUCTIONS)
         _check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
     if penalty != "charbonnier":
-        return 1e-3
+        return 1e-3  # a named constant would count as a float that was read
     if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):
         raise TypeError(f"{op}: eps must be a real number, got {eps!r}")
     if not 0 < arguments.as_float(op, "eps", eps) < math.inf:

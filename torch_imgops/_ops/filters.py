@@ -19,7 +19,7 @@ from .._core.calls import (
     UpAddCall,
 )
 from .._core.conversions import added
-from .._core.filter import opencv_options
+from .._core.filter import filters_of, opencv_options
 from .._core.images import Dim, Size, halved, image_size, resized
 from .._eager import any_size
 from .._runtime.torch_private import without_guards
@@ -108,8 +108,7 @@ def _upsampled_size(height: int, width: int, size: Size | None, call: ImageCall)
         return all(isinstance(n, torch.SymInt) or -1 <= n <= most for n in surplus)
 
     if len(size) == 2 and fits(*size):
-        is_opencv = all((name, call.center) == opencv_options() for name in call.border.split(","))
-        if not is_opencv and not fits(size[0], size[1], most=0):
+        if not fits(size[0], size[1], most=0) and call.filters != filters_of(*opencv_options()):
             raise ValueError(
                 f"pyr_up: a side of 2n+1 needs the default border and center; got size "
                 f"{tuple(size)} for {height} rows and {width} columns"
