@@ -13,8 +13,8 @@ _HEAD = """# All benchmark tables
 
 `make bench NAME=tables ARGS="--output benchmarks/results"` writes this page from the records beside
 it, which also have each input's shape, and the time of every form of each peer. The
-[manual](../../docs/benchmarks.md) has the method. A cell such as 2.00x is a time over ours, so
-below 1x we lose.
+[manual](../../docs/benchmarks.md) explains the columns, and [the page above](../README.md) the
+peers. A cell such as 2.00x is a time over ours, so below 1x we lose.
 
 - "Peak memory" is that beyond the inputs, in multiples of the first input.
 - "Random crops" are loss steps on one thread, with new sides from 128 to 512 each time.

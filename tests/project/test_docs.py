@@ -1,4 +1,4 @@
-"""Runs the Python examples of each page, in order, as one program."""
+"""Runs the Python examples of each page, in order, as one program, and follows the links."""
 
 import re
 
@@ -27,3 +27,21 @@ def test_examples(page, tmp_path):
     assert blocks
     (tmp_path / "page.py").write_text("\n".join(blocks), "utf-8")
     run_python("page.py", cwd=tmp_path, PYTHONPATH=str(ROOT), **ONE_PROCESS)
+
+
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", x.lower()).replace(" ", "-") for x in headings}
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/**/*.md")]
+    links = [
+        (page.parent / file if file else page, anchor)
+        for page in pages
+        for file, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8"))
+    ]
+    assert links
+    assert [x for x, _ in links if not x.exists()] == []
+    assert [(x, anchor) for x, anchor in links if anchor and anchor not in anchors_of(x)] == []

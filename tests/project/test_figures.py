@@ -24,7 +24,7 @@ def test_the_page_of_all_tables_is_that_of_the_records():
 
 
 def test_the_manual_shows_only_cells_of_those_tables():
-    manual = (ROOT / "docs" / "benchmarks.md").read_text("utf-8").partition("## The peers")[0]
+    manual = (ROOT / "docs" / "benchmarks.md").read_text("utf-8")
     saved, shown = [*rows_of(tables.page(RESULTS))], [*rows_of(manual)]
     assert shown
     assert [row for row in shown if not any(row.items() <= x.items() for x in saved)] == []
