@@ -41,6 +41,27 @@ def _numpy_dtype(dtype, find=interpreter._get_np_dtype, known={}):  # noqa: B006
     return known[name]
 
 
+def _block_type(self, element, shape, make=tl.block_type.__init__, known={}):  # noqa: B006
+    """Each value has its type built and checked anew, though a kernel has only a few."""
+    if (key := (element.name, *map(int, shape))) not in known:
+        make(self, element, shape)
+        known[key] = vars(self)
+    self.__dict__ = known[key]
+
+
+def _tensor(self, handle, kind, make=tl.tensor.__init__, known={}):  # noqa: B006
+    """All but the handle follows from the type."""
+    if kind.name not in known:
+        make(self, handle, kind)
+        known[kind.name] = dict(vars(self))
+    vars(self).update(known[kind.name], handle=handle)
+
+
+def _broadcast(self, a, b, broadcast=TritonSemantic.broadcast_impl_value):
+    """Most operands have one shape already."""
+    return (a, b) if a.shape.values == b.shape.values else broadcast(self, a, b)
+
+
 def _check_addresses(monkeypatch):
     """Fail on a load or store outside the storages of the launch, even if no pixel shows it."""
     builder, storages = interpreter.InterpreterBuilder, []
@@ -90,5 +111,8 @@ def use_interpreter(monkeypatch):
     # This only feeds an assertion that is off outside debug mode, and takes two fifths of the time.
     monkeypatch.setattr(TritonSemantic, "binary_op_sanitize_overflow_impl", lambda *_: None)
     monkeypatch.setattr(interpreter, "_get_np_dtype", _numpy_dtype)
+    monkeypatch.setattr(tl.block_type, "__init__", _block_type)
+    monkeypatch.setattr(tl.tensor, "__init__", _tensor)
+    monkeypatch.setattr(TritonSemantic, "broadcast_impl_value", _broadcast)
     monkeypatch.setattr(interpreter, "_convert_float", _convert_float)
     monkeypatch.setattr(interpreter.InterpretedFunction, "__call__", _call)
