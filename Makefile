@@ -19,9 +19,9 @@ test-all: $(VENV)/installed
 test-gpu: $(VENV)/installed
 	$(PYTEST) -m gpu --every-case
 
-# What a change to a kernel needs. The others put the ops through torch's compilers.
+# Most cases compile a kernel of their own, so pairs of options are left to test-gpu.
 test-kernels: $(VENV)/installed
-	$(PYTEST) -m gpu tests/kernels tests/ops
+	$(PYTEST) -m gpu -k "not slow or test_large.py" tests/kernels tests/ops
 
 # Each torch brings its own Triton. The newest is looked up afresh every time.
 test-versions:
