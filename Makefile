@@ -21,7 +21,7 @@ test-gpu: $(VENV)/installed
 
 # Most cases compile a kernel of their own, so pairs of options are left to test-gpu.
 test-kernels: $(VENV)/installed
-	$(PYTEST) -m gpu -k "not slow or test_large.py" tests/kernels tests/ops
+	$(PYTEST) -m "gpu and not pairwise" tests/kernels tests/ops
 
 # Each torch brings its own Triton. The newest is looked up afresh every time.
 test-versions:

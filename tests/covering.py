@@ -36,9 +36,10 @@ def thin_out(items):
             tests[item.function, backend].append(item)
     for (_, backend), cases in tests.items():
         quick = _cover([x for x in cases if not x.get_closest_marker("slow")], 1, [])
-        kept = _cover(cases, 1, quick)
-        if backend != "interpreter":
-            kept = _cover(cases, 2, kept)
+        each_value = _cover(cases, 1, quick)
+        kept = each_value if backend == "interpreter" else _cover(cases, 2, each_value)
+        for item in kept[len(each_value) :]:
+            item.add_marker(pytest.mark.pairwise)
         for item in kept[len(quick) :]:
             item.add_marker(pytest.mark.slow)
         spare += [item for item in cases if item not in kept]
