@@ -168,3 +168,40 @@ def test_a_shortcut_serves_only_calls_that_look_the_same(x, monkeypatch):
     with forward_ad.dual_level():
         assert forward_ad.unpack_dual(thrice(forward_ad.make_dual(x, x))).tangent is not None
     assert_same(torch.vmap(thrice)(x[None])[0], thrice(x))
+
+
+def freed(x, offset):
+    """As FSDP leaves a parameter between uses."""
+    view = x.new_empty(offset + x.numel())[offset:].view_as(x)
+    view.untyped_storage().resize_(0)
+    return view
+
+
+ODD_TENSORS = {
+    "nested": (lambda x: torch.nested.nested_tensor([*x]), TypeError, "unbind"),
+    "jagged": (lambda x: torch.nested.nested_tensor([*x], layout=torch.jagged), TypeError, "unb"),
+    "coo": (torch.Tensor.to_sparse, TypeError, "to_dense"),
+    "csr": (torch.Tensor.to_sparse_csr, TypeError, "to_dense"),
+    "freed": (lambda x: freed(x, 0), RuntimeError, "has no memory"),
+    "freed, with an offset": (lambda x: freed(x, 4), RuntimeError, "has no memory"),
+}
+PLACES = {
+    "input": lambda x, y: ti.absdiff(y, x),
+    "other": ti.absdiff,
+    "out": lambda x, y: ti.maximum(x, x, out=y),
+    "mask": lambda x, y: ti.blend(x, x, y, 1),
+    "mask of the loss": lambda x, y: ti.laplacian_loss(x, x, 1, mask=y),
+    "level": lambda x, y: ti.collapse_pyramid([x.repeat(2, 2), y]),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("place", PLACES)
+@pytest.mark.parametrize("kind", ODD_TENSORS)
+def test_an_odd_tensor_gets_its_error_on_a_cold_cache_and_a_warm_one(real_device, kind, place):
+    (make, error, message), call = ODD_TENSORS[kind], PLACES[place]
+    x, y = torch.rand(2, 2, 4, device=real_device)
+    for _ in ("cold", "planned", "cached", "with a shortcut"):
+        with pytest.raises(error, match=message):
+            call(x, make(y))
+        call(x, y)

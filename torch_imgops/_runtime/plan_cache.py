@@ -23,6 +23,7 @@ from .signature import CallT, Signature
 
 ALIGNMENT = 16  # no kernel needs more, and every new tensor has this much
 CAPACITY = 1024
+_LOW_ADDRESS = 2**36  # a tensor whose storage was freed has its offset for an address
 
 # Turns a list of results into what the op returns, by the type that `prepare` gave.
 _Packer = Callable[[list[Tensor]], Any]
@@ -96,11 +97,21 @@ def _do_nothing(result: Any, call: Call) -> None:
     pass
 
 
+def alignment_of(tensor: Tensor) -> int:
+    """Return its address modulo `ALIGNMENT`. One with no memory is refused: reading it crashes."""
+    address = tensor.data_ptr()
+    if address < _LOW_ADDRESS and tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise RuntimeError(
+            f"torch_imgops: a tensor of shape {tuple(tensor.shape)} has no memory, as when FSDP "
+            "has freed its storage; gather or allocate it first"
+        )
+    return address % ALIGNMENT
+
+
 def facts_of(operand: Any) -> Any:
     """All that a plan may depend on. It may not depend on the value of a float."""
     if isinstance(operand, Tensor):
-        alignment = operand.data_ptr() % ALIGNMENT
-        return operand.dtype, operand.shape, operand.stride(), operand.device, alignment
+        return operand.dtype, operand.shape, operand.stride(), operand.device, alignment_of(operand)
     if (kind := type(operand)) is float:
         return kind, torch.get_default_dtype()
     if kind is not list:

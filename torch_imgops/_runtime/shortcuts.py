@@ -19,7 +19,7 @@ from torch.overrides import has_torch_function
 from .._core.backend import UnusableError
 from . import plan_cache
 from .fast_path import is_profiling
-from .plan_cache import ALIGNMENT, Known, Runner, facts_of
+from .plan_cache import ALIGNMENT, Known, Runner, alignment_of, facts_of
 
 _TensorGuards: Any = torch._C._dynamo.guards.TensorGuards
 _Route = Callable[[Any], Any]
@@ -33,12 +33,13 @@ def _guard(tensor: Tensor) -> Callable[[Tensor], bool]:
 
 
 def _alignments(tensors: Sequence[Tensor], guards: Sequence[Any]) -> int | None:
-    """As one number, if each tensor passes its guard."""
+    """Return the tensors' alignments as one number, or None unless each passes its guard."""
     found = 0
     for i, x in enumerate(tensors):
-        if not guards[i](x):
+        # A nested tensor has no strides, and a guard's error for that would abort the process.
+        if x.is_nested or not guards[i](x):
             return None
-        found = found * ALIGNMENT + x.data_ptr() % ALIGNMENT
+        found = found * ALIGNMENT + alignment_of(x)
     return found
 
 
