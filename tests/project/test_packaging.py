@@ -8,6 +8,7 @@ import pytest
 
 from tests.conftest import HAS_GPU
 from tests.support import ROOT, run_python
+from torch_imgops._core.sources import source_digest
 
 pytestmark = pytest.mark.slow
 CHECK = """
@@ -53,6 +54,24 @@ def test_wheel_built_from_the_sdist(source, tmp_path):
     check_install(wheel, tmp_path)
     alone = {"PYTHONPATH": str(tmp_path / "site"), "TORCH_IMGOPS_BACKEND": "reference"}
     assert "All checks passed" in run_python("-m", "torch_imgops", cwd=tmp_path, **alone)
+
+
+def test_a_zip_on_the_path_runs_on_each_back_end_and_keys_its_caches(tmp_path):
+    ignore = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "torch_imgops", tmp_path / "copy" / "torch_imgops", ignore=ignore)
+    archive = shutil.make_archive(tmp_path / "package", "zip", tmp_path / "copy")
+    on_a_cpu = """
+import warnings, torch, torch_imgops as ti
+warnings.filterwarnings("error", "torch_imgops")
+print(ti.pyr_down(torch.ones(2, 4)).tolist(), ti._core.sources.source_digest())
+"""
+    environment = {"PYTHONPATH": archive, "TRITON_INTERPRET": "0" if HAS_GPU else "1"}
+    environment["XDG_CACHE_HOME"] = str(tmp_path / "cache")
+    assert run_python("-c", on_a_cpu + CHECK, cwd=tmp_path, **environment).splitlines() == [
+        f"[[1.0, 1.0]] {source_digest()}",
+        f"{archive}/torch_imgops/__init__.py",
+        "[[7, 7], [7, 7]]",
+    ]
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -4,7 +4,6 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
@@ -13,15 +12,15 @@ import torch
 from llvmlite.binding import get_host_cpu_name
 from numba.extending import register_jitable
 
-from .._core import filter, holes
+from .._core import filter
+from .._core.sources import source_digest
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Loop = Callable[..., None]
 
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ARGUMENT_TYPES = {int: numba.int64, float: numba.float64}
-_PATHS = [*sorted(Path(__file__).parent.glob("*.py")), Path(filter.__file__), Path(holes.__file__)]
-_SOURCES = b"".join(path.read_bytes() for path in _PATHS)
+_SOURCES = source_digest("_numba", "_core/filter.py", "_core/holes.py")
 for _function in (filter.source_index, filter.down_weight, filter.up_weight):
     register_jitable(forceinline=True, error_model="numpy")(_function)
 
@@ -38,7 +37,7 @@ def compile_loop(make: Callable[..., Any], variant: tuple[Any, ...]) -> Loop:
     loop = make(*map(_for_numba, variant))
     # Numba names a function's cache files after it. Where variants share a name, two processes
     # can save theirs to one file, and an edit to a helper in another module goes unnoticed.
-    identity = _SOURCES + repr((variant, get_host_cpu_name())).encode()
+    identity = repr((_SOURCES, variant, get_host_cpu_name())).encode()
     loop.__qualname__ = f"{loop.__name__}_{hashlib.sha256(identity).hexdigest()[:16]}"
     arguments = inspect.signature(loop).parameters.values()
     signature = numba.void(*(_ARGUMENT_TYPES[x.annotation] for x in arguments))
