@@ -1,5 +1,7 @@
 """Compiles kernels and loads them into a GPU, once each, whatever threads ask."""
 
+import errno
+import re
 import threading
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +12,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource, CompiledKernel
+from triton.runtime.errors import PTXASError
 
 from .._core.backend import UnusableError
 
@@ -17,6 +20,13 @@ _HOW_TO_START = (
     "Triton needs the GPU driver's library, a C compiler (gcc or clang on the PATH, or CC), "
     "Python.h (as from python3-dev) and a writable TRITON_CACHE_DIR"
 )
+_HOW_TO_MATCH = (
+    "Install a torch whose Triton supports this GPU and its driver, or set TRITON_PTXAS_PATH to "
+    "the ptxas of a CUDA toolkit that does"
+)
+# What a driver says of a binary that was built for another GPU, or by too new a toolkit.
+_MISMATCH = re.compile("image is invalid|no kernel image|unsupported toolchain")
+_SHORTAGES = errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE, errno.ENOSPC
 _REGISTERS = 2**16  # in a multiprocessor
 _REGISTER_GRAIN = 8  # a thread's registers are granted in multiples of this
 
@@ -66,10 +76,10 @@ def _nothing() -> None:
 
 
 def load(variant: Variant, device: int) -> CompiledKernel:
-    """A failure is the kernel's own, and raises, unless Triton cannot load an empty kernel either.
+    """Return the kernel, loaded. A failure raises, as `UnusableError` if no kernel can ever load.
 
-    Asking beforehand would slow every first call, and a disk cache that is partly warm can hide a
-    missing C compiler until any later kernel.
+    An empty kernel tells which it is. Asking beforehand would slow every first call, and a disk
+    cache that is partly warm can hide a missing C compiler until any later kernel.
     """
     with _loading:
         try:
@@ -79,10 +89,22 @@ def load(variant: Variant, device: int) -> CompiledKernel:
             try:
                 Variant(_nothing, (), (), (), warps=1).load(device)
             except Exception as error:
-                cause = f"cannot start Triton ({error!r})"
-                raise UnusableError("cuda", cause, _HOW_TO_START) from error
+                if cure := _cure_for(error):
+                    raise UnusableError("cuda", f"cannot start Triton ({error!r})", cure) from error
             raise
     return _loaded[variant, device]
+
+
+def _cure_for(error: Exception) -> str | None:
+    """Return what would let Triton start, or None if the next try may succeed as things are."""
+    if isinstance(error, PTXASError) or _MISMATCH.search(str(error)):
+        return _HOW_TO_MATCH
+    # Any other error of a driver is about one GPU's present state, such as its free memory.
+    is_the_drivers = str(error).startswith("Triton Error [")
+    kinds = MemoryError, torch.OutOfMemoryError, torch.AcceleratorError
+    if is_the_drivers or isinstance(error, kinds) or getattr(error, "errno", 0) in _SHORTAGES:
+        return None
+    return _HOW_TO_START
 
 
 def load_together(variants: Collection[Variant], device: int) -> None:

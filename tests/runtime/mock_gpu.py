@@ -12,8 +12,10 @@ from triton.runtime import driver
 
 from torch_imgops._runtime import selection
 
+failures = []  # while this holds an error, the driver raises it for every kernel
 
-def install(has_c_compiler=True, broken_kernel=None):
+
+def install(has_c_compiler=True, broken_kernel=None, capability=90):
     def build_launcher(source, metadata):
         if not has_c_compiler:
             raise RuntimeError("Failed to find C compiler")
@@ -23,6 +25,8 @@ def install(has_c_compiler=True, broken_kernel=None):
         assert function is not None, "launched before it was loaded"
 
     def load_binary(name, *rest):
+        if failures:
+            raise failures[0]
         if broken_kernel and name.startswith(broken_kernel):
             raise RuntimeError("invalid kernel image")
         time.sleep(0.1)
@@ -35,7 +39,7 @@ def install(has_c_compiler=True, broken_kernel=None):
     )
     driver.set_active(
         SimpleNamespace(
-            get_current_target=lambda: GPUTarget("cuda", 90, 32),
+            get_current_target=lambda: GPUTarget("cuda", capability, 32),
             get_current_device=lambda: 0,
             get_current_stream=lambda device: 0,
             launcher_cls=build_launcher,

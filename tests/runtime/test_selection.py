@@ -129,6 +129,43 @@ print(selection.for_device(device).name)
 
 
 @pytest.mark.slow
+def test_a_shortage_raises_and_the_next_call_tries_again():
+    program = """
+warnings.simplefilter("error")
+for failure in [
+    RuntimeError("Triton Error [CUDA]: out of memory"),
+    torch.AcceleratorError("CUDA error: out of memory"),
+    OSError(24, "Too many open files"),
+    MemoryError(),
+]:
+    mock_gpu.failures[:] = [failure]
+    for call in (ti.pyr_down, lambda x: ti.gaussian_pyramid(x, 3)):
+        try:
+            call(torch.ones(4, 4))
+        except Exception as error:
+            print(repr(error) == repr(failure))
+mock_gpu.failures.clear()
+print(ti.pyr_down(torch.ones(4, 4)).shape[0], selection.for_device(device).name)
+"""
+    printed = run_python("-c", SET_UP + on_a_mock_gpu() + program)
+    assert printed.splitlines() == [*["True"] * 8, "2 Triton kernels"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("who", ["ptxas", "driver"])
+def test_a_gpu_that_triton_cannot_build_for_gets_its_own_advice(who):
+    program = on_a_mock_gpu(capability=35 if who == "ptxas" else 90)
+    if who == "driver":
+        error = "RuntimeError('Triton Error [CUDA]: device kernel image is invalid')"
+        program += f"mock_gpu.failures.append({error})\n"
+    # Triton prints the PTX that its assembler refused.
+    *_, is_right, warning = run_python("-c", SET_UP + program + EVERY_KIND_OF_CALL).splitlines()
+    assert is_right == "True"
+    assert "TRITON_PTXAS_PATH" in warning
+    assert "gcc" not in warning
+
+
+@pytest.mark.slow
 def test_threads_wait_until_a_kernel_is_loaded():
     program = """
 def call(i):
