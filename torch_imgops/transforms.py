@@ -17,6 +17,7 @@ from . import _band_gains, _labels, _pil, _pyramid, _tv_tensors
 from ._checks import arguments as _arguments
 from ._checks.dtypes import check_tensor as _check_tensor
 from ._checks.images import check_rounding as _check_rounding
+from ._checks.messages import shown as _shown
 from ._core import dtypes as _dtypes
 
 __all__ = ["PyrDown", "PyrUp", "RandomBandGain"]
@@ -122,7 +123,7 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
         self.gain = _arguments.interval(name, "gain", gain)
         self.levels = _arguments.levels(name, levels)
         if not isinstance(per_sample, bool):
-            raise TypeError(f"{name}: per_sample must be a bool, got {per_sample!r}")
+            raise TypeError(f"{name}: per_sample must be a bool, got {_shown(per_sample)}")
         self.per_sample = per_sample
 
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:

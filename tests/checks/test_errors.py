@@ -1,3 +1,5 @@
+import inspect
+import operator
 import re
 from collections import UserList, deque
 from collections.abc import Sequence
@@ -8,6 +10,7 @@ import pytest
 import torch
 
 import torch_imgops as ti
+from tests.api.test_stability import SIGNATURES
 from tests.support import FILTERS, POINTWISE, assert_all_same, assert_same
 
 OPS = torch.ops.torch_imgops
@@ -272,7 +275,7 @@ def test_collapse_refuses_out_dtype(out_dtype):
         ("PyrUp", {"size": 2}, TypeError, "size must be a tuple"),
         ("PyrUp", {"size": (0, 4)}, ValueError, "size must be a positive"),
         ("PyrUp", {"size": (4,)}, ValueError, "size must"),
-        ("PyrUp", {"rounding": None}, ValueError, "rounding must"),
+        ("PyrUp", {"rounding": None}, TypeError, "rounding must"),
         ("PyrDown", {"rounding": "up"}, ValueError, "rounding must"),
         ("PyrDown", {"dim": (1, 1)}, ValueError, "dim must name two different axes"),
         ("LaplacianLoss", {"weights": (1, 2)}, ValueError, "each of the 5 levels"),
@@ -395,3 +398,25 @@ def test_nested_and_sparse_tensors_are_told_the_cure(name, mode):
         ]:
             with pytest.raises(TypeError, match=f"{name}: .*must be a strided tensor.*{cure}"):
                 ONE_IMAGE_CALLS[name](image)
+
+
+def options_of(name):
+    """A call of that function, module or transform for each of its options, given its value."""
+    function = operator.attrgetter(name)(ti)
+    parameters = inspect.signature(function).parameters
+    tensors = dict.fromkeys(["input", "other", "target", "mask", "valid"], IMAGE)
+    known = tensors | {"images": IMAGE[None], "weights": IMAGE, "pyramid": [IMAGE], "levels": 2}
+    known |= {"gains": (1, 2), "threshold": 1, "tiles": [IMAGE], "offsets": [(0, 0)]}
+    given = {key: known[key] for key, x in parameters.items() if x.default is x.empty}
+    given |= {"penalty": "charbonnier"} if "eps" in parameters else {}
+    for key in parameters.keys() - {*tensors, "images", "out", "gains", "weights"}:
+        yield key, lambda value, key=key: function(**given | {key: value})
+
+
+@pytest.mark.parametrize("name", [x for x in SIGNATURES if not x.endswith(".forward")])
+def test_an_array_or_a_tensor_as_an_option_gets_a_short_error_that_names_it(name):
+    for key, call in options_of(name):
+        for value in np.array(["l1", "l2"]), np.ones((30, 30)), torch.ones(30, 30), "x" * 999:
+            with pytest.raises((TypeError, ValueError), match=rf"^\w+: {key} must") as refusal:
+                call(value)
+            assert len(str(refusal.value)) < 200

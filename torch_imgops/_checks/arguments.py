@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ from .._core.filter import DefaultCenter
 from .._core.symbolic import is_jit_tracing
 from .dtypes import check_layout
 from .images import check_filter, check_rounding, unknown_border
+from .messages import shown
 
 # Under torch.fx a proxy stands for any value. The op checks the real one.
 TENSORS = (Tensor, Proxy)
@@ -113,9 +113,8 @@ def integers(op: str, name: str, value: Any) -> Any:
         raise ValueError(f"{op}: {name} must be a tuple of two ints, got {_length(value)} items")
     if not is_sequence or not all(_is_integer(item) for item in value):
         hint = "; a border goes by keyword, as border=..." if isinstance(value, str) else ""
-        raise TypeError(
-            f"{op}: {name} must be a tuple of two ints, got {value!r}{hint or _tolist_hint(value)}"
-        )
+        hint = hint or _tolist_hint(value)
+        raise TypeError(f"{op}: {name} must be a tuple of two ints, got {shown(value)}{hint}")
     return tuple([x if isinstance(x, (int, torch.SymInt, *TENSORS)) else int(x) for x in value])
 
 
@@ -133,7 +132,7 @@ def border_and_center(op: str, border: Any, center: Any) -> tuple[str, float]:
 
 def optional_dtype(op: str, out_dtype: Any) -> None:
     if out_dtype is not None and not isinstance(out_dtype, (torch.dtype, Proxy)):
-        raise TypeError(f"{op}: out_dtype must be a torch.dtype, got {out_dtype!r}")
+        raise TypeError(f"{op}: out_dtype must be a torch.dtype, got {shown(out_dtype)}")
 
 
 def pointwise(op: str, input: Any, other: Any, out_dtype: Any, out: Any) -> Any:
@@ -151,7 +150,7 @@ def reduction_options(op: str, input: Any, dim: Any, keepdim: Any) -> Any:
     """Return ``dim`` as the ops take it."""
     tensor(op, "input", input)
     if not isinstance(keepdim, (bool, Proxy)):
-        raise TypeError(f"{op}: keepdim must be a bool, got {keepdim!r}")
+        raise TypeError(f"{op}: keepdim must be a bool, got {shown(keepdim)}")
     if dim is None or isinstance(dim, Proxy):
         return dim
     axes = dim if type(dim) is tuple or (type(dim) is not int and _is_sequence(dim)) else (dim,)
@@ -169,7 +168,7 @@ def reduction_options(op: str, input: Any, dim: Any, keepdim: Any) -> Any:
 def _describe_dim(dim: Any) -> str:
     if isinstance(dim, Tensor):
         return "a Tensor; convert it with .tolist()"
-    return f"{dim!r}{_tolist_hint(dim)}"
+    return f"{shown(dim)}{_tolist_hint(dim)}"
 
 
 def are_usual(input: Any, dim: Any, rounding: Any) -> bool:
@@ -184,7 +183,7 @@ def filter_options(
     """Return ``size`` and ``dim`` as the ops take them."""
     tensor(op, "input", input)
     if not isinstance(rounding, str):
-        raise TypeError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
+        check_rounding(op, rounding)
     return None if size is None else integers(op, "size", size), integers(op, "dim", dim)
 
 
@@ -204,7 +203,7 @@ def levels(op: str, value: Any) -> int:
     if type(value) is int and 1 <= value <= _MAX_LEVELS:
         return value  # the usual case skips the slower tests
     if isinstance(value, Proxy) or not _is_integer(value):
-        raise TypeError(f"{op}: levels must be an int, got {value!r}")
+        raise TypeError(f"{op}: levels must be an int, got {shown(value)}")
     if not 1 <= value <= _MAX_LEVELS:
         raise ValueError(f"{op}: levels must be from 1 to {_MAX_LEVELS}, got {value}")
     return int(value)
@@ -261,14 +260,14 @@ def _floats(op: str, name: str, value: Any, wanted: str) -> list[float]:
     if not _is_sequence(value) or not (
         set(map(type, value)) <= {int, float} or all(isinstance(x, numbers.Real) for x in value)
     ):
-        raise TypeError(f"{op}: {name} must be {wanted}, got {value!r}{_tolist_hint(value)}")
+        raise TypeError(f"{op}: {name} must be {wanted}, got {shown(value)}{_tolist_hint(value)}")
     return [as_float(op, name, x) for x in value]
 
 
 def interval(op: str, name: str, value: Any) -> tuple[float, float]:
     is_pair = _is_sequence(value) and _length(value) == 2
     if not is_pair or not all(isinstance(x, numbers.Real) for x in value):
-        raise TypeError(f"{op}: {name} must be two numbers, (low, high), got {reprlib.repr(value)}")
+        raise TypeError(f"{op}: {name} must be two numbers, (low, high), got {shown(value)}")
     low, high = (as_float(op, name, x) for x in value)
     if not -math.inf < low <= high < math.inf:
         raise ValueError(f"{op}: {name} must be finite, with the lower first, got {tuple(value)}")

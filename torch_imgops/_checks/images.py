@@ -9,11 +9,18 @@ from .._core.calls import ImageCall
 from .._core.filter import BORDERS, OPENCV_CENTER
 from .._core.images import Dim, halved, image_size, with_size
 from .._core.symbolic import is_certainly, is_known
+from .messages import shown
 
 
-def check_rounding(op: str, rounding: str) -> None:
-    if rounding not in ("half_up", "half_even"):
-        raise ValueError(f"{op}: rounding must be 'half_up' or 'half_even', got {rounding!r}")
+def check_choice(op: str, name: str, value: object, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        error = ValueError if isinstance(value, str) else TypeError
+        *others, last = map(repr, choices)
+        raise error(f"{op}: {name} must be {', '.join(others)} or {last}, got {shown(value)}")
+
+
+def check_rounding(op: str, rounding: object) -> None:
+    check_choice(op, "rounding", rounding, ("half_up", "half_even"))
 
 
 def check_filter(op: str, border: str, center: float) -> None:
@@ -29,7 +36,7 @@ def unknown_border(op: str, error: type[Exception], border: object) -> Exception
     *others, last = map(repr, BORDERS)
     return error(
         f"{op}: border must be {', '.join(others)} or {last}, or a pair of them for the rows and "
-        f"the columns; got {border!r}"
+        f"the columns; got {shown(border)}"
     )
 
 

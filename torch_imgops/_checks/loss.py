@@ -16,22 +16,17 @@ from . import arguments
 from .dtypes import check_dtype, check_tensor
 from .images import (
     check_broadcasts,
+    check_choice,
     check_next_level,
     check_same_device,
     check_same_shape,
     image_axes,
 )
+from .messages import shown
 
 NAME = "laplacian_loss"
 _PENALTIES, _REDUCTIONS = ("l1", "l2", "charbonnier"), ("mean", "none")
 _MASK_MODES = "valid", "sampled"
-
-
-def _check_choice(op: str, name: str, value: Any, choices: tuple[str, ...]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        error = ValueError if isinstance(value, str) else TypeError
-        *others, last = map(repr, choices)
-        raise error(f"{op}: {name} must be {', '.join(others)} or {last}, got {value!r}")
 
 
 def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) -> float:
@@ -39,15 +34,13 @@ def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) 
 
     It is read only if it is used, since a float makes ``torch.compile(dynamic=True)`` trace twice.
     """
-    # The usual case skips the slower tests.
-    if penalty != "l1" or reduction != "mean" or mask_mode != "valid":
-        _check_choice(op, "penalty", penalty, _PENALTIES)
-        _check_choice(op, "reduction", reduction, _REDUCTIONS)
-        _check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
+    check_choice(op, "penalty", penalty, _PENALTIES)
+    check_choice(op, "reduction", reduction, _REDUCTIONS)
+    check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
     if penalty != "charbonnier":
         return 1e-3  # a named constant would count as a float that was read
     if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):
-        raise TypeError(f"{op}: eps must be a real number, got {eps!r}")
+        raise TypeError(f"{op}: eps must be a real number, got {shown(eps)}")
     if not 0 < arguments.as_float(op, "eps", eps) < math.inf:
         raise ValueError(f"{op}: eps must be positive and finite, got {eps}")
     return float(eps)
