@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch  # noqa: F401  (for the examples)
+import torch
 from torch import Tensor
 
 from ._checks import arguments
-from ._core.calls import ComparisonCall, CountCall, ExtremeCall
+from ._core.calls import ComparisonCall, CountCall, ExtremeCall, LargestDistanceCall
 from ._ops.reductions import forward
 from ._tv_tensors import like_if_pixels_stay, plain
 
@@ -17,18 +17,13 @@ _Axes = int | Sequence[int] | None
 
 
 def _compare(
-    name: str, input: Tensor, other: Any, axes: _Axes, keepdim: bool, threshold: float | None = None
+    name: str, kind: Any, input: Tensor, other: Any, axes: _Axes, keepdim: bool, **options: Any
 ) -> Tensor:
     dim = arguments.reduction_options(name, input, axes, keepdim)
     if type(other) is not Tensor:
         other = arguments.tensor_or_number(name, "other", other)
-    if threshold is None:
-        result = forward.OF_TWO[name](ComparisonCall(plain(input), plain(other), dim, keepdim))
-    else:
-        result = forward.OF_TWO[name](
-            CountCall(plain(input), plain(other), threshold, dim, keepdim)
-        )
-    return like_if_pixels_stay(result, dim, input, other)
+    call = kind(plain(input), plain(other), dim=dim, keepdim=keepdim, **options)
+    return like_if_pixels_stay(forward.OF_TWO[name](call), dim, input, other)
 
 
 def _extreme(name: str, input: Tensor, axes: _Axes, keepdim: bool) -> Tensor:
@@ -56,7 +51,7 @@ def absdiff_sum(
         >>> absdiff_sum(frames[1:], frames[:-1], dim=1)
         tensor([256,   1])
     """
-    return _compare("absdiff_sum", input, other, dim, keepdim)
+    return _compare("absdiff_sum", ComparisonCall, input, other, dim, keepdim)
 
 
 def absdiff_mean(
@@ -68,22 +63,32 @@ def absdiff_mean(
         >>> absdiff_mean(torch.tensor([3, 255], dtype=torch.uint8), 4)
         tensor(126.)
     """
-    return _compare("absdiff_mean", input, other, dim, keepdim)
+    return _compare("absdiff_mean", ComparisonCall, input, other, dim, keepdim)
 
 
 def absdiff_max(
-    input: Tensor, other: Tensor | float, dim: _Axes = None, keepdim: bool = False
+    input: Tensor,
+    other: Tensor | float,
+    dim: _Axes = None,
+    keepdim: bool = False,
+    *,
+    out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """``absdiff(input, other).amax(dim)``, in one pass, with the dtypes of `absdiff`.
+    """``absdiff(input, other, out_dtype=out_dtype).amax(dim)``, in one pass.
 
-    Arguments as `absdiff_sum`, but 64-bit integers are taken too.
+    The result saturates as `absdiff`'s does, so for the ``cv2.NORM_INF`` of signed integers pass a
+    wider ``out_dtype``. Other arguments as `absdiff_sum`, but 64-bit integers are taken too.
 
     Example:
         >>> pixels = torch.tensor([[10, 20, 30], [0, 0, 65535]], dtype=torch.uint16)
         >>> absdiff_max(pixels, 20, dim=-1)
         tensor([   10, 65515], dtype=torch.uint16)
+        >>> absdiff_max(torch.tensor([-20000], dtype=torch.int16), 20000, out_dtype=torch.int32)
+        tensor(40000, dtype=torch.int32)
     """
-    return _compare("absdiff_max", input, other, dim, keepdim)
+    op = "absdiff_max"
+    arguments.optional_dtype(op, out_dtype)
+    return _compare(op, LargestDistanceCall, input, other, dim, keepdim, out_dtype=out_dtype)
 
 
 def absdiff_count(
@@ -103,7 +108,7 @@ def absdiff_count(
         tensor(2)
     """
     threshold = arguments.number("absdiff_count", "threshold", threshold)
-    return _compare("absdiff_count", input, other, dim, keepdim, threshold)
+    return _compare("absdiff_count", CountCall, input, other, dim, keepdim, threshold=threshold)
 
 
 def amax(input: Tensor, dim: _Axes = None, keepdim: bool = False) -> Tensor:

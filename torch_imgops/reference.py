@@ -31,7 +31,7 @@ __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_down", "pyr_up"
 def _run(op: _Op[Any], call: _calls.Call) -> Tensor:
     definition = _is_jit_tracing() and op.definition
     plain = {name: _tv_tensors.plain(x) for name, x in vars(call).items() if isinstance(x, Tensor)}
-    plain |= {name: x.detach() for name, x in plain.items() if definition and x.requires_grad}
+    plain |= {name: x.detach() for name, x in plain.items() if x.requires_grad}
     run: Callable[[Any], Tensor] = definition or partial(op.runner.run, backend=_eager.REFERENCE)
     result = run(call.replace(**plain))
     return result if result is None else _tv_tensors.like(result, *call.inputs())

@@ -11,7 +11,7 @@ import torch_imgops as ti
 import torch_imgops.transforms
 
 EXTREMES = ["maximum", "minimum", "fmax", "fmin"]
-COMPARISONS = ["absdiff_sum", "absdiff_mean", "absdiff_max"]
+COMPARISONS = ["absdiff_sum", "absdiff_mean"]
 AXES = "int[1]? dim=None, bool keepdim=False) -> Tensor"
 FILTER = "border='reflect', center=0.375"
 FILTER_OPTIONS = f"*, dim=(-2, -1), rounding='half_up', {FILTER}"
@@ -35,6 +35,7 @@ SIGNATURES = {
     "fill_holes": f"(input, valid, *, dim=(-2, -1), {FILTER})",
     "stitch": "(tiles, offsets, levels, *, valid=None, size=None, dim=(-2, -1))",
     **dict.fromkeys(COMPARISONS, "(input, other, dim=None, keepdim=False)"),
+    "absdiff_max": "(input, other, dim=None, keepdim=False, *, out_dtype=None)",
     "absdiff_count": "(input, other, threshold, dim=None, keepdim=False)",
     **dict.fromkeys(["amax", "amin"], "(input, dim=None, keepdim=False)"),
     **{f"reference.{name}": signature for name, signature in OPS.items()},
@@ -68,6 +69,8 @@ OVERLOADED_SCHEMAS = [
     "_pointwise_backward{overload}(Tensor grad, Tensor input, {other}, str formula, "
     "ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> (Tensor, Tensor)",
     *(name + "{overload}(Tensor input, {other}, " + AXES for name in COMPARISONS),
+    "absdiff_max{overload}(Tensor input, {other}, int[1]? dim=None, bool keepdim=False, *, "
+    "ScalarType? out_dtype=None) -> Tensor",
     "absdiff_count{overload}(Tensor input, {other}, Scalar threshold, " + AXES,
 ]
 SCHEMAS = {

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -119,3 +120,45 @@ def test_down_and_loss_modules_equal_their_functions():
     ties = torch.tensor([0, 1], dtype=torch.uint8).view(1, 2, 1)
     assert down(ties).tolist() == [[[0]]]
     assert_same(loss(image, other), ti.laplacian_loss(image, other, 2, weights=(1, 3), dim=(0, 1)))
+
+
+# Each takes a tensor that needs a gradient, and one that does not.
+AGAINST_A_TARGET = {
+    "absdiff": ti.absdiff,
+    "absdiff, swapped": lambda x, y: ti.absdiff(y, x),
+    "maximum": ti.maximum,
+    "absdiff_mean": ti.absdiff_mean,
+    "absdiff_max": ti.absdiff_max,
+    "absdiff_count": lambda x, y: x * ti.absdiff_count(x, y, 0.5),
+    "loss": lambda x, y: ti.laplacian_loss(x, y, 2, mask=y, penalty="l2"),
+    "blend's image": lambda x, y: ti.blend(x, y, y, 2),
+    "blend's mask": lambda x, y: ti.blend(x, y, x, 2),
+    "blend_stack": lambda x, y: ti.blend_stack(x, y, 2),
+    "gains": lambda x, y: ti.scale_bands(y, x[0, 0, 0, :2]) + ti.scale_bands(x, y[0, 0, 0, :2]),
+    "fill_holes": ti.fill_holes,
+}
+
+
+@pytest.mark.parametrize("name", AGAINST_A_TARGET)
+def test_a_target_made_in_inference_mode(x, name):
+    target, call = torch.rand_like(x), AGAINST_A_TARGET[name]
+    with torch.inference_mode():
+        frozen = target.clone()
+    x.requires_grad_()
+    assert_same(*(torch.autograd.grad(call(x, y).sum(), x)[0] for y in (frozen, target)))
+
+
+@pytest.mark.usefixtures("_on_the_reference")
+@pytest.mark.parametrize("name", ["absdiff", "absdiff_mean", "loss", "blend's image", "fill_holes"])
+def test_ctrl_c_can_never_leave_gradients_switched_off(name):
+    def watch(frame, event, _):
+        """Python can be interrupted at any of these moments."""
+        modes.add(torch.is_grad_enabled())
+
+    (x, y), modes = torch.rand(2, 3, 4), set()
+    sys.setprofile(watch)
+    try:
+        AGAINST_A_TARGET[name](x, y)
+    finally:
+        sys.setprofile(None)
+    assert modes == {True}

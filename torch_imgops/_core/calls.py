@@ -84,6 +84,11 @@ class ReductionCall(Call):
     def operands(self) -> tuple[Any, ...]:
         return (self.input,)
 
+    @property
+    def result_dtype(self) -> torch.dtype | None:
+        """The one that the caller asks for, if any."""
+        return None
+
 
 @dataclass
 class ExtremeCall(ReductionCall):
@@ -102,6 +107,15 @@ class ComparisonCall(ReductionCall):
     @property
     def operands(self) -> tuple[Any, ...]:
         return self.input, self.other
+
+
+@dataclass
+class LargestDistanceCall(ComparisonCall):
+    out_dtype: torch.dtype | None
+
+    @property
+    def result_dtype(self) -> torch.dtype | None:
+        return self.out_dtype
 
 
 @dataclass

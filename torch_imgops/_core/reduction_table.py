@@ -6,7 +6,14 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from .calls import ComparisonCall, CountCall, ExtremeCall, Operand, ReductionCall
+from .calls import (
+    ComparisonCall,
+    CountCall,
+    ExtremeCall,
+    LargestDistanceCall,
+    Operand,
+    ReductionCall,
+)
 from .conversions import as_tensor, promote
 from .dtypes import has_dtype
 from .pointwise_table import ABSDIFF, distance_64, is_below
@@ -62,7 +69,7 @@ def exceeds(compute: torch.dtype, a: Tensor, b: Operand, bound: Any) -> Tensor:
 REDUCTIONS = [
     Reduction("absdiff_sum", ComparisonCall, distance, "sum", averages=False),
     Reduction("absdiff_mean", ComparisonCall, distance, "sum", averages=True),
-    Reduction("absdiff_max", ComparisonCall, distance, "max", averages=False),
+    Reduction("absdiff_max", LargestDistanceCall, distance, "max", averages=False),
     Reduction("absdiff_count", CountCall, exceeds, "sum", averages=False),
     Reduction("amax", ExtremeCall, itself, "max", averages=False),
     Reduction("amin", ExtremeCall, itself, "min", averages=False),

@@ -1,4 +1,8 @@
-"""The back end in plain torch, for any device."""
+"""The back end in plain torch, for any device.
+
+Its plans run below autograd, or on tensors that need no gradient, so they record no graph. They
+leave the grad mode alone: Ctrl-C at the edge of a ``no_grad`` block would keep gradients off.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -20,17 +24,9 @@ def _by_steps(write: Callable[[Steps, Any, Any], None]) -> Callable[..., Plan]:
     """The planner of an op that ``write`` composes from the back end's steps."""
 
     def planner(backend: "Reference", out: Any, call: ImageCall) -> Plan:
-        return without_grad(partial(write, backend.steps(call.axes, call.filters)))
+        return partial(write, backend.steps(call.axes, call.filters))
 
     return planner
-
-
-def without_grad(plan: Plan) -> Plan:
-    def run(out: Any, call: Any) -> None:
-        with torch.no_grad():
-            plan(out, call)
-
-    return run
 
 
 class Reference:
@@ -42,13 +38,13 @@ class Reference:
     ) -> Plan:
         quicker = same_dtype.FORMULAS.get(op.name)
         if quicker and has_dtype(call.input, out.dtype) and has_dtype(call.other, out.dtype):
-            return without_grad(lambda out, call: quicker(out, call.input, call.other))
+            return lambda out, call: quicker(out, call.input, call.other)
 
         def write(out: Tensor, call: PointwiseCall) -> None:
             for chunk, a, b in chunks.elementwise(compute, out, call.input, call.other):
                 chunk.copy_(op.formula(a, b, compute, out.dtype))
 
-        return without_grad(write)
+        return write
 
     def plan_pointwise_gradients(self, outs: Sequence[Tensor], call: PointwiseGradientCall) -> Plan:
         wrt = [i for i, out in enumerate(outs) if out.numel()]
@@ -59,12 +55,12 @@ class Reference:
                 for i, part in zip(wrt, parts, strict=True):
                     part.copy_(GRADIENTS[call.formula].evaluate(grad, a, b, i, call.compute))
 
-        return without_grad(write)
+        return write
 
     def plan_reduction(
         self, op: Reduction, out: Tensor, call: ReductionCall, extent: Extent
     ) -> Plan:
-        return without_grad(reducing.plan(op, call, extent))
+        return reducing.plan(op, call, extent)
 
     plan_pyr_up = _by_steps(lambda steps, out, call: steps.up(out, call.input, call.rounding))
     plan_pyr_down = _by_steps(lambda steps, out, call: steps.down(out, call.input, call.rounding))

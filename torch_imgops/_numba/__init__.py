@@ -7,7 +7,7 @@ from .._core.backend import Extent, Plan
 from .._core.calls import PointwiseCall, PyrDownCall, PyrUpCall, ReductionCall, ScaleCall
 from .._core.pointwise_table import PointwiseOp
 from .._core.reduction_table import Reduction
-from .._eager import REFERENCE, Reference, without_grad
+from .._eager import REFERENCE, Reference
 from . import band_gains, filter_planners, run_planners
 from .steps import LoopSteps
 
@@ -35,5 +35,4 @@ class NumbaBackend(Reference):
         return filter_planners.plan_filter("down", out, call) or REFERENCE.plan_pyr_down(out, call)
 
     def plan_scale_bands(self, out: Tensor, call: ScaleCall) -> Plan:
-        plan = band_gains.plan_at_once(out, call)
-        return without_grad(plan) if plan else super().plan_scale_bands(out, call)
+        return band_gains.plan_at_once(out, call) or super().plan_scale_bands(out, call)

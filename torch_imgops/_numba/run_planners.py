@@ -21,6 +21,7 @@ from .tables import DTYPES, LANES, MOST_CHANNELS, ROUND, SEGMENT, Runs, of_axes
 from .threads import ParallelLoop
 
 _HOW = {"absdiff": "distance", "maximum": "max", "fmax": "max", "minimum": "min", "fmin": "min"}
+_INTEGERS = {x for x in DTYPES if not x.is_floating_point}
 _UNSIGNED = {torch.int8: torch.uint8, torch.int16: torch.uint16, torch.int32: torch.uint32}
 # Splits follow from the shape alone, so that a float sum is the same with any number of threads.
 _ENOUGH_TASKS, _LEAST_SPLIT = 64, 2**20
@@ -52,6 +53,8 @@ def plan_pointwise(name: str, out: Tensor, call: PointwiseCall) -> Plan | None:
 def plan_reduction(op: Reduction, out: Tensor, call: ReductionCall, extent: Extent) -> Plan | None:
     operands, source = call.operands, call.input.dtype
     if source not in DTYPES or not all(getattr(x, "dtype", None) == source for x in operands):
+        return None
+    if op.combine != "sum" and out.dtype != source and not {out.dtype, source} <= _INTEGERS:
         return None
     if not (found := _dense_run(extent.axes)):
         return None
@@ -115,7 +118,8 @@ def _find_reduction(
     if op.combine != "sum":
         low, top = INTEGER_RANGES.get(total, (-math.inf, math.inf))
         identity = low if op.combine == "max" else top
-        high = INTEGER_RANGES[source][1] if total != source else 0
+        if not source.is_floating_point and top > INTEGER_RANGES[result][1]:
+            high = INTEGER_RANGES[result][1]
     elif source.itemsize == 1 or (op.counts and source != torch.int32):
         total = torch.int32
     else:

@@ -19,7 +19,7 @@ from .._core.calls import (
 from .._core.conversions import convert
 from .._core.images import image_size, level_layouts, resized, with_rank
 from .._core.memory_order import dense_strides, memory_order
-from .._runtime.derivative import MaybeTensors
+from .._runtime.derivative import MaybeTensors, save_arguments
 from .._runtime.op import CompositeOp
 from .fused import FusedDerivative, by_definition, fused_op, in_order
 from .pyramid_gradients import of_image, of_levels
@@ -127,7 +127,7 @@ class Blend(FusedDerivative):
         """The images' gradients need only the mask, and the mask's only the images."""
         images, is_needed = (call.input, call.other), ctx.needs_input_grad
         mask = call.mask if is_needed[0] or is_needed[1] else None
-        ctx.save_for_backward(*(images if is_needed[2] else (None, None)), mask)
+        save_arguments(ctx, *(images if is_needed[2] else (None, None)), mask)
         ctx.dtypes = [x.dtype if is_needed[i] else None for i, x in enumerate(images)]
         ctx.compute, ctx.mask_shape = call.compute, call.mask.shape
         ctx.call = call.replace(input=None, other=None, mask=None)

@@ -19,6 +19,7 @@ from .._runtime.derivative import (
     has_tangent,
     needs_graph,
     needs_more_than_backward,
+    save_arguments,
 )
 from .._runtime.op import CompositeOp, Implementation, Op
 from .._runtime.torch_private import is_in_forward_mode
@@ -106,9 +107,9 @@ class FusedLoss(Derivative):
         loss, *kept = LossResults(*results)
         if call.penalty == "l1":
             mask = call.mask if call.leaves_mask else None
-            ctx.save_for_backward(*kept, mask, None, None)
+            save_arguments(ctx, *kept, mask, None, None)
         else:  # a second derivative needs the arguments
-            ctx.save_for_backward(*kept, call.mask, call.input, call.target)
+            save_arguments(ctx, *kept, call.mask, call.input, call.target)
         ctx.set_materialize_grads(value=False)
         ctx.dtypes, ctx.shape = (call.input.dtype, call.target.dtype), loss.shape
         ctx.leaves_mask = call.leaves_mask

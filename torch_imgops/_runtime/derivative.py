@@ -86,6 +86,11 @@ class Derivative(GraphNode):
         cls.backward = staticmethod(backward)  # type: ignore[method-assign]
 
 
+def save_arguments(ctx: Any, *tensors: Tensor | None) -> None:
+    """Save tensors for backward. Autograd refuses one from inference mode, so that is copied."""
+    ctx.save_for_backward(*[x if x is None or not x.is_inference() else x.clone() for x in tensors])
+
+
 def needs_graph(tensors: Sequence[Tensor]) -> bool:
     return torch.is_grad_enabled() and True in [x.requires_grad for x in tensors]
 

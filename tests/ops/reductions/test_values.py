@@ -1,4 +1,5 @@
 import math
+from functools import partial
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from tests.support import (
     INTEGERS,
     REDUCTIONS,
     assert_same,
+    leaf,
     limits,
     operands_of,
     random,
@@ -170,3 +172,63 @@ def test_dim_and_keepdim_are_torchs(ops, dim, keepdim):
     assert_same(ops.amax(a, **options), a.amax(**options))
     assert_same(ops.absdiff_sum(a, b, **options), (a - b).abs().sum(**options))
     assert_same(ops.absdiff_count(a, 9, threshold=5, **options), ((a - 9).abs() > 5).sum(**options))
+
+
+@pytest.mark.parametrize("dtype", [torch.int8, torch.int16], ids=short)
+def test_with_a_wider_result_the_maximum_is_opencvs_norm(device, dtype):
+    a, b = random((2, 5, 40), dtype, device)
+    a[0, 0], b[0, 0] = limits(dtype)
+    norm = cv2.norm(a.cpu().numpy(), b.cpu().numpy(), cv2.NORM_INF)
+    assert ti.absdiff_max(a, b, out_dtype=torch.int32).item() == norm > limits(dtype)[1]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "out_dtype"),
+    [
+        (torch.int16, torch.int16, torch.uint16),
+        (torch.int16, torch.int16, torch.int8),
+        (torch.uint16, torch.uint16, torch.uint8),
+        (torch.uint8, torch.uint8, torch.float16),
+        (torch.int32, torch.int32, torch.int16),
+        (torch.int32, torch.int32, torch.bfloat16),
+        (torch.bool, torch.bool, torch.uint32),
+        (torch.int64, torch.int64, torch.uint64),
+        (torch.int64, 2**64 - 1, torch.float64),
+        (torch.uint8, -300, torch.int64),
+    ],
+    ids=short,
+)
+def test_the_maximum_is_converted_once_to_out_dtype(device, first, second, out_dtype):
+    a = random((3, 70), first, device)
+    b = random((3, 70), second, device) if isinstance(second, torch.dtype) else second
+    rows = zip(a.tolist(), b.tolist() if torch.is_tensor(b) else [[b] * 70] * 3, strict=True)
+    exact = [max(abs(x - y) for x, y in zip(*pair, strict=True)) for pair in rows]
+    if out_dtype.is_floating_point:
+        expected = torch.tensor([*map(float, exact)], dtype=torch.float64).to(out_dtype)
+    else:
+        expected = torch.tensor([min(x, limits(out_dtype)[1]) for x in exact], dtype=out_dtype)
+    assert_same(ti.absdiff_max(a, b, 1, out_dtype=out_dtype), expected)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "out_dtype"),
+    [(torch.float16, torch.float32), (torch.float32, torch.float64), (torch.float32, torch.half)],
+    ids=short,
+)
+def test_floats_are_subtracted_in_the_wider_dtype(device, dtype, out_dtype):
+    def twin(a, b):
+        wide = torch.promote_types(dtype, out_dtype)
+        return (a.to(wide) - b.to(wide)).abs().to(out_dtype).amax(1)
+
+    a, b = random((2, 3, 70), dtype, device)
+    a[0, 0], b[0, 0] = 60000, -60000
+    ours = partial(ti.absdiff_max, dim=1, out_dtype=out_dtype)
+    assert_same(ours(a := leaf(a), b), twin(a, b))
+    assert_same(*(torch.autograd.grad(f(a, b).sum(), a)[0] for f in (ours, twin)))
+    assert_same(*(torch.func.jvp(f, (a, b), (b, a))[1] for f in (ours, twin)))
+    assert_same(*(torch.vmap(f, (None, 0))(a, b[0, :2]) for f in (ours, twin)))
+
+
+def test_floats_take_no_integer_out_dtype():
+    with pytest.raises(TypeError, match=r"absdiff_max: .*out_dtype must be one of float16"):
+        ti.absdiff_max(torch.ones(3), 2, out_dtype=torch.int32)

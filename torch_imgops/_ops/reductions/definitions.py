@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..._core.calls import ConvertingCall, CountCall, Operand, PointwiseCall
+from ..._core.calls import ConvertingCall, CountCall, Operand
 from ..._core.conversions import TOP_BIT, as_tensor
 from ..._core.pointwise_table import ABSDIFF, widened_for_onnx
 from ..._core.reduction_table import Reduction, exceeds
@@ -17,11 +17,11 @@ def define(op: Reduction, call: Any) -> Tensor:
     shape, _, _, axes = rules.geometry(op, call)
     dtype = rules.promoted(op, call.operands)
     if op.combine != "sum":
-        values = (
-            pointwise.define(ABSDIFF, PointwiseCall(*call.operands)) if op.compares else call.input
-        )
+        values = call.input
+        if op.compares:
+            values = pointwise.define(ABSDIFF, ConvertingCall(values, call.other, call.out_dtype))
         return _extreme(op, values, axes, call.keepdim)
-    compute = rules.compute_dtype(op, call.operands, dtype)
+    compute = rules.compute_dtype(op, call, dtype)
     if op.counts:
         return _exceeding(compute, call).sum(axes, call.keepdim)
     distances = _distances(compute, *call.operands)
@@ -29,7 +29,7 @@ def define(op: Reduction, call: Any) -> Tensor:
     total = (distances.double() if compute.is_floating_point else distances).sum(axes, call.keepdim)
     if op.averages:
         total = total.double() / rules.count_of(shape, axes)
-    return total.to(rules.result_dtype(op, dtype))
+    return total.to(rules.result_dtype(op, call, dtype))
 
 
 def _distances(compute: torch.dtype, a: Tensor, b: Operand) -> Tensor:

@@ -22,11 +22,13 @@ def derivative_of(op: Reduction) -> type[Derivative]:
     return type(op.name.title().replace("_", ""), (_ReductionDerivative,), {"op": op})
 
 
-def _chosen(op: Reduction, operands: Sequence[Any], axes: rules.Axes) -> tuple[Tensor, Tensor]:
+def _chosen(
+    op: Reduction, operands: Sequence[Any], axes: rules.Axes, out_dtype: torch.dtype | None
+) -> tuple[Tensor, Tensor]:
     """Which elements are extremes, and how many of them share each result."""
     values, *other = (x.detach() if isinstance(x, Tensor) else x for x in operands)
     if other:
-        values = pointwise.OPS[ABSDIFF.name](ConvertingCall(values, other[0], out_dtype=None))
+        values = pointwise.OPS[ABSDIFF.name](ConvertingCall(values, other[0], out_dtype))
     extreme = _OPS.amax if op.combine == "max" else _OPS.amin
     chosen = values == extreme(values, axes, keepdim=True)
     # On a CPU, `chosen.sum` would first make an int64 copy.
@@ -42,15 +44,18 @@ class _ReductionDerivative(Derivative):
     def _describe(cls, call: ReductionCall) -> tuple[Sequence[int], rules.Axes, torch.dtype]:
         """The operands' shape, the reduced axes, and the dtype that the call computes in."""
         shape, _, _, axes = rules.geometry(cls.op, call)
-        compute = rules.compute_dtype(cls.op, call.operands, rules.promoted(cls.op, call.operands))
+        compute = rules.compute_dtype(cls.op, call, rules.promoted(cls.op, call.operands))
         return shape, axes, compute
 
     @classmethod
     def save(cls, ctx: Any, call: ReductionCall) -> None:
+        if cls.op.counts:  # it has no gradient
+            return
         input, other, *_ = *call.operands, 0
         backward.save_operands(ctx, input, other)
         ctx.op, ctx.formula, ctx.keepdim = cls.op, ABSDIFF.gradient.name, call.keepdim
         ctx.shape, ctx.axes, ctx.compute = cls._describe(call)
+        ctx.out_dtype = call.result_dtype
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
@@ -60,7 +65,7 @@ class _ReductionDerivative(Derivative):
             for axis in axes:
                 grad = grad.unsqueeze(axis)
         if op.combine != "sum":
-            chosen, ties = _chosen(op, operands, axes)
+            chosen, ties = _chosen(op, operands, axes, ctx.out_dtype)
             grad = grad / ties * chosen
         elif op.averages:
             grad = grad / rules.count_of(shape, axes)
@@ -79,6 +84,6 @@ class _ReductionDerivative(Derivative):
         assert terms is not None
         if op.combine == "sum":
             return (terms.mean if op.averages else terms.sum)(axes, call.keepdim)
-        chosen, ties = _chosen(op, call.operands, axes)
+        chosen, ties = _chosen(op, call.operands, axes, call.result_dtype)
         total = (terms * chosen).sum(axes, call.keepdim)
-        return total / ties.reshape(total.shape)
+        return (total / ties.reshape(total.shape)).to(call.result_dtype or total.dtype)

@@ -10,7 +10,13 @@ from torch import Tensor
 from ..._core import dtypes
 from ..._core.axes import Axis, broadcast_strides, merge_axes
 from ..._core.backend import Backend, Extent, Plan
-from ..._core.calls import ConvertingCall, CountCall, ExtremeCall, ReductionCall
+from ..._core.calls import (
+    ConvertingCall,
+    CountCall,
+    ExtremeCall,
+    LargestDistanceCall,
+    ReductionCall,
+)
 from ..._core.memory_order import dense_strides
 from ..._core.pointwise_table import ABSDIFF
 from ..._core.reduction_table import REDUCTIONS, Reduction
@@ -38,7 +44,7 @@ def _prepare(op: Reduction, call: ReductionCall) -> Tensor:
     return torch.empty_strided(
         [sizes[axis] for axis in kept],
         [strides[axis] for axis in kept],
-        dtype=rules.result_dtype(op, dtype),
+        dtype=rules.result_dtype(op, call, dtype),
         device=device,
     )
 
@@ -52,7 +58,9 @@ def _plan(op: Reduction, backend: Backend, out: Tensor, call: ReductionCall) -> 
         out_strides[axis : axis + call.keepdim] = [0]
 
     def planner(out: Tensor, call: ReductionCall) -> Plan:
-        compute, largest = rules.compute_dtype(op, operands := call.operands, dtype), None
+        compute, operands, largest = rules.compute_dtype(op, call, dtype), call.operands, None
+        if op.combine == "max" and compute == torch.uint64 and out.is_floating_point():
+            return _largest_in_floats
         if op.combine == "sum" and (op.counts or not dtype.is_floating_point):
             largest = 1 if op.counts else dtypes.largest_distance(*operands)
         bound_of = rules.bounding(compute, *operands) if op.counts else None
@@ -62,6 +70,12 @@ def _plan(op: Reduction, backend: Backend, out: Tensor, call: ReductionCall) -> 
         )
 
     return operand_rules.plan_pair(planner, out, call) if op.compares else planner(out, call)
+
+
+def _largest_in_floats(out: Tensor, call: Any) -> None:
+    """A distance of 64-bit integers can have 65 bits, which no running maximum holds."""
+    distances = pointwise.OPS[ABSDIFF.name](ConvertingCall(call.input, call.other, out.dtype))
+    out.copy_(OF_ONE["amax"](ExtremeCall(distances, call.dim, call.keepdim)))
 
 
 def _merged_axes(
@@ -87,11 +101,12 @@ def _vmap(
     if len(ranks) == 2 and 0 in ranks:
         # A 0-d sample yields to the other operand's dtype, but a batch of them would not.
         dtype = rules.promoted(op, sample.operands)
+        result = rules.result_dtype(op, sample, dtype)
         if dtype.is_floating_point:
-            compute = rules.compute_dtype(op, sample.operands, dtype)
+            compute = rules.compute_dtype(op, sample, dtype)
             batched = {name: x.to(compute) for name, x in batched.items()}
-        elif op.combine == "max":
-            distances = pointwise.OPS[ABSDIFF.name](ConvertingCall(**batched, out_dtype=dtype))
+        if op.combine == "max":
+            distances = pointwise.OPS[ABSDIFF.name](ConvertingCall(**batched, out_dtype=result))
             registered, batched = OF_ONE["amax"], {"input": distances}
             call = ExtremeCall(distances, call.dim, call.keepdim)
     if not axes:  # an empty `dim` would reduce the mapped axis too
@@ -125,8 +140,9 @@ def _has_partial(op: Reduction, size: int, processes: int) -> bool:
 
 def _register(op: Reduction, overload: str = "", other: str = "") -> Op[Any]:
     operands = ", ".join(["Tensor input", other, "Scalar threshold"][: 1 + op.compares + op.counts])
+    options = ", *, ScalarType? out_dtype=None" * (op.call is LargestDistanceCall)
     return Op(
-        f"{op.name}{overload}({operands}, int[1]? dim=None, bool keepdim=False) -> Tensor",
+        f"{op.name}{overload}({operands}, int[1]? dim=None, bool keepdim=False{options}) -> Tensor",
         op.call,
         partial(_prepare, op),
         partial(_plan, op),

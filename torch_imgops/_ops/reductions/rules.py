@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ..._checks.dtypes import check_tensor, promoted_dtype
+from ..._checks.dtypes import check_out_dtype, check_tensor, promoted_dtype
 from ..._core import dtypes
 from ..._core.calls import Operand, ReductionCall
 from ..._core.reduction_table import Reduction
@@ -60,20 +60,21 @@ def promoted(op: Reduction, operands: Sequence[Any]) -> torch.dtype:
     return promoted_dtype(op.name, *operands)
 
 
-def result_dtype(op: Reduction, dtype: torch.dtype) -> torch.dtype:
-    """For operands that promote to ``dtype``."""
+def result_dtype(op: Reduction, call: ReductionCall, dtype: torch.dtype) -> torch.dtype:
+    """Return the dtype of the result, for operands that promote to ``dtype``."""
     if op.combine != "sum":
-        return dtype
+        check_out_dtype(op.name, "out_dtype", result := call.result_dtype or dtype, dtype)
+        return result
     if op.counts or not (dtype.is_floating_point or op.averages):
         return torch.int64
     return torch.float64 if dtype == torch.float64 else torch.float32
 
 
-def compute_dtype(op: Reduction, operands: Sequence[Any], dtype: torch.dtype) -> torch.dtype:
+def compute_dtype(op: Reduction, call: ReductionCall, dtype: torch.dtype) -> torch.dtype:
     if not op.compares:
         return dtype
-    a, b = operands
-    return dtypes.compute_dtype(a, b, dtype, torch.float32 if op.combine == "sum" else dtype)
+    (a, b), result = call.operands, call.result_dtype or dtype
+    return dtypes.compute_dtype(a, b, dtype, torch.float32 if op.combine == "sum" else result)
 
 
 def check_reducible(
