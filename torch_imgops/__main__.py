@@ -8,8 +8,8 @@ import sys
 import torch
 
 from . import _self_check
+from ._core.sources import source_digest
 from ._runtime import selection
-from ._runtime.compile_cache import source_digest
 
 
 def _installed(module: str) -> str:

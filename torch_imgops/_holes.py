@@ -76,6 +76,5 @@ def stitch(
         >>> stitch([dark, light], [(0, 0), (0, 4)], 2)
         tensor([[  0,   0,   6,  25,  56, 100, 139, 155, 159, 160]], dtype=torch.uint8)
     """
-    call = stitch_call(tiles, offsets, levels, valid, size, dim)
-    call.tiles, call.valid = [plain(x) for x in call.tiles], [plain(x) for x in call.valid]
+    call = stitch_call(tiles, offsets, levels, valid, size, dim, plain)
     return like(stitching.stitch(call), *tiles)

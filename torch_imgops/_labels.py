@@ -12,6 +12,8 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms.v2.functional import clamp_bounding_boxes, convert_bounding_box_format
 
+from ._tv_tensors import as_kind_of, plain
+
 _Format = tv_tensors.BoundingBoxFormat
 
 
@@ -40,7 +42,7 @@ HALVING = Scaling(
 
 def moved(op: str, scaling: Scaling, labels: Any) -> Any:
     """``labels`` are boxes or keypoints."""
-    values, canvas_size = labels.as_subclass(Tensor), tuple(map(scaling.edge, labels.canvas_size))
+    values, canvas_size = plain(labels), tuple(map(scaling.edge, labels.canvas_size))
     is_float = values.is_floating_point()
     if not is_float and max(canvas_size) > torch.iinfo(values.dtype).max:
         raise TypeError(
@@ -53,7 +55,19 @@ def moved(op: str, scaling: Scaling, labels: Any) -> Any:
         values = _float_boxes(scaling.factor, labels, canvas_size)
     else:
         values = _integer_boxes(scaling.edge, values, labels.format)
-    return tv_tensors.wrap(values, like=labels, canvas_size=canvas_size)
+    return wrapped(values, labels, canvas_size=canvas_size)
+
+
+def wrapped(values: Tensor, like: Any, **changes: Any) -> Any:
+    """Return ``tv_tensors.wrap(values, like=like, **changes)``, which Dynamo does not trace."""
+    if not torch.compiler.is_dynamo_compiling():
+        return tv_tensors.wrap(values, like=like, **changes)
+    result = as_kind_of(like, values)
+    if isinstance(like, tv_tensors.BoundingBoxes):
+        changes |= {"format": like.format, "clamping_mode": like.clamping_mode}
+    for name, value in changes.items():
+        setattr(result, name, value)
+    return result
 
 
 def _integer_boxes(edge: Callable[[Tensor], Tensor], boxes: Tensor, format: Any) -> Tensor:
@@ -68,7 +82,7 @@ def _integer_boxes(edge: Callable[[Tensor], Tensor], boxes: Tensor, format: Any)
 
 
 def _float_boxes(factor: float, boxes: Any, canvas_size: tuple[int, ...]) -> Tensor:
-    before: Tensor = boxes.as_subclass(Tensor)
+    before: Tensor = plain(boxes)
     format = boxes.format
     after, scaled = before * factor, before * factor
     # Other formats have one point, and then sizes and any angle.

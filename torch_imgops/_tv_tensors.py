@@ -45,9 +45,17 @@ def like(result: Tensor, *arguments: Any) -> Tensor:
     """``result`` as an image or a video, if one of the arguments is."""
     if (image := _image_among(arguments)) is None:
         return result
-    is_merged = result.dim() < _VIDEO_AXES and _is_any(image, "Video")
-    kind: type[Tensor] = sys.modules[_MODULE].Image if is_merged else type(image)
-    return result.as_subclass(kind)
+    if result.dim() < _VIDEO_AXES and _is_any(image, "Video"):  # its frames were merged
+        return result.as_subclass(sys.modules[_MODULE].Image)
+    return as_kind_of(image, result)
+
+
+def as_kind_of(model: Tensor, values: Tensor) -> Tensor:
+    """Return ``values`` in the class of a tv_tensor, without its attributes."""
+    kind = type(model)
+    if is_dynamo_compiling():  # it takes only a class that it can look up again
+        kind = getattr(sys.modules[kind.__module__], kind.__name__, kind)
+    return values.as_subclass(kind)
 
 
 def like_if_pixels_stay(result: Tensor, dim: Any, *arguments: Any) -> Tensor:

@@ -13,12 +13,13 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from . import _band_gains, _labels, _pil, _pyramid, _tv_tensors
+from . import _band_gains, _labels, _pil, _pyramid, _reductions, _tv_tensors
 from ._checks import arguments as _arguments
 from ._checks.dtypes import check_tensor as _check_tensor
 from ._checks.images import check_rounding as _check_rounding
 from ._checks.messages import shown as _shown
 from ._core import dtypes as _dtypes
+from ._tv_tensors import plain as _plain
 
 __all__ = ["PyrDown", "PyrUp", "RandomBandGain"]
 
@@ -40,7 +41,7 @@ class _Resampling(v2.Transform, ABC):  # type: ignore[misc]
                 return _pil.apply(self._scaling.mask, inpt)
             return _pil.filtered(self._pixels, inpt, half_even=self.rounding == "half_even")
         if isinstance(inpt, tv_tensors.Mask):
-            return tv_tensors.wrap(self._scaling.mask(inpt.as_subclass(Tensor)), like=inpt)
+            return _labels.wrapped(self._scaling.mask(_plain(inpt)), inpt)
         if isinstance(inpt, (tv_tensors.BoundingBoxes, tv_tensors.KeyPoints)):
             return _labels.moved(type(self).__name__, self._scaling, inpt)
         return self._pixels(inpt) if _is_image(inpt) else inpt
@@ -99,7 +100,8 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
     This is `torch_imgops.scale_bands`, with factors drawn uniformly with torch's generator. The
     images of one call share them, and keep their size, dtype and type. Integer ones are rounded and
     saturated. A float one stays within 0 to 1, or if it reaches past that, within its own least and
-    greatest value. Masks, boxes and palette images pass through.
+    greatest finite value; an infinity is not made finite. Masks, boxes and palette images pass
+    through.
 
     Args:
         gain: the range of the factors. ``(1, 1)`` gives an image back exactly, and ``(0, 0)`` is a
@@ -127,33 +129,43 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
         self.per_sample = per_sample
 
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
-        params = {"gains": torch.empty(self.levels - 1, device="cpu").uniform_(*self.gain).tolist()}
-        if not self.per_sample or not (batches := [x for x in flat_inputs if _is_batch(x)]):
+        if torch.compiler.is_compiling():  # numbers would be constants of the graph
+            tensors = [_plain(x) for x in flat_inputs if isinstance(x, Tensor) and _is_image(x)]
+            params: dict[str, Any] = {"gains": self._draw(tensors[0].device if tensors else "cpu")}
+        else:  # copying a tensor to a GPU would wait for it
+            params = {"gains": self._draw("cpu").tolist()}
+        if not self.per_sample or not (batches := [_plain(x) for x in flat_inputs if _is_batch(x)]):
             return params
-        if len(counts := {len(x) for x in batches}) > 1:
+        counts = [x.shape[0] for x in batches]
+        if any(count != counts[0] for count in counts):
             raise ValueError(
                 f"{type(self).__name__}: with per_sample=True, the batches of one call must have "
-                f"one length, got {sorted(counts)}"
+                f"one length, got {sorted({*counts})}"
             )
-        gains = torch.ones(self.levels, *counts, dtype=torch.float32, device=batches[0].device)
+        return params | {"sample_gains": self._draw(batches[0].device, counts[0])}
+
+    def _draw(self, device: torch.device | str, *samples: int) -> Tensor:
+        """Return a gain for each level, or for each level and sample. The low-pass gets 1."""
+        gains = torch.ones(self.levels, *samples, dtype=torch.float32, device=device)
         gains[:-1].uniform_(*self.gain)
-        return params | {"sample_gains": gains}
+        return gains
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         def pixels(image: Tensor) -> Tensor:
             _check_tensor(type(self).__name__, "an image", image, _dtypes.PYRAMID)
-            gains = [*params["gains"], 1.0]
+            gains = params["gains"]
             if self.per_sample and _is_batch(inpt):
-                gains = params["sample_gains"].to(image.device)[(..., *[None] * (image.dim() - 1))]
+                gains = params["sample_gains"][(..., *[None] * (image.dim() - 1))]
+            gains = gains.to(image.device) if isinstance(gains, Tensor) else gains
             result = _band_gains.scale_bands(image, gains)
             if not image.is_floating_point() or not image.numel():
                 return result
-            return result.clamp(*_range_of(image, _rank_of_one(inpt)))
+            return _within_range(result, image, _rank_of_one(inpt))
 
         if isinstance(inpt, PIL.Image.Image):
             is_labels = inpt.mode in _pil.LABEL_MODES
             return inpt if is_labels else _pil.filtered(pixels, inpt, half_even=True)
-        return _tv_tensors.like(pixels(_tv_tensors.plain(inpt)), inpt) if _is_image(inpt) else inpt
+        return _tv_tensors.like(pixels(_plain(inpt)), inpt) if _is_image(inpt) else inpt
 
 
 def _rank_of_one(images: Any) -> int:
@@ -164,10 +176,15 @@ def _is_batch(x: Any) -> bool:
     return isinstance(x, Tensor) and _is_image(x) and x.dim() > _rank_of_one(x)
 
 
-def _range_of(images: Tensor, rank: int) -> tuple[Tensor, Tensor]:
-    """What each image of that rank must stay within. Holes of NaN or inf do not count."""
+def _within_range(results: Tensor, images: Tensor, rank: int) -> Tensor:
+    """Return the results, each clamped to the finite range of its image, which has that rank."""
     axes = list(range(images.dim()))[-rank:]
     low = images.nan_to_num(torch.inf, torch.inf, torch.inf).amin(axes, keepdim=True)
     high = images.nan_to_num(-torch.inf, -torch.inf, -torch.inf).amax(axes, keepdim=True)
     is_unit = (low >= 0) & (high <= 1)
-    return low.masked_fill(is_unit, 0), high.masked_fill(is_unit, 1)
+    clamped = results.clamp(low.masked_fill(is_unit, 0), high.masked_fill(is_unit, 1))
+    # An infinity stays if the image had one. Otherwise a gain made it, of a large finite value.
+    largest = torch.finfo(images.dtype).max
+    has_none = _reductions.absdiff_count(images, 0, largest, axes, keepdim=True) == 0
+    limit = torch.full_like(low, largest).masked_fill(has_none, torch.inf)
+    return results.where(results.abs() > limit, clamped)

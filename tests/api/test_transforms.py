@@ -9,6 +9,7 @@ import torch
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
+import torch_imgops as ti
 from tests.ops.blends.expected import assert_is_rounded
 from tests.oracles import (
     assert_is_filtered,
@@ -270,6 +271,22 @@ def test_each_float_image_keeps_a_range_of_its_own(real_device):
     assert (unit, normalised, depth) == ([0, 1], [-2, 2], [2, 10])
     assert 0 < dull[0] < 0.4 < 0.6 < dull[1] < 1
     assert RandomBandGain()(batch[:, :0]).shape == (4, 0, 4, 64)
+
+
+@pytest.mark.parametrize("gain", [0.5, 1.5])
+@pytest.mark.parametrize("hole", [torch.inf, -torch.inf])
+def test_an_infinity_does_not_become_a_plausible_depth(real_device, gain, hole):
+    depth = torch.linspace(2, 10, 40, device=real_device).repeat(1, 9, 1)
+    depth[0, 4, 20] = hole
+    result, unclamped = RandomBandGain((gain, gain), 2)(depth), ti.scale_bands(depth, (gain, 1))
+    assert unclamped.isinf().sum() > 1
+    assert_same(result, unclamped.where(~unclamped.isfinite(), unclamped.clamp(2, 10)))
+
+
+def test_an_overflow_of_finite_pixels_is_still_clamped(real_device):
+    edge = 60000 * (torch.arange(16, device=real_device) >= 8).half().repeat(1, 4, 1)
+    assert ti.scale_bands(edge, (3, 1)).isinf().any()
+    assert [x.item() for x in RandomBandGain((3, 3), 2)(edge).aminmax()] == [0, 60000]
 
 
 @pytest.mark.gpu

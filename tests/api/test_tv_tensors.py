@@ -76,10 +76,3 @@ def test_out_is_returned_as_it_is(tensors, ops):
     assert ops.maximum(Image(pixels), Mask(mask), out=out) is out
     assert_same(out, torch.maximum(pixels, mask))
     assert out._version > version
-
-
-@pytest.mark.parametrize("name", ["gaussian_pyramid", "blend", "over channels"])
-def test_dynamo_traces_the_same_types(tensors, name):
-    (pixels, mask), call = tensors, GIVE_IMAGES[name]
-    compiled = torch.compile(call, backend="eager", fullgraph=True)
-    assert {*map(type, compiled(ti, Image(pixels), Mask(mask)))} == {Image}

@@ -74,14 +74,15 @@ def test_a_bad_symbolic_size_is_refused_when_it_runs():
         compiled(torch.zeros(3, 4), torch.zeros(5, 12))
 
 
-def test_out_and_integers(real_device):
+@pytest.mark.parametrize("dtype", [torch.uint8, *slow(torch.float32)], ids=short)
+def test_out(real_device, dtype):
     def step(frame, brightest, canvas):
         up = ti.pyr_up(frame, dim=(0, 1), rounding="half_even")
         ti.absdiff(up, 300, out=canvas[1:, :, 1:])
         return ti.maximum(brightest, up, out=brightest)
 
     shapes = [(4, 5, 3), (8, 10, 3), (9, 10, 4)]
-    actual = [random(shape, torch.uint8, real_device) for shape in shapes]
+    actual = [random(shape, dtype, real_device) for shape in shapes]
     expected = [x.clone() for x in actual]
     assert torch.compile(step, fullgraph=True)(*actual) is actual[1]
     step(*expected)
@@ -334,3 +335,12 @@ def test_integer_pyramids(real_device):
     image = random((3, 5, 8), torch.uint8, real_device)
     results = torch.compile(round_trip, fullgraph=True)(image)
     assert_all_same(results, (image.short(), ti.pyr_down(image), round_trip(image)[2]))
+
+
+@pytest.mark.slow
+def test_a_target_made_in_inference_mode(real_device):
+    x = leaf(torch.rand(3, 8, device=real_device))
+    with torch.inference_mode():
+        target = torch.rand(3, 8, device=real_device)
+    losses = torch.compile(ti.absdiff_mean, fullgraph=True)(x, target), (x - target).abs().mean()
+    torch.testing.assert_close(*[torch.autograd.grad(loss, x) for loss in losses])

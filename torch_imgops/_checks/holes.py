@@ -1,5 +1,6 @@
 """Checks the arguments of `fill_holes` and `stitch`."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import Tensor
@@ -31,20 +32,26 @@ def _check_image(
 
 
 def stitch_call(
-    tiles: Any, offsets: Any, levels: Any, valid: Any, size: Any, dim: Any
+    tiles: Any,
+    offsets: Any,
+    levels: Any,
+    valid: Any,
+    size: Any,
+    dim: Any,
+    plain: Callable[[Any], Any],
 ) -> StitchCall:
-    """Checks the public function's arguments, and fills in their defaults."""
+    """Check the function's arguments, and fill in their defaults. ``plain`` unwraps a tensor."""
     op = "stitch"
     if not (count := arguments.sequence(op, "tiles", tiles, "Tensors", _UNBIND)):
         raise ValueError(f"{op}: tiles must have at least one Tensor, got none")
-    for i, tile in enumerate(tiles):
+    for i, tile in enumerate(tiles := [plain(x) for x in tiles]):
         arguments.tensor(op, f"tiles[{i}]", tile)
     offsets = _one_each("offsets", offsets, "(row, column) pairs", _TOLIST, count)
-    masks = (
-        [None] * len(tiles) if valid is None else _one_each("valid", valid, "masks", _UNBIND, count)
-    )
+    masks = [None] * len(tiles)
+    if valid is not None:
+        masks = [plain(x) for x in _one_each("valid", valid, "masks", _UNBIND, count)]
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
-    call = StitchCall(list(tiles), offsets, levels, masks, size, dim, *opencv_options())
+    call = StitchCall(tiles, offsets, levels, masks, size, dim, *opencv_options())
     for i, (tile, mask) in enumerate(zip(tiles, masks, strict=True)):
         if mask is not None:
             arguments.tensor(op, f"valid[{i}]", mask)

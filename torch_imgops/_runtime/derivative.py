@@ -113,5 +113,6 @@ def has_tangent(x: Tensor) -> bool:
         x.is_floating_point()
         and x.layout == torch.strided
         and not x.is_nested
+        and not x.is_inference()  # it has none, and asking under a dispatch mode fails
         and _unpack(x)[1] is not None
     )

@@ -18,7 +18,14 @@ from .compile_cache import keyed_by_source
 from .derivative import Derivative, has_tangent, needs_definition
 from .plan_cache import Runner
 from .signature import CallT, Signature
-from .torch_private import Operator, call_below_autograd, decompose_when_compiled, is_dtensor
+from .torch_private import (
+    Operator,
+    call_below_autograd,
+    call_below_mode,
+    decompose_when_compiled,
+    is_checking_aliases,
+    is_dtensor,
+)
 
 Implementation = Callable[[Any], Any]  # takes a call's record
 # Each way to shard a call so that every process can work alone. It gives the axis on which each
@@ -81,11 +88,20 @@ class _Registered(Generic[CallT]):
             return self.definition(call)
         return proceed(call)
 
+    def _in_a_kernel(self, proceed: Implementation, call: CallT) -> Any:
+        """Inductor hands on a graph's inputs as they came, such as torchvision's images.
+
+        torch's check of a first run would fail on those. No result of ours is an alias.
+        """
+        if is_checking_aliases() and any(type(x) is not Tensor for x in call.tensors()):
+            return call_below_mode(self.dispatch, call)
+        return self._unless_for_onnx(proceed, call)
+
     def _at_python_key(self, keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
         call = self.signature.bind(*args, **options)
         proceed = partial(self.signature.unbind, partial(self._dispatch_in_python, keys))
         if not any(map(is_dtensor, call.inputs())):
-            return self._unless_for_onnx(proceed, call)
+            return self._in_a_kernel(proceed, call)
         if rule := _sharding_rules.get(self.overload):
             # DTensor takes a second to import, so the rules wait until an op meets one.
             from . import dtensor
@@ -142,7 +158,7 @@ class Op(_Registered[CallT]):
         def at_autograd_key(keys: torch.DispatchKeySet, *args: Any, **options: Any) -> Any:
             call = signature.bind(*args, **options)
             if not (fast_path and fast_path.only_the_device_is_left(keys)):
-                return self._unless_for_onnx(redispatch, call)
+                return self._in_a_kernel(redispatch, call)
             if any(map(has_tangent, signature.tensors(call))):
                 return derivative.differentiate(run, call)
             return without_tangents(call)

@@ -12,6 +12,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
+from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 from .._core.calls import Call
 
@@ -43,6 +44,17 @@ def call_below_autograd(op: Operator, *args: Any, **options: Any) -> Any:
 def call_below_version_counting(op: Operator, *args: Any) -> Any:
     with torch._C._AutoDispatchBelowADInplaceOrView():
         return op(*args)
+
+
+def is_checking_aliases() -> bool:
+    """Whether a compiled graph is on its first run, under a mode that refuses tensor subclasses."""
+    return type(_get_current_dispatch_mode()).__name__ == "_AnalyzeCustomOpInputOutputMode"
+
+
+def call_below_mode(function: Callable[[Any], Any], call: Call) -> Any:
+    """Return ``function(call)``, which the innermost dispatch mode does not see."""
+    with _pop_mode_temporarily():
+        return function(call)
 
 
 class GraphNode(_SingleLevelFunction):

@@ -55,9 +55,8 @@ def _plan(backend: Backend, outs: Sequence[Tensor], call: PointwiseGradientCall)
 
 
 def save_operands(ctx: Any, input: Tensor, other: Operand) -> None:
-    is_tensor = isinstance(other, Tensor)
-    save_arguments(ctx, input, other if is_tensor else None)
-    ctx.number = None if is_tensor else other
+    tensor, ctx.number = (other, None) if isinstance(other, Tensor) else (None, other)
+    save_arguments(ctx, input, tensor)
 
 
 def saved_operands(ctx: Any) -> tuple[Tensor, Any]:

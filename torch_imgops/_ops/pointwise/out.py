@@ -15,7 +15,7 @@ from ..._core.calls import OutCall
 from ..._core.pointwise_table import ROWS, PointwiseOp
 from ..._runtime.derivative import Derivative, has_tangent, needs_graph
 from ..._runtime.op import Implementation, Op
-from ..._runtime.torch_private import call_below_version_counting
+from ..._runtime.torch_private import call_below_version_counting, is_in_forward_mode
 from . import forward, rules
 
 
@@ -72,7 +72,8 @@ def _or_out(operand: Any, out: Tensor) -> Any:
 def refuse_derivatives(name: str, compute: Implementation, call: OutCall) -> None:
     """Call ``compute``, unless autograd would need to know of it."""
     tensors = call.tensors()
-    if needs_graph(tensors) or any(map(has_tangent, tensors)):
+    # Asking for a tangent leaves an alias in a trace, which Inductor refuses beside a mutation.
+    if needs_graph(tensors) or (is_in_forward_mode() and any(map(has_tangent, tensors))):
         raise RuntimeError(
             f"{name}: out= does not support automatic differentiation, but an argument requires "
             "grad or has a tangent; drop out=, or detach the arguments"
