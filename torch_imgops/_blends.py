@@ -8,7 +8,7 @@ from torch import Tensor
 from ._checks import arguments
 from ._core.calls import BlendCall, StackCall
 from ._core.filter import OPENCV_CENTER
-from ._ops import blends
+from ._ops import blends, stacks
 from ._tv_tensors import like, plain
 
 
@@ -28,6 +28,9 @@ def blend(
     This collapses ``lerp(L_input[i], L_other[i], G[i])``, where ``L`` is an image's Laplacian
     pyramid and ``G`` the mask's Gaussian one. Both are taken in float32, or in float64 if an
     argument is float64 or int32. Every float argument gets a gradient.
+
+    Where the mask is 0, or 1, as far as the coarsest level reaches, the result is exactly that
+    image. A NaN or an infinity spoils only its own pixel, and only if it has weight there.
 
     Args:
         input: an image that `pyr_down` takes. The result has its memory order.
@@ -69,8 +72,8 @@ def blend_stack(
     """Merge a stack of images by their weighted mean in each band, as exposure fusion does.
 
     This collapses ``sum(L[i] * G[i]) / sum(G[i])``, where ``L`` is an image's Laplacian pyramid and
-    ``G`` the Gaussian one of its weights. A level is 0 where ``sum(G[i])`` is. Dtypes and gradients
-    are as for `blend`.
+    ``G`` the Gaussian one of its weights. A band whose ``G[i]`` is 0 adds nothing, be it NaN, and a
+    level is 0 where ``sum(G[i])`` is. Dtypes and gradients are as for `blend`.
 
     Args:
         images: stacked on the first axis, which the result lacks.
@@ -95,4 +98,4 @@ def blend_stack(
     arguments.optional_dtype(op, out_dtype)
     filter = arguments.border_and_center(op, border, center)
     call = StackCall(plain(images), plain(weights), levels, dim, out_dtype, *filter)
-    return like(blends.BLEND_STACK(call), images)
+    return like(stacks.BLEND_STACK(call), images)

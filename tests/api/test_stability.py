@@ -109,7 +109,10 @@ FILTERING_SCHEMAS = {
     "_blend_stack_levels(Tensor images, Tensor weights, int levels, int[] dim, "
     "ScalarType? out_dtype) -> Tensor",
     "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
-    "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> Tensor[]",
+    "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad, "
+    "Tensor? usable=None) -> Tensor[]",
+    "_blend_levels_for_backward(Tensor input, Tensor other, Tensor mask, int levels, int[] dim, "
+    "ScalarType? out_dtype) -> Tensor[]",
     *(
         schema.format(operands)
         for operands in ("(Tensor input, Tensor gains", ".floats(Tensor input, float[] gains")
@@ -127,9 +130,11 @@ FILTERING_SCHEMAS = {
     "_laplacian_levels(Tensor input, int levels, int[] dim) -> Tensor[]",
     "_collapse_levels(Tensor[] pyramid, int[] dim, ScalarType? out_dtype) -> Tensor",
     "_laplacian_loss_bands(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    "int[] dim, str penalty, str reduction, str mask_mode, *, bool for_backward) -> Tensor[]",
+    "int[] dim, str penalty, str reduction, str mask_mode, Tensor? mask_peak=None, "
+    "*, bool for_backward) -> Tensor[]",
     "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
-    "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None) -> Tensor",
+    "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None, "
+    "Tensor? mask_peak=None) -> Tensor",
 }
 
 

@@ -22,8 +22,18 @@ from tests.ops.blends.expected import (
     cv2_fill_holes,
     cv2_scale_bands,
 )
+from tests.ops.blends.holes import blend_beside_holes, holed_pair, made_equal
 from tests.oracles import bands_by, cv2_filter, dense_collapse_pyramid, dense_laplacian_loss
-from tests.support import assert_all_same, assert_same, leaf, limits, random, short, slow
+from tests.support import (
+    assert_all_same,
+    assert_same,
+    channels_last,
+    leaf,
+    limits,
+    random,
+    short,
+    slow,
+)
 from torch_imgops._runtime import selection
 
 kernels = pytest.importorskip("torch_imgops.triton_kernels")
@@ -227,6 +237,29 @@ def test_a_blends_gradients_equal_those_of_matrices(device, shape, dtype):
     a, b = random((2, 2, *shape), dtype, device).movedim(-1, -3)
     inputs = [*map(leaf, (a, b, torch.rand(shape[:2], device=device)))]
     assert_gradients_equal_the_twins(lambda ops, x: [ops.blend(*x, 3)], inputs)
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
+@pytest.mark.parametrize("dtype", [torch.float16, *slow(torch.float32)], ids=short)
+def test_a_blend_and_its_gradients_beside_holes(device, shape, dtype):
+    a, b, mask = holed_pair(device, (2, shape[2], *shape[:2]))
+    a, b = (channels_last(x.to(dtype)) for x in (a, b))
+    equal = made_equal(a, b)
+    assert_is_rounded(ti.blend(a, b, mask, 3), cv2_blend(*equal, mask, 3), *equal)
+    assert_gradients_equal_the_twins(blend_beside_holes, [*map(leaf, (a, b, mask))])
+
+
+@on_the_kernels
+@pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "pairs of channels", "strided")])
+@pytest.mark.parametrize("mode", ["sampled", "valid"])
+def test_masks_at_both_ends_of_the_range(device, shape, mode):
+    input, target = 100 * torch.randn(2, 2, *shape, device=device)
+    mask = torch.randint(8, (2, *shape[:2], 1), device=device).float()
+    form = {"levels": 3, "dim": (1, 2), "reduction": "none", "mask_mode": mode}
+    scaled = torch.stack([mask[0] * 2.0**-140, mask[1] * 2.0**124])
+    loss = partial(ti.laplacian_loss, mask=scaled, **form)
+    assert_equals_oracle(loss, partial(dense_laplacian_loss, mask=mask, **form), input, target)
 
 
 @on_the_kernels

@@ -278,6 +278,8 @@ def test_what_is_saved_beside_the_arguments(real_device, form):
         value = ti.laplacian_loss(leaf(input), target, 3, **options)
     per_element = 2 if options["penalty"] == "l1" else 5
     of_mask = value.nbytes + (form[1] == "valid") * options["mask"].numel() if form[0] else 0
+    if form[0] == torch.float32 and (form[1] == "valid" or options["penalty"] == "l1"):
+        of_mask += value.nbytes  # its peaks
     assert sum(saved) == per_element * input.numel() + of_mask
 
 

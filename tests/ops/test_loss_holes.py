@@ -10,7 +10,8 @@ import skimage.data
 import torch
 
 import torch_imgops as ti
-from tests.losses import value_and_gradients
+from tests.losses import assert_equals_oracle, value_and_gradients
+from tests.oracles import dense_laplacian_loss
 from tests.support import assert_all_same, leaf, slow
 
 
@@ -96,3 +97,65 @@ def test_an_empty_mask_gives_zero_and_a_negative_one_nan(device):
     assert empty == 0 < usual
     assert negative.isnan()
     assert not gradient[0].any()
+
+
+def faint_mask(device):
+    """A Gaussian, centred so far outside the image that float32 has only subnormals for it."""
+    rows, columns = torch.arange(64.0)[:, None] + 68, torch.arange(64.0) - 32
+    return torch.exp(-(rows**2 + columns**2).double() / 50).float().to(device)
+
+
+def assert_equals_float64(input, target, mask, **form):
+    """By the kernels or the steps, and by the definition. The oracle's mask has a peak of 1."""
+    axes = (-2, -1) if form.get("reduction") == "none" else ()
+    unit = mask.cpu().double() / mask.cpu().double().amax(axes, keepdim=True)
+    loss, oracle = partial(ti.laplacian_loss, mask=mask, **form), dense_laplacian_loss
+    assert_equals_oracle(loss, partial(oracle, mask=unit, **form), input, target)
+    value, gradient, _ = value_and_gradients(loss, input, target)
+    assert_all_same(loss(input, target), value)
+    factors = torch.arange(3, 3 + value.numel()).to(value).view_as(value)
+    defined, pull_back = torch.func.vjp(partial(loss, target=target), input)
+    torch.testing.assert_close((defined, *pull_back(factors)), (value, gradient))
+
+
+@pytest.mark.parametrize("penalty", ["l1", "l2", *slow("charbonnier")])
+@pytest.mark.parametrize("mask_mode", ["valid", "sampled"])
+def test_a_faint_mask_gives_the_loss_of_its_shape(device, penalty, mask_mode):
+    input, target = torch.randn(2, 64, 64, device=device)
+    form = {"levels": 5, "penalty": penalty, "mask_mode": mask_mode}
+    assert_equals_float64(input, target, faint_mask(device), **form)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scales"),
+    [
+        (torch.float32, (1e-30, 1e37, 3.4e38, 1e-42)),
+        (torch.float64, (1e-300, 1, 1e300, 1e-320)),
+        (torch.bfloat16, (1e-30, 1e37, 3e38, 1e-37)),
+    ],
+    ids=["float32", "float64", "bfloat16"],
+)
+@pytest.mark.parametrize("mask_mode", ["valid", "sampled"])
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_each_loss_takes_a_mask_of_any_scale(device, dtype, scales, mask_mode, reduction):
+    input, target = 1000 * torch.randn(2, 4, 9, 12, device=device)
+    mask = torch.rand(4, 9, 12, dtype=torch.float64).mul_(2).sub_(0.5).clamp_(0, 1)
+    mask = (mask * torch.tensor(scales, dtype=torch.float64).view(4, 1, 1)).to(device, dtype)
+    assert_equals_float64(input, target, mask, levels=3, mask_mode=mask_mode, reduction=reduction)
+
+
+def test_samples_that_are_interleaved_keep_their_own_scale(device):
+    input, target, mask = torch.rand(3, 9, 12, 2, device=device).permute(0, 3, 1, 2)
+    mask[0], mask[1] = mask[0] * 1e-40, mask[1] * 1e38
+    assert_equals_float64(input, target, mask, levels=3, reduction="none")
+
+
+def test_a_sampled_level_far_fainter_than_the_peak_counts_as_empty(device):
+    input, target = torch.randn(2, 8, 8, device=device)
+    mask = torch.full_like(input, 1e-44)
+    mask[1, 1] = 1
+    loss = partial(ti.laplacian_loss, levels=3, mask_mode="sampled")
+    faint, empty = (
+        value_and_gradients(partial(loss, mask=x), input, target) for x in (mask, mask == 1)
+    )
+    torch.testing.assert_close(faint, empty)

@@ -52,6 +52,9 @@ def check_blend_gradients(call: BlendGradientCall) -> Dim:
         arguments.tensor(op, "mask", call.mask)
     if call.mask is not None:
         _check_mask(op, "mask", call.mask, "grad", grad, axes)
+    if call.usable is not None:
+        check_tensor(op, "usable", call.usable, (torch.uint8,))
+        check_same_shape(op, "usable", call.usable, grad)
     return axes
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from .._core import dtypes
 from .._core.calls import FusedLossCall, LossGradientCall
 from .._core.images import Dim, with_rank
+from .._core.penalties import WIDE_MASKS
 from .._core.symbolic import is_certainly
 from . import arguments
 from .dtypes import check_dtype, check_tensor
@@ -57,6 +58,7 @@ def check_loss(call: FusedLossCall) -> tuple[Dim, torch.dtype]:
         _check_mask(call.mask, call.input, axes)
     if call.reduction == "none":
         check_samples(NAME, axes)
+    _check_peak(call.mask_peak, call.mask, call.input.dim(), per_sample=call.reduction == "none")
     return axes, dtypes.of_bands(call.input.dtype, call.target.dtype)
 
 
@@ -84,7 +86,20 @@ def check_loss_gradient(call: LossGradientCall) -> Dim:
         arguments.tensor(NAME, "mask", call.mask)
         mask = with_rank(call.mask, derivatives.dim())  # type: ignore[arg-type]
         check_next_level(NAME, "coarse_mask", call.coarse_mask, mask, axes)
+    _check_peak(call.mask_peak, call.mask, derivatives.dim(), per_sample=bool(grad.dim()))
     return axes
+
+
+def _check_peak(peak: Tensor | None, mask: Any, rank: int, *, per_sample: bool) -> None:
+    if peak is None:
+        return
+    arguments.tensor(NAME, "mask", mask)
+    check_tensor(NAME, "mask", mask, WIDE_MASKS)
+    check_tensor(NAME, "mask_peak", peak, (mask.dtype,))
+    check_same_device(NAME, "mask_peak", peak, mask)
+    shape = mask.shape[0] if per_sample and mask.dim() == rank else 1, *[1] * (rank - 1)
+    if tuple(peak.shape) != shape:
+        raise ValueError(f"{NAME}: mask_peak must have shape {shape}, got {tuple(peak.shape)}")
 
 
 def _check_mask(mask: Tensor, input: Tensor, axes: Dim) -> None:

@@ -107,7 +107,8 @@ class Backend(Protocol):
 
     def plan_laplacian_loss_gradient(self, out: Tensor, call: LossGradientCall) -> Plan: ...
 
-    def plan_blend(self, out: Tensor, call: BlendCall) -> Plan: ...
+    def plan_blend(self, outs: list[Tensor], call: BlendCall) -> Plan:
+        """``outs`` has the result, and for backward where the images' difference is usable."""
 
     def plan_blend_gradients(self, outs: list[Tensor], call: BlendGradientCall) -> Plan: ...
 

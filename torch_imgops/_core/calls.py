@@ -298,6 +298,7 @@ class BlendGradientCall(ImageCall):
     compute: torch.dtype
     input_grad: torch.dtype | None  # None where the gradient is not wanted
     other_grad: torch.dtype | None
+    usable: Tensor | None  # uint8, and 0 where forward counted the images as equal
     border: str
     center: float
 
@@ -378,6 +379,7 @@ class FusedLossCall(ImageCall):
     penalty: str
     reduction: str
     mask_mode: str
+    mask_peak: Tensor | None  # its greatest value for each loss, if the mask must be rescaled
     for_backward: bool
     border: str
     center: float
@@ -402,7 +404,7 @@ class LossResults(NamedTuple):
     # For L1 they are int8 signs.
     derivatives: Any = None
     coarse_grad: Any = None  # the loss's gradient by Gaussian level 1; empty if there is none
-    reciprocal: Any = None  # with a mask, of its sum for each loss, or 0 where that sum is 0
+    reciprocal: Any = None  # with a mask, of its rescaled sum for each loss, or 0 for none
     coarse_mask: Any = None  # for means, level 1 of the mask's pyramid, if there is one
 
 
@@ -419,6 +421,7 @@ class LossGradientCall(ImageCall):
     dim: Size
     dtype: torch.dtype
     coarse_mask: Tensor | None
+    mask_peak: Tensor | None
     border: str
     center: float
 

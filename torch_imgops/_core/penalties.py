@@ -7,6 +7,12 @@ import torch
 from torch import Tensor
 
 _SMALLEST = {dtype: torch.finfo(dtype).tiny for dtype in (torch.float32, torch.float64)}
+# Of each float type, the largest n for which 2**n and 2**-n are both normal numbers.
+_WIDEST_EXPONENT = {torch.float32: 126, torch.float64: 1022}
+# Masks of these types can reach either end of float32's range, so they are rescaled.
+WIDE_MASKS = torch.bfloat16, torch.float32, torch.float64
+# A level counts as empty if its rescaled mask sums to less. The reciprocal could overflow.
+LEAST_MASK_SUM = 2.0**-100
 
 
 class Penalty(NamedTuple):
@@ -43,6 +49,24 @@ PENALTIES = {
 
 def derivative_dtype(penalty: str, dtype: torch.dtype) -> torch.dtype:
     return torch.int8 if penalty == "l1" else dtype
+
+
+def rescaled(mask: Tensor, peak: Tensor | None, dtype: torch.dtype) -> Tensor:
+    """Return the mask in ``dtype``, times a power of two that brings its ``peak`` near to 1.
+
+    That changes no bit of an ordinary loss, and keeps the products, the sums and their reciprocals
+    in range for any other. With no peak, the mask is returned as it is.
+    """
+    if peak is None:
+        return mask
+    wide = torch.promote_types(mask.dtype, dtype)
+    exponent = peak.to(wide).log2().floor().clamp(-_WIDEST_EXPONENT[wide], _WIDEST_EXPONENT[wide])
+    return (mask.to(wide) * torch.exp2(-exponent)).to(dtype)
+
+
+def as_divisor(mask_sum: Tensor) -> Tensor:
+    """Return a level's sum of its mask, or infinity if it is empty, which makes its mean 0."""
+    return mask_sum.masked_fill(mask_sum.abs() < LEAST_MASK_SUM, torch.inf)
 
 
 def decimated(mask: Tensor, dim: Sequence[int]) -> Tensor:

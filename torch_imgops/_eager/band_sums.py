@@ -10,7 +10,7 @@ from torch import Tensor
 
 from .._core.calls import FusedLossCall, LossGradientCall, LossResults
 from .._core.images import Size, level_layouts, with_rank
-from .._core.penalties import PENALTIES, decimated, pixel_sums
+from .._core.penalties import PENALTIES, as_divisor, decimated, pixel_sums, rescaled
 from .chains import bands_in_place, float_levels, gradient_of_image
 from .chunks import Region, broadcasting_part, whole_images
 from .means import mean_levels
@@ -75,7 +75,7 @@ def loss(steps: Steps, results: list[Tensor], call: FusedLossCall) -> None:
             divisors: Any = [math.prod(shape[loss.dim() :]) for shape in shapes_of(a)]
         else:
             sums = _sum([*map(mask_sums, parts)]).view(levels, -1, *[1] * (a.dim() - 1))
-            divisors = sums.where(sums != 0, torch.inf)
+            divisors = as_divisor(sums)
             if is_kept:
                 reciprocal[samples] = divisors[0].reciprocal().squeeze()
         loss[samples] = _sum([loss_of(images, divisors) for images in parts])
@@ -83,7 +83,8 @@ def loss(steps: Steps, results: list[Tensor], call: FusedLossCall) -> None:
 
 def loss_gradient(steps: Steps, out: Tensor, call: LossGradientCall) -> None:
     grad, reciprocal, means = call.grad, call.reciprocal, call.coarse_mask is not None
-    every_mask = [x for x in (call.mask, call.coarse_mask) if x is not None]
+    mask = None if call.mask is None else rescaled(call.mask, call.mask_peak, grad.dtype)
+    every_mask = [x for x in (mask, call.coarse_mask) if x is not None]
     for images in whole_images(out, steps.dim, steps.chunks_at_once):
         samples = (*images[: grad.dim()], *[None] * (out.dim() - grad.dim()))
         gradient = call.derivatives[images].to(grad.dtype, copy=True)
@@ -113,6 +114,7 @@ def _masks(steps: Steps, call: FusedLossCall, dtype: torch.dtype) -> list[Tensor
     if call.mask is None:
         return []
     mask, levels = with_rank(call.mask, call.input.dim()), len(call.weights)
+    mask = rescaled(mask, call.mask_peak, dtype)
     if not call.takes_means:
         return [mask, *[mask := decimated(mask, steps.dim) for _ in range(levels - 1)]]
     if mask.dtype != torch.bool:

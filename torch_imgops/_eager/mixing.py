@@ -6,11 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .._core.blends import USABLE_BELOW
 from .._core.calls import BlendCall, BlendGradientCall, ScaleCall, StackCall
 from .._core.images import unbroadcast
 from . import chunks
 from .chains import bands_in_place, float_levels, gradient_of_image, next_level
-from .steps import Steps, convert_into, divided
+from .steps import Steps, convert_into, divided, lerp, usable_difference, weighted
 
 
 def scale_bands(steps: Steps, out: Tensor, call: ScaleCall) -> None:
@@ -26,25 +27,22 @@ def scale_bands(steps: Steps, out: Tensor, call: ScaleCall) -> None:
             steps.scale(total, coarse, fines[level], factors[level])
 
 
-def blend(steps: Steps, out: Tensor, call: BlendCall) -> None:
+def blend(steps: Steps, outs: list[Tensor], call: BlendCall) -> None:
     levels, dtype = call.levels, call.compute
-    every_mask = float_levels(steps, unbroadcast(call.mask, out.dim()), levels, dtype)
-    for (result, a, b), masks in _parts(steps, (out, call.input, call.other), every_mask):
+    every_mask = float_levels(steps, unbroadcast(call.mask, call.input.dim()), levels, dtype)
+    for usable in outs[1:]:
+        for chunk, a, b in chunks.elementwise(dtype, usable, call.input, call.other):
+            chunk.copy_((a.to(dtype) - b.to(dtype)).abs_().lt_(USABLE_BELOW[dtype]))
+    for (result, a, b), masks in _parts(steps, (outs[0], call.input, call.other), every_mask):
         if levels == 1:
-            base = a.to(dtype)
-            convert_into(result, base - (base - b.to(dtype)).mul_(masks[0]))
+            convert_into(result, lerp(a, b, masks[0], dtype))
             continue
-        finest = result if result.dtype == dtype else torch.empty_like(result, dtype=dtype)
-        steps.weigh_difference(finest, coarse := next_level(steps, finest), a, b, masks[0])
-        # Each band overwrites its Gaussian level, and then the sum overwrites that.
-        bands = float_levels(steps, coarse, levels - 1, dtype)
-        for band, coarse, mask in zip(bands, bands[1:], masks[1:], strict=False):
-            steps.weigh(band, coarse, band, mask)
-        total = bands.pop().mul_(masks[-1])
-        for band in reversed(bands):
-            steps.add(band, total, band)
-            total = band
-        steps.take(result, total, finest, a)
+        steps.down_difference(coarse := next_level(steps, result, dtype), a, b)
+        differences = [a, *float_levels(steps, coarse, levels - 1, dtype)]
+        mixed = torch.mul(differences[-1], masks[-1], out=torch.empty_like(differences[-1]))
+        for i in reversed(range(levels - 1)):
+            above, mixed = mixed, torch.empty_like(differences[i]) if i else result
+            steps.mix(mixed, differences[i + 1], differences[i], masks[i], None if i else b, above)
 
 
 def blend_stack(steps: Steps, out: Tensor, call: StackCall) -> None:
@@ -74,7 +72,7 @@ def _plus_bands(
 ) -> Any:
     """Add these layers' weighted bands to ``total``, which is None at first."""
     if coarse is None:
-        bands = fine.to(dtype) * weights
+        bands = weighted(fine.to(dtype, copy=True), weights, is_finite=not fine.is_floating_point())
     elif len(fine) == 1 and total is not None:
         steps.weigh(total, coarse, fine, weights, total)
         return total
@@ -99,12 +97,14 @@ def blend_gradients(steps: Steps, outs: list[Tensor], call: BlendGradientCall) -
                 x * chunks.broadcasting_part(m, part) for x, m in zip(grads, masks, strict=True)
             ]
             total = gradient_of_image(steps, torch.empty_like(terms[0]), terms, of_bands=True)
+            if call.usable is not None:
+                torch.where(call.usable[part].bool(), total, terms[0], out=total)
             if call.other_grad:
                 of_other[part] = total
             if call.input_grad:
                 of_input[part] = torch.sub(grads[0], total, out=total)
         if call.input is not None and call.other is not None:
-            difference = call.other[part].to(dtype) - call.input[part].to(dtype)
+            difference = usable_difference(call.other[part], call.input[part], dtype)
             terms = [*map(Tensor.mul_, bands_in_place(steps, difference, levels), grads)]
             gradient_of_image(steps, of_mask[part], terms, of_bands=False)
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from .._core.blends import USABLE_BELOW
 from .._core.conversions import added, convert
 from .._core.dtypes import wide_accumulator
 from .._core.filter import Filters
@@ -39,7 +40,7 @@ class Steps:
     def subtract(self, out: Tensor, input: Tensor, base: Tensor) -> None:
         self._with_base(out, input, base, subtract=True)
 
-    # In the next six, the coarse level is float32 or float64, and they work in its dtype. A factor
+    # In the next five, the coarse level is float32 or float64, and they work in its dtype. A factor
     # broadcasts to the result, which may be ``fine`` or ``base`` itself.
 
     def scale(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor | float) -> None:
@@ -61,28 +62,39 @@ class Steps:
     def weigh(
         self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor, base: Tensor | None = None
     ) -> None:
-        """``(fine - pyr_up(input)) * factor``, plus any ``base``."""
+        """``(fine - pyr_up(input)) * factor``, or 0 where the factor is, plus any ``base``."""
         band = in_floats(out if base is None else torch.empty_like(out), input.dtype, fine)
         self.subtract(band, input, band)
-        if base is None:
-            band.mul_(factor)
-        else:
-            torch.add(base, band.mul_(factor), out=out)
+        band = weighted(band, factor, is_finite=not fine.is_floating_point())
+        if base is not None:
+            torch.add(base, band, out=out)
 
-    def weigh_difference(
-        self, out: Tensor, coarse: Tensor, a: Tensor, b: Tensor, factor: Tensor
+    def mix(
+        self,
+        out: Tensor,
+        input: Tensor,
+        fine: Tensor,
+        factor: Tensor,
+        base: Tensor | None,
+        above: Tensor,
     ) -> None:
-        """Write the next level of ``a - b`` to ``coarse``, and its weighted band to ``out``."""
-        for chunk, first, second in chunks.elementwise(out.dtype, out, a, b):
-            chunk.copy_(first).sub_(second.to(out.dtype))
-        self.down(coarse, out)
-        self.weigh(out, coarse, out, factor)
+        """Make ``R[i]`` of `blend`, from ``D[i+1]``, ``D[i]``, the mask and ``R[i+1]``.
 
-    def take(self, out: Tensor, input: Tensor, fine: Tensor, base: Tensor) -> None:
-        """``base - (fine + pyr_up(input))``, converted. It overwrites ``fine``."""
-        self.add(fine, input, fine)
-        for chunk, a, b in chunks.elementwise(fine.dtype, out, base, fine):
-            chunk.copy_(convert(torch.sub(a.to(b.dtype), b, out=b), out.dtype))
+        Given the two images as ``fine`` and ``base``, it makes the converted result.
+        """
+        self.up(change := torch.empty_like(out, dtype=input.dtype), input)
+        self.subtract(change, above, change.mul_(factor))  # this is -C[i]
+        if base is None:
+            torch.mul(fine, factor, out=out).sub_(change)
+            return
+        for chunk, total, a, b, mask in chunks.elementwise(
+            input.dtype, out, change, fine, base, factor
+        ):
+            chunk.copy_(convert(total.add_(lerp(a, b, mask, input.dtype)), out.dtype))
+
+    def down_difference(self, out: Tensor, a: Tensor, b: Tensor) -> None:
+        """``pyr_down(a - b)`` in the result's dtype, with 0 for a difference that is not usable."""
+        self.down(out, usable_difference(a, b, out.dtype))
 
     def down_adjoint(self, out: Tensor, grad: Tensor) -> None:
         adjoints.by_tiles(out, grad, self.dim, [[x.down] for x in self.filters])
@@ -105,6 +117,30 @@ class Steps:
 def in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
     """The image, in ``out`` if that has this dtype."""
     return (out if out.dtype == dtype else torch.empty_like(out, dtype=dtype)).copy_(image)
+
+
+def usable_difference(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return ``a - b`` in that float dtype, or 0 where it is not usable."""
+    difference = torch.empty_like(a, dtype=dtype)
+    for chunk, first, second in chunks.elementwise(dtype, difference, a, b):
+        chunk.copy_(first).sub_(second.to(dtype))
+        if a.is_floating_point() or b.is_floating_point():  # a bool mask would be far slower
+            chunk.mul_(chunk.abs().lt_(USABLE_BELOW[dtype])).nan_to_num_(0)
+    return difference
+
+
+def lerp(a: Tensor, b: Tensor, mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return the mix in that float dtype. Where the mask is 0 or 1, it is exactly that image."""
+    first, second = a.to(dtype), b.to(dtype)
+    mixed = first - (first - second).mul_(mask)
+    if not (a.is_floating_point() or b.is_floating_point()):
+        return mixed
+    return first.where(mask == 0, second.where(mask == 1, mixed))
+
+
+def weighted(bands: Tensor, weights: Tensor, *, is_finite: bool) -> Tensor:
+    """Return the product, made in place. A weight of 0 gives 0 for a NaN too."""
+    return bands.mul_(weights) if is_finite else bands.mul_(weights).masked_fill_(weights == 0, 0)
 
 
 def divided(x: Tensor, mask: Tensor) -> Tensor:

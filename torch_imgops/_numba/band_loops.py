@@ -8,11 +8,11 @@ from numba import types
 from .._core.filter import UP_DIVISORS, Filters, source_index
 from .._core.holes import ENOUGH
 from .compiling import Loop, helper
-from .filter_loops import expand_row, read_table
-from .lines import even_phase, odd_phase, weights_of
+from .filter_loops import across_rows, expand_row, read_table
+from .lines import weights_of
 from .pointers import Pointer, at, load, locate, pointer, prefetch, store
 from .tables import LANES
-from .vectors import DType, full, nearest, to, unless_zero
+from .vectors import DType, full, nearest, to, unless_zero, where_equal
 
 
 def join(
@@ -31,7 +31,8 @@ def join(
     border, sides = (x.up_border for x in filters)
     (low, high), rounds = limits or (0, 0), limits is not None
     scales, divides, fills = (step == x for x in ("scale", "divide", "fill"))
-    weighs, takes = step == "weigh", step == "take"
+    mixes = step == "mix"
+    has_floats = of_fine in types.real_domain or of_base in types.real_domain
     is_number, has_base = of_factor is None, of_base is not None
     of_factor, of_base = of_factor or types.uint8, of_base or types.uint8
 
@@ -45,6 +46,7 @@ def join(
         fine: int,
         factor: int,
         base: int,
+        second: int,
         number: float,
     ) -> None:
         sizes, more = read_table(table)
@@ -54,14 +56,22 @@ def join(
         line, length = at(pointer(scratch, level), sizes.margin), sizes.out_width * channels
         above, own, below = at(line, sizes.line), at(line, 2 * sizes.line), at(line, 3 * sizes.line)
         factors = at(line, 4 * sizes.line)
+        # A blend expands a second coarse level beside the first.
+        above2, own2 = at(line, 5 * sizes.line), at(line, 6 * sizes.line)
+        below2 = at(line, 7 * sizes.line)
         for index in range(start // sizes.height, (stop - 1) // sizes.height + 1):
             offsets, others = locate(batch, index), locate(at(batch, 1 + 4 * batch[0]), index)
             done = index * sizes.height
-            image, top = at(pointer(input, level), offsets[1]), max(start - done, 0)
+            top = max(start - done, 0)
             for y in range(top - 2, min(stop - done, sizes.height)):
                 above, own, below = own, below, above
-                following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
+                offset = offsets[1] + source_index(y + 1, sizes.height, border) * sizes.pitch
+                following = at(pointer(input, level), offset)
                 expand_row(below, line, following, sizes, channels, pixel, across, sides)
+                if mixes:
+                    above2, own2, below2 = own2, below2, above2
+                    following = at(pointer(second, level), offset)
+                    expand_row(below2, line, following, sizes, channels, pixel, across, sides)
                 for row in range(2 * max(y, top), min(2 * y + 2, sizes.out_height)):
                     target = at(pointer(out, result), offsets[0] + row * sizes.out_pitch)
                     pixels = at(pointer(fine, of_fine), offsets[2] + row * sizes.base_pitch)
@@ -70,11 +80,7 @@ def join(
                         given = at(pointer(factor, of_factor), others[1] + row * factor_pitch)
                         _spread(factors, given, sizes.out_width, channels, pixel_step, channel_step)
                     for i in range(0, length, LANES):
-                        b, c = load(own, i, None, LANES), load(below, i, None, LANES)
-                        if row % 2:
-                            up = odd_phase(b, c, down)
-                        else:
-                            up = even_phase(load(above, i, None, LANES), b, c, down)
+                        up = across_rows(above, own, below, i, row, down)
                         prefetch(target, sizes.out_pitch + i, LANES)
                         prefetch(pixels, sizes.base_pitch + i, LANES)
                         x = to(load(pixels, i, length, LANES), level)
@@ -83,6 +89,9 @@ def join(
                             if is_number
                             else load(factors, i, None, LANES)
                         )
+                        if has_base:
+                            prefetch(beside, pitch_of_base + i, LANES)
+                            z = to(load(beside, i, length, LANES), level)
                         if scales:
                             value = x * w + up
                         elif divides:
@@ -90,15 +99,19 @@ def join(
                         elif fills:
                             mean, rest = unless_zero(x / w, w), max(w * (-1 / ENOUGH) + 1, 0)
                             value = mean - unless_zero((mean - up) * rest, rest)
-                        elif not has_base:
-                            value = (x - up) * w
-                        else:
-                            prefetch(beside, pitch_of_base + i, LANES)
-                            z = to(load(beside, i, length, LANES), level)
-                            if weighs:
-                                value = z + (x - up) * w
+                        elif mixes:
+                            correction = across_rows(above2, own2, below2, i, row, down) - up * w
+                            if not has_base:
+                                value = x * w + correction
+                            elif has_floats:
+                                value = where_equal(w, 1, z, x - (x - z) * w)
+                                value = where_equal(w, 0, x, value) - correction
                             else:
-                                value = z - (x + up) if takes else (x - z - up) * w
+                                value = x - (x - z) * w - correction
+                        else:
+                            value = unless_zero((x - up) * w, w)
+                            if has_base:
+                                value = z + value
                         if rounds:
                             value = min(max(nearest(value), low), high)
                         store(target, i, length, value)

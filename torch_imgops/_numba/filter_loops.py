@@ -123,11 +123,7 @@ def pyr_up(
                     target = at(pointer(out, result), offsets[0] + row * sizes.out_pitch)
                     beside = at(pointer(base, source), offsets[2] + row * sizes.base_pitch)
                     for i in range(0, length, LANES):
-                        b, c = load(own, i, None, LANES), load(below, i, None, LANES)
-                        if row % 2:
-                            up = odd_phase(b, c, down)
-                        else:
-                            up = even_phase(load(above, i, None, LANES), b, c, down)
+                        up = across_rows(above, own, below, i, row, down)
                         value = rounded(up, UP_SHIFT, half_even)
                         prefetch(target, sizes.out_pitch + i, LANES)
                         if not has_base:
@@ -143,6 +139,15 @@ def pyr_up(
                         store(target, i, length, combined)
 
     return upsample
+
+
+@helper
+def across_rows(
+    above: Pointer, own: Pointer, below: Pointer, i: int, row: int, w: Weights
+) -> Vector:
+    """Return a vector of a row of pyr_up, from the three expanded rows around it."""
+    b, c = load(own, i, None, LANES), load(below, i, None, LANES)
+    return odd_phase(b, c, w) if row % 2 else even_phase(load(above, i, None, LANES), b, c, w)
 
 
 @helper

@@ -20,7 +20,7 @@ from .tables import DTYPES, LANES, MOST_CHANNELS, Images, of_axes
 from .threads import ParallelLoop
 
 Step = Literal["down", "up", "add", "subtract", "down_adjoint", "up_adjoint"]
-Join = Literal["scale", "divide", "fill", "weigh", "weigh_difference", "take"]
+Join = Literal["scale", "divide", "fill", "weigh", "mix"]
 _Layout = tuple[torch.dtype, Sequence[int], Sequence[int]]
 
 _LONGEST_ROW = 2**19  # bytes of sums. The reference cuts a longer one into tiles.
@@ -67,7 +67,10 @@ def _plan(
 
 
 def plan_join(step: Join, steps: Steps, *operands: Any) -> ParallelLoop | None:
-    """``operands`` are the result, the input, the fine level, the factor and any base."""
+    """``operands`` are the result, the input, the fine level, the factor and any base.
+
+    A blend's ``above`` follows those, and must lie in memory as the input does.
+    """
     layouts = [(x.dtype, x.shape, x.stride()) if isinstance(x, Tensor) else None for x in operands]
     return _plan_join(step, steps.dim, steps.filters, *layouts)
 
@@ -97,7 +100,7 @@ def _plan_join(step: Join, dim: Dim, filters: Filters, *layouts: Any) -> Paralle
     more = spread[rows], spread[columns], pixel_axis.strides[-1], (base or fine)[2][rows]
     count = math.prod([x.size for x in batch]) * shape[rows]
     axes = *of_axes(batch), *of_axes(batch, 3)
-    scratch, moved = 5 * lines.length * level.itemsize, _bytes(x for x in layouts if x)
+    scratch, moved = 8 * lines.length * level.itemsize, _bytes(x for x in layouts if x)
     return ParallelLoop(loop, [*table, *more, *axes], count, scratch, moved)
 
 

@@ -20,22 +20,19 @@ def _in_a_loop(step: filter_planners.Step) -> Callable[..., None]:
     return run
 
 
-def factor_operands(factor: Tensor | float, base: Tensor | int = 0) -> tuple[Any, ...]:
+def factor_operands(
+    factor: Tensor | float, base: Tensor | None = None, above: Tensor | int = 0
+) -> tuple[Any, ...]:
     """A joining loop's last operands. It takes a factor either by its address or as a number."""
-    return (0, base, factor) if type(factor) is float else (factor, base, 0.0)
-
-
-def _join(step: filter_planners.Join, steps: Steps, *operands: Any) -> bool:
-    """Whether it had a loop. ``operands`` are as for `plan_join`."""
-    if loop := filter_planners.plan_join(step, steps, *operands):
-        out, input, fine, *rest = operands
-        loop(out, input, fine, *factor_operands(*rest))
-    return bool(loop)
+    others = 0 if base is None else base, above
+    return (0, *others, factor) if type(factor) is float else (factor, *others, 0.0)
 
 
 def _joined_in_a_loop(step: filter_planners.Join) -> Callable[..., None]:
     def run(steps: Steps, *operands: Any) -> None:
-        if not _join(step, steps, *operands):
+        if loop := filter_planners.plan_join(step, steps, *operands):
+            loop(*operands[:3], *factor_operands(*operands[3:]))
+        else:
             getattr(Steps, step)(steps, *operands)
 
     return run
@@ -48,18 +45,14 @@ class LoopSteps(Steps):
     scale, divide = _joined_in_a_loop("scale"), _joined_in_a_loop("divide")
     weigh, fill = _joined_in_a_loop("weigh"), _joined_in_a_loop("fill")
 
-    def weigh_difference(
-        self, out: Tensor, coarse: Tensor, a: Tensor, b: Tensor, factor: Tensor
-    ) -> None:
+    mix = _joined_in_a_loop("mix")
+
+    def down_difference(self, out: Tensor, a: Tensor, b: Tensor) -> None:
         """Narrow integers are filtered exactly, so their difference need not be made."""
         are_narrow = all(x.itemsize <= 2 and not x.is_floating_point() for x in (a, b))
         if are_narrow and self.filters[0].suits_integers:
-            self.down(coarse, a)
-            self.down(second := torch.empty_like(coarse), b)
-            if _join("weigh_difference", self, out, coarse.sub_(second), a, factor, b):
-                return
-        super().weigh_difference(out, coarse, a, b, factor)
-
-    def take(self, out: Tensor, input: Tensor, fine: Tensor, base: Tensor) -> None:
-        if not _join("take", self, out, input, fine, 1.0, base):
-            super().take(out, input, fine, base)
+            self.down(out, a)
+            self.down(second := torch.empty_like(out), b)
+            out.sub_(second)
+        else:
+            super().down_difference(out, a, b)

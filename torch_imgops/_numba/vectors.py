@@ -144,6 +144,17 @@ def full(_: Any, number: Any, dtype: Any, count: Any) -> Any:
 
 
 @intrinsic
+def where_equal(_: Any, vector: Any, number: Any, chosen: Any, other: Any) -> Any:
+    """Return ``chosen`` in the lanes where ``vector`` holds the number, and ``other`` elsewhere."""
+
+    def build(context: Any, builder: Any, _: Any, x: Any) -> Any:
+        numbers = convert(context, builder, x[1], number, vector)
+        return builder.select(_compared(builder, vector, "==", x[0], numbers), x[2], x[3])
+
+    return chosen(vector, number, chosen, other), build
+
+
+@intrinsic
 def nearest(_: Any, vector: Any) -> Any:
     """Whole numbers, with ties to even and 0 for NaN."""
 

@@ -4,6 +4,6 @@ A family reads from top to bottom: its definition in plain torch, its rules, its
 derivatives, its vmap and sharding rules, and then the schemas that tie these together.
 """
 
-from . import band_gains, blends, filters, holes, loss, migrations, pyramids
+from . import band_gains, blends, filters, holes, loss, migrations, pyramids, stacks
 from .pointwise import forward, out
 from .reductions import forward as reductions

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from .._checks import arguments
+from .._checks.dtypes import check_layout
 from .._checks.loss import NAME, check_form, check_loss, check_loss_gradient
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
 from .._core.calls import FILTER_OPTIONS, FusedLossCall, LossCall, LossGradientCall, LossResults
 from .._core.images import Size, image_size, level_layouts, resized, with_rank
-from .._core.penalties import derivative_dtype
+from .._core.penalties import WIDE_MASKS, derivative_dtype
 from .._runtime.derivative import (
     Derivative,
     MaybeTensors,
@@ -23,7 +24,7 @@ from .._runtime.derivative import (
 )
 from .._runtime.op import CompositeOp, Implementation, Op
 from .._runtime.torch_private import is_in_forward_mode
-from .loss_definition import loss_of_difference
+from .loss_definition import loss_of_difference, peak_of
 
 # Definition
 
@@ -44,9 +45,18 @@ def _loss_by(fused: Implementation, call: LossCall) -> Any:
         raise ValueError(
             f"{NAME}: mask gets no gradient, but this one needs it; pass mask.detach()"
         )
-    fields: dict[str, Any] = vars(call) | {"weights": weights, "for_backward": False}
+    fields: dict[str, Any] = vars(call) | {"weights": weights, "mask_peak": None}
     del fields["levels"]
-    return fused(FusedLossCall(**fields))[0]
+    return fused(FusedLossCall(**fields, for_backward=False))[0]
+
+
+def _mask_peak(call: FusedLossCall) -> Tensor | None:
+    """Return what the mask is rescaled by. A trace with its own backward pass has settled that."""
+    mask = call.mask
+    if mask is None or mask.dtype not in WIDE_MASKS or call.for_backward:
+        return call.mask_peak
+    check_layout(NAME, "mask", mask)
+    return peak_of(with_rank(mask, call.input.dim()), call.reduction)
 
 
 # Rules
@@ -80,7 +90,10 @@ def _plan_forward(backend: Backend, results: list[Tensor], call: FusedLossCall) 
         # Any mean of nothing is NaN, but a mask that sums to zero adds 0.
         value = torch.nan if call.mask is None else 0
         return lambda results, call: [x.fill_(value) for x in results if x.numel()]
-    return backend.plan_laplacian_loss(results, call)
+    if call.for_backward or (peak := _mask_peak(call)) is None:
+        return backend.plan_laplacian_loss(results, call)
+    plan = backend.plan_laplacian_loss(results, call.replace(mask_peak=peak))
+    return lambda results, call: plan(results, call.replace(mask_peak=_mask_peak(call)))
 
 
 # Derivatives
@@ -101,10 +114,10 @@ class FusedLoss(Derivative):
     @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
         compute, call = inputs[-1]
-        ctx.call = call.replace(for_backward=True)
+        ctx.call = call.replace(mask_peak=(peak := _mask_peak(call)), for_backward=True)
         results = tuple(compute(ctx.call))
-        ctx.call.input = ctx.call.target = ctx.call.mask = None
-        loss, *kept = LossResults(*results)
+        ctx.call.input = ctx.call.target = ctx.call.mask = ctx.call.mask_peak = None
+        loss, *kept = *LossResults(*results), peak if call.leaves_mask else None
         if call.penalty == "l1":
             mask = call.mask if call.leaves_mask else None
             save_arguments(ctx, *kept, mask, None, None)
@@ -117,7 +130,9 @@ class FusedLoss(Derivative):
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor | None, *_: Any) -> MaybeTensors:
-        derivatives, coarse_grad, reciprocal, coarse_mask, mask, input, target = ctx.saved_tensors
+        derivatives, coarse_grad, reciprocal, coarse_mask, peak, mask, input, target = (
+            ctx.saved_tensors
+        )
         call, (needs_input, needs_target) = ctx.call, ctx.needs_input_grad[:2]
         if grad is None:
             grad = coarse_grad.new_zeros(ctx.shape)
@@ -143,6 +158,7 @@ class FusedLoss(Derivative):
                 call.weights[0],
                 dtype=dtype,
                 coarse_mask=coarse_mask,
+                mask_peak=peak,
                 **call.filtering,
             )
         )
@@ -158,7 +174,7 @@ def _unit_gradient(call: LossGradientCall, shape: Size, dtype: torch.dtype) -> A
 class FusedLossGradient(Derivative):
     """The backward op is linear in ``grad``."""
 
-    KEPT = "derivatives", "coarse_grad", "reciprocal", "mask", "coarse_mask"
+    KEPT = "derivatives", "coarse_grad", "reciprocal", "mask", "coarse_mask", "mask_peak"
 
     @classmethod
     def save(cls, ctx: Any, call: LossGradientCall) -> None:
@@ -188,8 +204,8 @@ def _backward_of_mapped_grad(call: LossGradientCall) -> Any:
 
 _FUSED_LOSS = Op(
     "_laplacian_loss_bands(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
-    "int[] dim, str penalty, str reduction, str mask_mode, *, bool for_backward, "
-    f"{FILTER_OPTIONS}) -> Tensor[]",
+    "int[] dim, str penalty, str reduction, str mask_mode, Tensor? mask_peak=None, "
+    f"*, bool for_backward, {FILTER_OPTIONS}) -> Tensor[]",
     FusedLossCall,
     _prepare_forward,
     _plan_forward,
@@ -200,7 +216,7 @@ _FUSED_LOSS = Op(
 _LOSS_GRADIENT = Op(
     "_laplacian_loss_gradient(Tensor grad, Tensor derivatives, Tensor slope, Tensor? reciprocal, "
     "Tensor? mask, float weight, int[] dim, ScalarType dtype, Tensor? coarse_mask=None, "
-    f"*, {FILTER_OPTIONS}) -> Tensor",
+    f"Tensor? mask_peak=None, *, {FILTER_OPTIONS}) -> Tensor",
     LossGradientCall,
     _prepare_backward,
     lambda backend, out, call: backend.plan_laplacian_loss_gradient(out, call),

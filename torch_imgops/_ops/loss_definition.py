@@ -7,13 +7,14 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from .._core.calls import FusedLossCall, PyramidCall
+from .._core.calls import ExtremeCall, FusedLossCall, PyramidCall
 from .._core.images import with_rank
-from .._core.penalties import PENALTIES, decimated, pixel_sums
-from .._core.symbolic import is_exporting_to_onnx
+from .._core.penalties import PENALTIES, WIDE_MASKS, as_divisor, decimated, pixel_sums, rescaled
+from .._core.symbolic import is_certainly, is_exporting_to_onnx
 from .filters import up_add
 from .holes import valid_means
 from .pyramids import define_laplacian
+from .reductions.forward import OF_ONE
 
 _BandsAndMasks = Iterable[tuple[Tensor, Tensor]]
 
@@ -35,15 +36,28 @@ def loss_of_difference(difference: Tensor, call: FusedLossCall) -> Tensor:
             # torch 2.9 gets `mean` wrong for a DTensor of uneven shards, so this divides a sum.
             terms.append(weight * total(value(band, eps)) / math.prod(band.shape[per_sample:]))
     else:
-        mask = with_rank(call.mask.to(difference.dtype), difference.dim())
+        mask, dtype = with_rank(call.mask, difference.dim()), difference.dtype
+        mask = rescaled(mask, peak_of(mask, call.reduction), dtype).to(dtype)
         levels = _MASK_MODES[call.mask_mode](pyramid, mask)
         for weight, (band, own) in zip(call.weights, levels, strict=True):
             count = total(own.expand(band.shape))  # in inference mode, DTensor fails at expand_as
-            mean = total(value(band, eps) * own) / count.where(count != 0, 1)
+            mean = total(value(band, eps) * own) / as_divisor(count)
             # A Python float here would make compiled autograd trace twice, or in torch 2.11 fail.
             terms.append(torch.full_like(mean, weight) * mean)
     loss = sum(terms[1:], terms[0])
     return loss if per_sample else loss.sum()
+
+
+def peak_of(mask: Tensor, reduction: str) -> Tensor | None:
+    """Return the mask's greatest value for each loss, or None if it needs no rescaling.
+
+    The mask must have the image's rank, which the result keeps.
+    """
+    if mask.dtype not in WIDE_MASKS or is_certainly(mask.numel() == 0):
+        return None
+    axes = tuple(range(1, mask.dim())) if reduction == "none" else None
+    peak: Tensor = OF_ONE["amax"](ExtremeCall(mask, axes, keepdim=True))
+    return peak
 
 
 def _of_valid_pixels(call: PyramidCall, mask: Tensor) -> _BandsAndMasks:

@@ -1,4 +1,4 @@
-"""The gradients of `blend`, which makes again all that it needs from the arguments.
+"""The gradients of `blend`, which makes the pyramids again from the arguments.
 
 A descent gives the gradient of each weighted band. For the images, an ascent weighs those by the
 mask's pyramid. For the mask, a descent weighs them by the bands, and an ascent adds those up.
@@ -6,9 +6,9 @@ mask's pyramid. For the mask, a descent weighs them by the bands, and an ascent 
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import replace
 from typing import Any, NamedTuple
 
+import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -19,7 +19,7 @@ from ..._core.images import unbroadcast
 from ..script import Script, Slots
 from .geometry import Operands
 from .job import Dtypes, Job
-from .pyramids import COLLAPSE_GRADIENT, GAUSSIAN_GRADIENT, descent, mask_descent
+from .pyramids import COLLAPSE_GRADIENT, GAUSSIAN_GRADIENT, as_dense, descent, mask_descent
 from .schedule import Limits
 from .shapes import Pyramid
 from .sweep import Sweep, add_sweeps
@@ -40,14 +40,17 @@ def _product(
 
 
 # This job's mask is the gradient.
-_OF_WEIGHTS = Job("blend_weight_gradients", _product, shrinks=True, mask_pyramid=True)
-_OF_IMAGES = replace(
-    _OF_WEIGHTS,
-    name="blend_image_gradients",
-    epilogue=_total,
+_OF_WEIGHTS = Job(
+    "blend_weight_gradients", _product, shrinks=True, mask_pyramid=True, checks_difference=True
+)
+_OF_IMAGES = Job(
+    "blend_image_gradients",
+    _total,
+    shrinks=True,
     ascends=True,
     adjoint=True,
     scales_by_mask=True,
+    mask_pyramid=True,
 )
 
 
@@ -58,6 +61,7 @@ class _Slots(NamedTuple):
     input: int
     other: int
     mask: int
+    usable: int
     of_input: int
     of_other: int
     of_mask: int
@@ -66,7 +70,7 @@ class _Slots(NamedTuple):
 
 
 def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) -> Plan:
-    grad, dtype, script = call.grad, call.compute, Script(call.grad, 7)
+    grad, dtype, script = call.grad, call.compute, Script(call.grad, 8)
     pyramid = Pyramid(grad, call, call.levels, *call.tensors()[1:])
     counts = pyramid.scratch_counts(1, call.levels)
     slots = _Slots._make([*script.tensors, *(script.scratch(dtype, counts) for _ in range(2))])
@@ -77,10 +81,12 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) 
     if call.input is not None:
         sweeps += _of_mask(limits, call, copy(pyramid), script, slots)
     add_sweeps(script, *sweeps)
+    dense = None if call.usable is None else as_dense(call.usable, pyramid, torch.uint8)
 
     def run(outs: list[Tensor], call: BlendGradientCall) -> None:
         # Any tensor stands in for one that the call lacks.
-        given = [call.grad if x is None else x for x in (call.input, call.other, call.mask)]
+        usable = dense(call.usable) if dense and call.usable is not None else None
+        given = [call.grad if x is None else x for x in (call.input, call.other, call.mask, usable)]
         script.run((call.grad, *given, *outs))
 
     return run
@@ -90,15 +96,18 @@ def _of_images(
     limits: Limits, call: Any, pyramid: Pyramid, script: Script, slots: _Slots
 ) -> Iterator[tuple[Sweep, Operands]]:
     mask, dtype, levels = unbroadcast(call.mask, call.grad.dim()), call.compute, call.levels
-    yield (of_mask := mask_descent(limits, script, mask, call, levels, dtype, slots.mask))
+    of_mask = mask_descent(limits, script, mask, Pyramid(mask, call, levels), dtype, slots.mask)
+    yield of_mask
 
     masks = of_mask[1].fines
     pyramid.use_mask(mask, has_pyramid=True)
     first = Dtypes(call.grad.dtype, dtype, call.other_grad, mask=mask.dtype, rest=call.input_grad)
+    first = first._replace(usable=None if call.usable is None else torch.uint8)
     usual, given = Dtypes(dtype, dtype, dtype, mask=dtype), [(first, (call.grad,))]
     ascent = Sweep(limits, _OF_IMAGES, pyramid, range(levels), usual, given, has_coarsest=True)
     grads, outs = (slots.grad, *slots.grads), (slots.of_other, *slots.coarses)
-    yield ascent, Operands(grads, slots.coarses, outs, rest=slots.of_input, masks=masks)
+    finest = {"rest": slots.of_input, "usable": slots.usable}
+    yield ascent, Operands(grads, slots.coarses, outs, masks=masks, **finest)
 
 
 def _of_mask(

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from ..casts import convert
-from ..stencil.registers import differences, products, quotients, sums
+from ..stencil.registers import differences, products, quotients, sums, unless_zero
 from . import planes, steps, words
 from .geometry import Operands, Plane, Sizes, Work
 from .loop import run_levels
@@ -42,28 +42,48 @@ def _expanded(work: Work, coarse: Plane, row: tl.tensor, CONFIG: tl.constexpr) -
 
 
 @triton.jit
-def ascend(work: Work, options: None, BAND: tl.constexpr, CONFIG: tl.constexpr) -> None:
-    """Store the weighted band plus the coarse level's result, expanded.
-
-    With ``other``, the band is that of ``fine - other``, and the sum is taken from ``fine``.
-    """
-    result = planes.coarse_plane(work.extras, work.sizes, work.level, work.place, CONFIG)
+def ascend(work: Work, options: None, LEVEL: tl.constexpr, CONFIG: tl.constexpr) -> None:
+    """Store what LEVEL makes of each pair of rows, given the plane of the coarse level's result."""
+    above = planes.coarse_plane(work.extras, work.sizes, work.level, work.place, CONFIG)
     for step in range(work.place.rows):
         row = work.place.row + step
-        pieces = sums(BAND(work, row, CONFIG), _expanded(work, result, row, CONFIG))
-        if work.other is not None:  # the compiler merges these loads with the band's
-            pieces = differences(steps.load_pair(work.fine, row, work.place, CONFIG), pieces)
-        steps.store_pair(
-            work.out, row, work.place, [convert(x, CONFIG.out) for x in pieces], CONFIG
-        )
+        pieces = [convert(x, CONFIG.out) for x in LEVEL(work, row, above, CONFIG)]
+        steps.store_pair(work.out, row, work.place, pieces, CONFIG)
 
 
 @triton.jit
-def weighted_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
-    fine = steps.load_fine_pair(work, row, CONFIG)
-    weights = steps.load_mask_pair(work.mask, row, work.place, CONFIG)
-    band = differences(fine, _expanded(work, work.coarse, row, CONFIG))
-    return products(band, steps.for_each_channel(weights, CONFIG))
+def blended_level(work: Work, row: tl.tensor, above: Plane, CONFIG: tl.constexpr) -> tl.tuple:
+    """Return ``R[i]`` of ``_core/blends.py``, or at the level of the two images their blend."""
+    place = work.place
+    fine = steps.load_pair(work.fine, row, place, CONFIG)
+    if work.other is not None:
+        other = steps.load_pair(work.other, row, place, CONFIG)
+    masks = steps.for_each_channel(steps.load_mask_pair(work.mask, row, place, CONFIG), CONFIG)
+    weighted = products(_expanded(work, work.coarse, row, CONFIG), masks)
+    correction = differences(_expanded(work, above, row, CONFIG), weighted)
+    if work.usable is not None:
+        usable = [steps.is_usable(x) for x in differences(fine, other)]
+        steps.store_pair(work.usable, row, place, usable, CONFIG)
+    if work.other is None:
+        result = sums(products(fine, masks), correction)
+    else:
+        result = differences(_lerp(work, fine, other, masks, CONFIG), correction)
+    return result
+
+
+@triton.jit
+def _lerp(work: Work, a: tl.tuple, b: tl.tuple, masks: tl.tuple, CONFIG: tl.constexpr) -> tl.tuple:
+    """Return the mix of two images. Where the mask is 0 or 1, it is exactly that image."""
+    results: tl.tuple = ()
+    for i in tl.static_range(len(a)):
+        if work.mask.origin.dtype.element_ty == tl.int1:
+            mixed = tl.where(masks[i] != 0, b[i], a[i])
+        else:
+            mixed = a[i] - (a[i] - b[i]) * masks[i]
+            if CONFIG.checks_difference:  # that of integers is exact
+                mixed = tl.where(masks[i] == 0, a[i], tl.where(masks[i] == 1, b[i], mixed))
+        results = results + (mixed,)
+    return results
 
 
 @triton.jit
@@ -86,7 +106,8 @@ def _layer_strides(work: Work, CONFIG: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
-def mean_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
+def merged_level(work: Work, row: tl.tensor, above: Plane, CONFIG: tl.constexpr) -> tl.tuple:
+    """Return the weighted mean of the layers' bands, plus the coarse level's result, expanded."""
     PIECE: tl.constexpr = CONFIG.piece
     COUNT: tl.constexpr = 4 * CONFIG.pixels * CONFIG.channels // PIECE
     fine, coarse, mask = _layer_strides(work, CONFIG)
@@ -99,6 +120,9 @@ def mean_band(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
         own = steps.load_pair(image, row, place, CONFIG)
         weights = steps.load_mask_pair(_shifted(work.mask, layer * mask), row, place, CONFIG)
         up = _expanded(work, _shifted(work.coarse, layer * coarse), row, CONFIG)
-        terms = sums(terms, products(differences(own, up), steps.for_each_channel(weights, CONFIG)))
-        totals = sums(totals, weights)
-    return quotients(terms, steps.for_each_channel(totals, CONFIG))
+        bands, factors = differences(own, up), steps.for_each_channel(weights, CONFIG)
+        if work.fine.origin.dtype.element_ty.is_floating():
+            bands = unless_zero(bands, factors)
+        terms, totals = sums(terms, products(bands, factors)), sums(totals, weights)
+    means = quotients(terms, steps.for_each_channel(totals, CONFIG))
+    return sums(means, _expanded(work, above, row, CONFIG))

@@ -7,8 +7,8 @@ and adds the level above, so no band reaches memory. The mask's pyramid is not b
 
 import functools
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 import torch
@@ -36,25 +36,29 @@ _blending = partial(
     strip=kernels.ascend,
     walks=False,
 )
-_BLEND = _blending("blend_levels", kernels.weighted_band)
-_STACK = _blending("blend_stack_levels", kernels.mean_band, merges=True)
+_BLEND = _blending("blend_levels", kernels.blended_level, checks_difference=True)
+_STACK = _blending("blend_stack_levels", kernels.merged_level, merges=True)
+_OF_DIFFERENCE = replace(GAUSSIAN, checks_difference=True)
 
 
-def plan_blend(limits: Limits, out: Tensor, call: BlendCall) -> Plan:
-    mask, tensors = unbroadcast(call.mask, out.dim()), attrgetter("mask", "input", "other")
-    return _plan(limits, _BLEND, out, call, (mask, call.input, call.other), tensors)
+def plan_blend(limits: Limits, outs: list[Tensor], call: BlendCall) -> Plan:
+    mask = unbroadcast(call.mask, call.input.dim())
+    script = _script(limits, _BLEND, outs, call, (mask, call.input, call.other))
+    return lambda outs, call: script.run((call.mask, call.input, call.other, *outs))
 
 
 def plan_blend_stack(limits: Limits, out: Tensor, call: StackCall) -> Plan:
     images, weights = call.images, unbroadcast(call.weights, call.images.dim())
     if images.dim() == 3:  # a batch is padded to two axes, and the layers must be its last
         images, weights = images[..., None], weights[..., None]
-    return _plan(limits, _STACK, out, call, (weights, images), attrgetter("weights", "images"))
+    script = _script(limits, _STACK, [out], call, (weights, images))
+    return lambda out, call: script.run((call.weights, call.images, out))
 
 
 def _first_descent(limits: Limits, pyramid: Pyramid, dtype: torch.dtype, *images: Tensor) -> Sweep:
     given = Dtypes(images[0].dtype, dtype, other=images[1].dtype if images[1:] else None), images
-    return Sweep(limits, GAUSSIAN, pyramid, range(min(len(pyramid.sizes) - 1, 1)), None, [given])
+    job = _OF_DIFFERENCE if images[1:] else GAUSSIAN
+    return Sweep(limits, job, pyramid, range(min(len(pyramid.sizes) - 1, 1)), None, [given])
 
 
 @functools.cache
@@ -84,10 +88,11 @@ def _upper_descents(
     return pairs
 
 
-def _plan(
-    limits: Limits, job: Job, out: Tensor, call: Any, views: Sequence[Tensor], tensors_of: Any
-) -> Plan:
-    """``views`` are the mask and the images. ``tensors_of`` gives those of a later call."""
+def _script(
+    limits: Limits, job: Job, results: list[Tensor], call: Any, views: Sequence[Tensor]
+) -> Script:
+    """Return the launches, which take the ``views`` (the mask and the images) and the results."""
+    out, usable = results[0], results[1].dtype if results[1:] else None
     (mask, image, *others), levels, dtype = views, call.levels, call.compute
     pyramid = Pyramid(image, call, levels, *others, is_stack=job.merges)
     pyramid.use_mask(mask, has_pyramid=True)
@@ -97,12 +102,14 @@ def _plan(
     mask_descent = _first_descent(limits, of_mask, dtype, mask)
     pairs = _upper_descents(limits, pyramid, of_mask, dtype)
     first = Dtypes(image.dtype, dtype, out.dtype, others[0].dtype if others else None, mask.dtype)
-    usual, given = Dtypes(dtype, dtype, dtype, None, dtype), [(first, (image, *others))]
+    given = [(first._replace(usable=usable), (image, *others))]
+    usual = Dtypes(dtype, dtype, dtype, None, dtype)
     ascent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
     fit(descent, mask_descent, ascent, others=[launch.kernel for launch, _ in pairs])
 
-    script, layers = Script(out, 1 + len(views)), len(image) if job.merges else 1
-    result, own_mask, own_image, other, *_ = *script.tensors, None
+    script, layers = Script(out, len(views) + len(results)), len(image) if job.merges else 1
+    own_mask, own_image, other, *_ = *script.tensors[: len(views)], None
+    result, own_usable, *_ = *script.tensors[len(views) :], None
     fines = own_image, *script.scratch(dtype, pyramid.scratch_counts(1, levels))
     masks = own_mask, *script.scratch(dtype, of_mask.scratch_counts(1, levels))
     outs = result, *script.scratch(dtype, pyramid.scratch_counts(1, levels, layers))
@@ -111,5 +118,6 @@ def _plan(
     descent.add_to(script, both[0])
     for launch, stage in pairs:
         script.add(launch, of_stage(launch.kernel, stage.levels, bool(stage.split), *both))
-    ascent.add_to(script, Operands(fines, fines[1:], outs, other, masks=masks, extras=outs[1:]))
-    return lambda out, call: script.run((out, *tensors_of(call)))
+    rest = {"usable": own_usable, "masks": masks, "extras": outs[1:]}
+    ascent.add_to(script, Operands(fines, fines[1:], outs, other, **rest))
+    return script

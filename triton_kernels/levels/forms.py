@@ -42,6 +42,7 @@ def build(job: Job, form: Form) -> LevelKernel:
         "outs": pointer(dtypes.out),
         "other": pointer(dtypes.other),
         "rest": pointer(dtypes.rest),
+        "usable": pointer(dtypes.usable),
         "masks" if job.mask_pyramid else "mask": mask,
         "coarse_masks": pointer(dtypes.coarse if job.means else None, max(mask_vector // 2, 1)),
         "sums": sums,
@@ -88,6 +89,7 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
     else:  # by words or by pairs of channels, a pyramid is short of instructions instead
         is_loss, is_strided = job.sums_by or job.adjoint, channels == 1 and not form.access.packed
         waits = bool(form.access.aligned or is_strided or is_loss)
+    has_floats = fine.is_floating_point or (form.dtypes.other or fine).is_floating_point
     has_ptx = not torch.version.hip and not knobs.runtime.interpret
     shrinking, expanding = _taps(job, form.filters[0], may_be_odd=True)
     of_fine, of_coarse = _taps(job, form.filters[1], may_be_odd=not form.access.aligned)
@@ -98,6 +100,7 @@ def _config(job: Job, form: Form, run: int, threads: int, index: tl.dtype) -> Co
         **{x: getattr(job, x) for x in ("name", "shrinks", "expands", "ascends", "sums_by")},
         scales_by_mask=job.scales_by_mask and bool(form.dtypes.mask),
         means=job.means,
+        checks_difference=job.checks_difference and has_floats,
         multilevel=form.multilevel,
         has_coarsest=form.has_coarsest,
         level=triton_dtype(form.dtypes.coarse),

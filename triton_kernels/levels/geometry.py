@@ -43,7 +43,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Config:
-    """What a kernel knows when it is compiled. `Job` and `Form` explain the first nine fields."""
+    """What a kernel knows when it is compiled. `Job` and `Form` explain the first ten fields."""
 
     name: str
     shrinks: bool
@@ -51,6 +51,7 @@ class Config:
     ascends: bool
     scales_by_mask: bool
     means: bool
+    checks_difference: bool
     sums_by: str | None
     multilevel: bool
     has_coarsest: bool
@@ -83,9 +84,11 @@ class Operands(NamedTuple):
     outs: Any = None
     other: Any = None  # is subtracted from the fine level as that is loaded
     rest: Any = None  # is given the fine level as it lies in memory, less the result
+    usable: Any = None  # dense bytes, 0 where a blend's images count as equal
     mask: Any = None  # of the finest level; the others read it decimated
     masks: Any = None  # in place of that, a mask's own pyramid
     coarse_masks: Any = None  # for a job of means, that pyramid from one level up
+    peaks: Any = None  # the `Peaks` of a mask that is rescaled as it is loaded
     weights: Any = None  # a number for each level
     sums: Any = None  # where the sums of the epilogue's terms go
     mask_sums: Any = None
@@ -93,7 +96,15 @@ class Operands(NamedTuple):
     options: Any = None  # a record that only the job knows
 
 
-ONCE = "other", "rest", "mask", "options"  # the operands that have no entry for each level
+ONCE = "other", "rest", "usable", "mask", "peaks", "options"  # with no entry for each level
+
+
+class Peaks(NamedTuple):
+    """A mask's greatest value for each sample. Sample i is that of plane ``i * step``."""
+
+    start: Any
+    step: Any
+    count: Any
 
 
 class Sizes(NamedTuple):
@@ -160,13 +171,15 @@ class Plane(NamedTuple):
 class Work(NamedTuple):
     """All that a job is given to make one strip for each thread."""
 
-    fine: Any  # these seven are a `Plane` or None
+    fine: Any  # these eight are a `Plane` or None
     coarse: Any
     out: Any
     other: Any
     rest: Any
+    usable: Any
     mask: Any
     coarse_mask: Any
+    scale: Any  # None, or a factor for the mask, or for the fine level in a job that has no mask
     weight: Any  # float64
     extras: Any
     is_coarsest: Any  # the coarse level then counts as zeros; None where no level can be that

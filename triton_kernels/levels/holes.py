@@ -38,7 +38,7 @@ def plan_fill_holes(limits: Limits, out: Tensor, call: FillCall) -> Plan:
     pyramid, script = Pyramid(input, call, count), Script(out, 3)
     pyramid.use_mask(valid, has_pyramid=True)
     result, image, own_mask = script.tensors
-    of_mask = mask_descent(limits, script, valid, call, count, dtype, own_mask)
+    of_mask = mask_descent(limits, script, valid, Pyramid(valid, call, count), dtype, own_mask)
     masks, means = of_mask[1].fines, (image, *script.scratch(dtype, pyramid.counts[1:]))
     outs = result, *script.scratch(dtype, pyramid.counts[1:-1]), means[-1]
 

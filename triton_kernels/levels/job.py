@@ -26,6 +26,7 @@ class Job:
     # Whether a level is the mean of the valid pixels. The mask's pyramid then weighs what the job
     # shrinks, and divides the coarse level. What lies under a zero is left out.
     means: bool = False
+    checks_difference: bool = False  # whether ``fine - other`` counts as 0 unless it is usable
     merges: bool = False  # whether a thread goes through all the layers of a stack
     # Which sums of its terms each program stores: one for the "launch", weighted by level, or one
     # for each "level", or there one for each "thread".
@@ -47,3 +48,4 @@ class Dtypes(NamedTuple):
     other: torch.dtype | None = None
     mask: torch.dtype | None = None
     rest: torch.dtype | None = None
+    usable: torch.dtype | None = None

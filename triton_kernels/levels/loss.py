@@ -7,9 +7,11 @@ level. That leaves backward, whose launches cost more on autograd's thread, with
 A plain mean weighs its terms as it goes. With a mask the divisors are not known until the descent
 ends, and samples must be kept apart, so those forms keep sums by level, for one more launch to add.
 A mask of valid pixels gets its own pyramid first, and both sweeps are then jobs of means.
+A float mask is rescaled by its peak wherever it is loaded.
 """
 
 import functools
+from dataclasses import replace
 from functools import partial
 from operator import truediv
 from typing import Any
@@ -26,9 +28,9 @@ from ..launch import Index, Kernel, Launch, Pointer, Scalar
 from ..layout import index_type
 from ..script import Script, picker
 from . import loss_kernels as kernels
-from .geometry import Operands
+from .geometry import Operands, Peaks
 from .job import Dtypes, Job
-from .pyramids import as_coarse, mask_descent
+from .pyramids import GAUSSIAN, as_dense, mask_descent
 from .schedule import Limits
 from .shapes import Pyramid
 from .sweep import Sweep, fit, split_of
@@ -81,6 +83,23 @@ def _ascent(
 
 
 @functools.cache
+def _rescaling(job: Job, peak: torch.dtype | None) -> Job:
+    """Return the job for a mask whose peaks have that dtype, or that has none."""
+    if peak is None:
+        return job
+    peaks = Peaks(Pointer(peak, peak.itemsize), Index(), Index())
+    return replace(job, declare=lambda dtype: job.declare(dtype) | {"peaks": peaks})
+
+
+def _peaks(script: Script, pyramid: Pyramid, peak: Tensor | None) -> Peaks | None:
+    """Return the slots by which the pyramid's planes find their peak, the script's last tensor."""
+    if peak is None:
+        return None
+    step = pyramid.keep_samples_apart() if len(peak) > 1 else 1
+    return Peaks(script.tensors[-1], script.constant(step), script.constant(len(peak)))
+
+
+@functools.cache
 def _total_kernel(dtype: torch.dtype) -> Kernel:
     data: dict[str, Any] = {"loss": Pointer(dtype), "sums": Pointer(dtype), "count": Index()}
     return Kernel(kernels.laplacian_loss_total, 16, tl.int64, **data)
@@ -121,6 +140,10 @@ def _means_launch(
     return Launch(kernel, losses, (*counts, *spans, losses))
 
 
+def _peak_or(stand_in: Tensor, peak: Tensor | None) -> Tensor:
+    return stand_in if peak is None else peak.contiguous()
+
+
 def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Plan:
     a, b, mask, levels = call.input, call.target, call.mask, len(call.weights)
     is_kept, means = call.for_backward, call.takes_means
@@ -132,23 +155,29 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
         mask_dtype = mask.dtype
 
     # Of each kind of array, the first is a result where backward needs it.
-    script = Script(loss, 2 + len(results) + masked, 1 + levels)
+    script = Script(loss, 2 + len(results) + 2 * masked, 1 + levels)
     (first, other, *known), eps, weights = script.tensors, script.numbers[0], script.numbers[1:]
-    own_mask = known.pop() if masked else None
-    kept: Any = LossResults(*known)  # type: ignore[arg-type]
-    shared, before = partial(Operands, mask=own_mask, weights=weights), []
+    own_mask = known[len(results)] if masked else None
+    kept: Any = LossResults(*known[: len(results)])  # type: ignore[arg-type]
+    peak_dtype = None if call.mask_peak is None else call.mask_peak.dtype
+    shared = partial(Operands, peaks=_peaks(script, pyramid, call.mask_peak), weights=weights)
+    shared, before = partial(shared, mask=own_mask), []
     if mask is not None and means:
         slots: Any = own_mask, *filter(None, [kept.coarse_mask])
-        before = [mask_descent(limits, script, mask, call, levels, dtype, *slots)]
-        masks, coarse_masks, *_ = before[0][1]
-        shared = partial(Operands, masks=masks, coarse_masks=coarse_masks, weights=weights)
+        of_mask, job = Pyramid(mask, call, levels), _rescaling(GAUSSIAN, peak_dtype)
+        peaks = _peaks(script, of_mask, call.mask_peak)
+        sweep, operands = mask_descent(limits, script, mask, of_mask, dtype, *slots, job=job)
+        before = [(sweep, operands._replace(peaks=peaks))]
+        shared = partial(shared, mask=None, masks=operands.fines, coarse_masks=operands.coarses)
 
     job = _descent(call.penalty, "thread" if step else "level" if masked else "launch", means)
+    job = _rescaling(job, peak_dtype)
     given = [(Dtypes(a.dtype, dtype, derivative, b.dtype, mask_dtype), (a, b))]
     upper_mask = dtype if means else mask_dtype
     usual, is_plain = Dtypes(dtype, dtype, derivative, None, upper_mask), job.sums_by == "launch"
     descent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
     job = _ascent(masked=masked, means=means, per_sample=masked and losses > 1, adds=is_plain)
+    job = _rescaling(job, peak_dtype if call.leaves_mask and not means else None)
     usual = Dtypes(derivative, dtype, dtype, None, upper_mask if call.leaves_mask else None)
     upper = range(1, levels if is_kept else 1)
     ascent = Sweep(limits, job, pyramid, upper, usual, has_coarsest=True)
@@ -184,7 +213,7 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
 
     def run(results: list[Tensor], call: FusedLossCall) -> None:
         numbers = eps_squared(call.eps, dtype), *map(truediv, call.weights, divisors)
-        masks = () if call.mask is None else (call.mask,)
+        masks = () if call.mask is None else (call.mask, _peak_or(call.mask, call.mask_peak))
         script.run((call.input, call.target, *results, *masks), numbers)
 
     return run
@@ -198,22 +227,24 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     if mask is not None:
         pyramid.use_mask(mask := with_rank(mask, out.dim()), has_pyramid=means)
     if mask is not None and call.coarse_mask is not None:
-        dense = as_coarse(call.coarse_mask, Pyramid(mask, call, 1), grad.dtype)
+        dense = as_dense(call.coarse_mask, Pyramid(mask, call, 1), grad.dtype)
     dtypes = Dtypes(
         derivatives.dtype, grad.dtype, out.dtype, None, None if mask is None else mask.dtype
     )
     job = _ascent(masked=masked, means=means, per_sample=losses > 1, scales=True)
+    job = _rescaling(job, None if call.mask_peak is None else call.mask_peak.dtype)
     is_only = not call.coarse_grad.numel()
     # Given no usual dtypes, it takes no multilevel kernel, which would be one more to compile.
     given = [(dtypes, (derivatives,))]
     fit(ascent := Sweep(limits, job, pyramid, range(1), None, given, has_coarsest=is_only))
     divisor = 1 if masked else out.numel() // losses
-    start = None if is_only else as_coarse(call.coarse_grad, pyramid, grad.dtype)
-    script = Script(out, 7, 1)
-    fine, coarse, result, scale, own_mask, reciprocal, coarse_mask = script.tensors
+    start = None if is_only else as_dense(call.coarse_grad, pyramid, grad.dtype)
+    script = Script(out, 8, 1)
+    fine, coarse, result, scale, own_mask, reciprocal, coarse_mask, _ = script.tensors
     samples = (*map(script.constant, (step, losses)),)
     own = kernels.Ascent(samples, (scale, script.constant(stride)), None)
     masks = {"mask": own_mask, "masks": (own_mask,), "coarse_masks": (coarse_mask,)}
+    masks["peaks"] = _peaks(script, pyramid, call.mask_peak)
     rest = {"weights": script.numbers, "extras": (reciprocal,), "options": own}
     ascent.add_to(script, Operands((fine,), (coarse,), (result,), **masks, **rest))
 
@@ -224,6 +255,6 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
         # Any tensor stands in for one that the kernel lacks.
         tensors = call.derivatives, start(call.coarse_grad) if start else grad, out, grad
         rest = [grad if x is None else x for x in (mask, reciprocal, coarse_mask)]
-        script.run((*tensors, *rest), (call.weight / divisor,))
+        script.run((*tensors, *rest, _peak_or(grad, call.mask_peak)), (call.weight / divisor,))
 
     return run

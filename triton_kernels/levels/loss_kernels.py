@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+from ..._core.penalties import LEAST_MASK_SUM
 from ..stencil.registers import pick
 from .geometry import Operands, Sizes, Work
 from .loop import run_levels
 from .walk import walk
 
 _SUMS_AT_ONCE = tl.constexpr(2048)
+_LEAST_MASK_SUM = tl.constexpr(LEAST_MASK_SUM)
 
 
 @triton.jit
@@ -101,7 +103,7 @@ def laplacian_loss_means(
         term = pick(weights, level) * tl.sum(terms, 0)
         if mask_sums is not None:
             mask_sum = tl.sum(masks, 0)
-            reciprocal = tl.where(mask_sum == 0, 0.0, 1 / mask_sum)
+            reciprocal = tl.where(tl.abs(mask_sum) < _LEAST_MASK_SUM, 0.0, 1 / mask_sum)
             tl.store(pick(reciprocals, level) + own, reciprocal.to(LEVEL))
             term *= reciprocal
         total += term

@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from ..stencil.registers import or_else, pick
-from .geometry import Level, Operands, Place, Plane, Sizes, Work
+from ..stencil.registers import or_else, pick, widen
+from .geometry import Level, Operands, Peaks, Place, Plane, Sizes, Work
 from .words import with_tail
 
 
@@ -71,6 +71,18 @@ def weight_of(operands: Operands, level: Level) -> tl.tensor:
 
 
 @triton.jit
+def _scale(peaks: Peaks, place: Place) -> tl.tensor:
+    """Return the power of two that brings a thread's peak near to 1, as `rescaled` does."""
+    peak = widen(tl.load(peaks.start + place.plane // peaks.step % peaks.count))
+    BITS: tl.constexpr = tl.int64 if peak.dtype.is_fp64() else tl.int32
+    MANTISSA: tl.constexpr = peak.dtype.fp_mantissa_width
+    BIAS: tl.constexpr = peak.dtype.exponent_bias
+    exponent = tl.abs(peak).to(BITS, bitcast=True) >> MANTISSA
+    exponent = tl.minimum(tl.maximum(exponent, 1), 2 * BIAS - 1)
+    return (2 * BIAS - exponent << MANTISSA).to(peak.dtype, bitcast=True)
+
+
+@triton.jit
 def make_strip(
     operands: Operands,
     sizes: Sizes,
@@ -89,7 +101,8 @@ def make_strip(
     )
     fine = with_tail(fine, CONFIG)
     coarse = coarse_plane(operands.coarses, sizes, level, place, CONFIG)
-    out, other, rest, mask, coarse_mask, weight = None, None, None, None, None, None
+    out, other, rest, usable = None, None, None, None
+    mask, coarse_mask, scale, weight = None, None, None, None
     if operands.outs is not None:
         out = _dense(pick(operands.outs, n), size, sizes, place, CONFIG)
     if operands.other is not None:
@@ -97,6 +110,8 @@ def make_strip(
         other = with_tail(other, CONFIG)
     if operands.rest is not None:
         rest = _dense(operands.rest, size, sizes, place, CONFIG)
+    if operands.usable is not None:
+        usable = _dense(operands.usable, size, sizes, place, CONFIG)
     if operands.mask is not None:
         finest = sizes.mask_strides[0]
         strides = (finest[0] << n, finest[1] << n) + finest[2 : len(finest)]
@@ -108,9 +123,13 @@ def make_strip(
         strides = mask_strides(sizes, n + 1)
         start = strided_plane(pick(operands.coarse_masks, n), strides, sizes.batch, level, place)
         coarse_mask = Plane(start.origin, level.coarse_height, level.coarse_width, *start[3:6])
+    if operands.peaks is not None:
+        scale = _scale(operands.peaks, place)
+        if operands.mask is None:  # the upper levels of a pyramid were made from the rescaled mask
+            scale = tl.where(is_strided(level, sizes), scale, 1.0)
     if operands.weights is not None:
         weight = weight_of(operands, level)
     is_coarsest = n == sizes.coarsest if CONFIG.has_coarsest else None
-    planes = fine, coarse, out, other, rest, mask, coarse_mask
-    work = Work(*planes, weight, operands.extras, is_coarsest, place, level, sizes)
+    planes = fine, coarse, out, other, rest, usable, mask, coarse_mask
+    work = Work(*planes, scale, weight, operands.extras, is_coarsest, place, level, sizes)
     return STRIP(work, operands.options, EPILOGUE, CONFIG)

@@ -69,15 +69,15 @@ def mask_descent(
     limits: Limits,
     script: Script,
     mask: Tensor,
-    call: Any,
-    levels: int,
+    pyramid: Pyramid,
     dtype: torch.dtype,
     *own: int,
+    job: Job = GAUSSIAN,
 ) -> tuple[Sweep, Operands]:
     """Makes a mask's pyramid. ``own`` are the slots of its first levels. The rest are scratch."""
-    pyramid = Pyramid(mask, call, levels)
-    masks: Slots = *own, *script.scratch(dtype, pyramid.scratch_counts(len(own), levels))
-    return descent(limits, GAUSSIAN, pyramid, mask, dtype), Operands(masks, masks[1:])
+    counts = pyramid.scratch_counts(len(own), len(pyramid.sizes))
+    masks: Slots = *own, *script.scratch(dtype, counts)
+    return descent(limits, job, pyramid, mask, dtype), Operands(masks, masks[1:])
 
 
 def _shrinks_by(limits: Limits, pyramid: Pyramid, level: int, fine: Tensor) -> Access | None:
@@ -170,7 +170,7 @@ def _plan_ascent(
     if out.dtype is not dtype:
         given[0] = Dtypes(bands[0].dtype, dtype, out.dtype), (bands[0],)
     fit(sweep := Sweep(limits, job, pyramid, range(len(bands)), usual, given))
-    script, start = Script(out, 2 + len(bands)), as_coarse(coarsest, pyramid, dtype)
+    script, start = Script(out, 2 + len(bands)), as_dense(coarsest, pyramid, dtype)
     (result, last), fines = script.tensors[:2], script.tensors[2:]
     coarses = *script.scratch(dtype, pyramid.counts[1:]), last
     sweep.add_to(script, Operands(fines, coarses, (result, *coarses)))
@@ -182,8 +182,8 @@ def _plan_ascent(
     return run
 
 
-def as_coarse(level: Tensor, pyramid: Pyramid, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
-    """What makes a tensor like this one fit for an ascent to start from."""
+def as_dense(level: Tensor, pyramid: Pyramid, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+    """Return what makes a tensor like this one a dense, aligned level in that dtype."""
     if level.dtype is dtype and not level.data_ptr() % VECTOR_BYTES and pyramid.is_dense(level):
         return lambda level: level
     strides = dense_strides(level.shape, pyramid.order)

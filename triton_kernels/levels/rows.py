@@ -41,9 +41,14 @@ def _load_vectors(start: tl.tensor, LENGTH: tl.constexpr, PIECE: tl.constexpr) -
 
 @triton.jit
 def load_run(
-    plane: Plane, row: tl.tensor, first: tl.tensor, RUN: tl.constexpr, CONFIG: tl.constexpr
+    plane: Plane,
+    row: tl.tensor,
+    first: tl.tensor,
+    RUN: tl.constexpr,
+    CONFIG: tl.constexpr,
+    scale: tl.tensor = None,
 ) -> tl.tuple:
-    """The pieces of the run from pixel ``first``, converted to the level's dtype and widened.
+    """The pieces of the run from pixel ``first``, times any ``scale``, in the level's wide dtype.
 
     Past a border, single pixels follow its rule. Packed ones wrap around, or else are left for
     `with_border` to replace.
@@ -73,7 +78,11 @@ def load_run(
             loaded = loaded + (words.load_element(address, CONFIG.in_ptx),)
     pieces: tl.tuple = ()
     for i in tl.static_range(len(loaded)):
-        pieces = pieces + (_as_level(loaded[i], CONFIG),)
+        pixels = loaded[i]
+        if scale is not None:  # this comes first, since float32 may not hold the pixels
+            pixels = pixels.to(tl.float64) if CONFIG.level.is_fp64() else widen(pixels)
+            pixels *= scale.to(pixels.dtype)
+        pieces = pieces + (_as_level(pixels, CONFIG),)
     return pieces
 
 

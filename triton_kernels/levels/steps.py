@@ -3,9 +3,11 @@
 Rows are filtered along their length first, as in the single filters, so floats get the same bits.
 """
 
+import torch
 import triton
 import triton.language as tl
 
+from ..._core.blends import USABLE_BELOW
 from ..stencil import taps
 from ..stencil.registers import differences, products, unless_zero, widen
 from .geometry import Level, Place, Plane, Work
@@ -21,6 +23,8 @@ from .rows import (
     with_border,
     with_zero_border,
 )
+
+_USABLE_32, _USABLE_64 = (tl.constexpr(USABLE_BELOW[x]) for x in (torch.float32, torch.float64))
 
 
 @triton.jit
@@ -52,30 +56,49 @@ def for_each_channel(pixels: tl.tuple, CONFIG: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
-def load_pair(plane: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
+def load_pair(
+    plane: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr, scale: tl.tensor = None
+) -> tl.tuple:
     """The pieces of a thread's run of fine row ``2 * row``, and then those of the next row."""
     RUN: tl.constexpr = CONFIG.own_run
     pieces: tl.tuple = ()
     for i in tl.static_range(2):
         y = tl.minimum(2 * row + i, plane.height - 1)
-        pieces = pieces + load_run(plane, y, 2 * place.column, RUN, CONFIG)
+        pieces = pieces + load_run(plane, y, 2 * place.column, RUN, CONFIG, scale)
     return pieces
 
 
 @triton.jit
-def load_mask_pair(mask: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr) -> tl.tuple:
+def load_mask_pair(
+    mask: Plane, row: tl.tensor, place: Place, CONFIG: tl.constexpr, scale: tl.tensor = None
+) -> tl.tuple:
     """Likewise, as single pixels. A thread's channels share one plane of the mask."""
     OF_MASK: tl.constexpr = CONFIG.mask
-    return as_columns(load_pair(mask, row, place, OF_MASK))
+    return as_columns(load_pair(mask, row, place, OF_MASK, scale))
+
+
+@triton.jit
+def is_usable(difference: tl.tensor) -> tl.tensor:
+    """Return where the difference of a blend's images may enter its pyramid."""
+    LIMIT: tl.constexpr = _USABLE_64 if difference.dtype.is_fp64() else _USABLE_32
+    return tl.abs(difference) < tl.full((), LIMIT, difference.dtype)
+
+
+@triton.jit
+def _less_other(pieces: tl.tuple, others: tl.tuple, CONFIG: tl.constexpr) -> tl.tuple:
+    pieces = differences(pieces, others)
+    if CONFIG.checks_difference:
+        pieces = unless_zero(pieces, [is_usable(x) for x in pieces])
+    return pieces
 
 
 @triton.jit
 def load_fine_pair(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     pieces = load_pair(work.fine, row, work.place, CONFIG)
     if work.other is not None:
-        pieces = differences(pieces, load_pair(work.other, row, work.place, CONFIG))
+        pieces = _less_other(pieces, load_pair(work.other, row, work.place, CONFIG), CONFIG)
     if CONFIG.scales_by_mask:
-        factors = load_mask_pair(work.mask, row, work.place, CONFIG)
+        factors = load_mask_pair(work.mask, row, work.place, CONFIG, work.scale)
         pieces = products(pieces, for_each_channel(factors, CONFIG))
     return pieces
 
@@ -111,15 +134,15 @@ def shrink_along(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
     C: tl.constexpr = CONFIG.channels
     is_inside = taps.has_gradient(row, work.fine.height, ACROSS)
     first, row = 2 * work.place.column, taps.source_index(row, work.fine.height, ACROSS)
-    pieces = load_run(work.fine, row, first, RUN, CONFIG)
+    pieces = load_run(work.fine, row, first, RUN, CONFIG, work.scale if work.mask is None else None)
     if work.other is not None:
-        pieces = differences(pieces, load_run(work.other, row, first, RUN, CONFIG))
+        pieces = _less_other(pieces, load_run(work.other, row, first, RUN, CONFIG), CONFIG)
     values = window(pieces, RUN, CONFIG)
     OWN: tl.constexpr = RUN.before * C // pieces[0].shape[1]
     own = pieces[OWN : OWN + RUN.length * C // CONFIG.piece]
     if CONFIG.scales_by_mask or CONFIG.means:
         OF_MASK: tl.constexpr = CONFIG.mask
-        factors = window(load_run(work.mask, row, first, RUN, OF_MASK), RUN, OF_MASK)
+        factors = window(load_run(work.mask, row, first, RUN, OF_MASK, work.scale), RUN, OF_MASK)
         factors = _repeated(factors, CONFIG)
         if CONFIG.means and not TAPS.adjoint:  # a gradient is zero in the holes already
             values = unless_zero(values, factors)
@@ -250,6 +273,8 @@ def prefetch_step(work: Work, step: tl.tensor, CONFIG: tl.constexpr) -> None:
         if work.mask is not None:
             y = first_row if CONFIG.scales_by_mask or CONFIG.means else own_row
             prefetch(work.mask, y + i, first, 2 * CONFIG.pixels, OF_MASK)
+        if work.usable is not None:
+            prefetch(work.usable, own_row + i, first, 2 * CONFIG.pixels, CONFIG)
     if CONFIG.ascends:
         prefetch(work.coarse, ahead, place.column, CONFIG.pixels, CONFIG)
     if CONFIG.means:

@@ -6,8 +6,8 @@ The loop over rows is not unrolled, since compile time grows faster than a kerne
 import triton
 import triton.language as tl
 
-from ..stencil.registers import differences, quotients
-from . import steps
+from ..stencil.registers import differences, quotients, unless_zero
+from . import steps, words
 from .geometry import Work
 from .rows import as_pieces, store_run
 
@@ -18,7 +18,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
 
     A descent stores the coarse level, which is the fine one shrunk. An ascent loads it, and if it
     shrinks too, subtracts that, times ``options.weight`` if levels have weights. A job of means
-    divides either result by the coarse mask.
+    divides either result by the coarse mask. Nothing is expanded onto a pixel that is not usable.
 
     EPILOGUE takes a piece of the fine level, of the expanded coarse level and of any mask that the
     fine level was not scaled by, and then ``options`` and CONFIG. It returns what to store, and a
@@ -37,6 +37,8 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
     expanded = steps.copies(pieces, 1 + CONFIG.expanding.reach)
     kept = steps.copies(pieces, 1 + 2 * CONFIG.expanding.reach)
     total, mask_total, place = pieces[0], pieces[0], work.place
+    if work.usable is not None:
+        usable = words.with_tail(work.usable, CONFIG)
 
     start = -HALO - LEAD - (2 if CONFIG.shrinks else 0)
     if CONFIG.has_coarsest:  # that level has no filter to fill
@@ -47,7 +49,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
         if CONFIG.prefetches:
             steps.prefetch_step(work, step + 1, CONFIG)
         if WEIGHS:  # these are loaded first, so that the filters hide their latency
-            pixels = steps.load_mask_pair(work.mask, own_row, place, CONFIG)
+            pixels = steps.load_mask_pair(work.mask, own_row, place, CONFIG, work.scale)
             masks = steps.for_each_channel(pixels, CONFIG)
         if CONFIG.means:
             divisors = steps.load_divisors(work, ahead, CONFIG)
@@ -89,6 +91,8 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
                 if CONFIG.shrinks and not CONFIG.keeps_rows:
                     own = steps.load_fine_pair(work, row, CONFIG)
                 up = steps.expand_across(near, row, work.level, CONFIG)
+                if work.usable is not None:
+                    up = unless_zero(up, steps.load_pair(usable, row, place, CONFIG))
                 results: tl.tuple = ()
                 for i in tl.static_range(2 * PIECES):
                     mask = masks[i] if WEIGHS else None

@@ -69,13 +69,15 @@ def test_an_empty_batch_gives_its_mask_zeros(real_device):
 
 
 @pytest.mark.parametrize(("wanted", "kept"), [("012", [0, 1, 2]), ("01", [2]), ("2", [0, 1])])
-def test_a_step_is_two_ops_and_saves_only_the_arguments_that_it_needs(wanted, kept):
+def test_a_step_is_two_ops_and_saves_only_what_it_needs(wanted, kept):
     inputs, saved = [x.requires_grad_(str(i) in wanted) for i, x in enumerate(arguments("cpu"))], []
     hooks = torch.autograd.graph.saved_tensors_hooks(lambda x: saved.append(x) or x, lambda x: x)
     with hooks, OurCalls() as calls:
         ti.blend(*inputs, 4).sum().backward()
-    assert [name for name, _ in calls.calls] == ["_blend_levels.default", "_blend_backward.default"]
-    assert [x.data_ptr() for x in saved] == [inputs[i].data_ptr() for i in kept]
+    forward = "_blend_levels_for_backward" if "0" in wanted else "_blend_levels"
+    assert [name for name, _ in calls.calls] == [f"{forward}.default", "_blend_backward.default"]
+    assert [x.data_ptr() for x in saved[: len(kept)]] == [inputs[i].data_ptr() for i in kept]
+    assert [x.nbytes for x in saved[len(kept) :]] == [inputs[0].numel()] * ("0" in wanted)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.float32], ids=short)

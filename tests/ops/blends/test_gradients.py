@@ -23,6 +23,22 @@ def test_derivatives_equal_finite_differences(real_device, ours, oracle, pick):
     assert torch.autograd.gradgradcheck(call, tensors, fast_mode=True)
 
 
+@pytest.mark.parametrize("shape", [(3, 1, 5, 6), (3, 2, 1, 6), (3, 1, 1, 1), (1, 2, 5, 6)], ids=str)
+@pytest.mark.parametrize("wanted", [(0, 1), (0,), (1,)], ids=str)
+def test_masks_that_broadcast_and_hold_zeros_and_ones(
+    real_device, ours, oracle, pick, shape, wanted
+):
+    images = torch.randn(3, 2, 5, 6, dtype=torch.float64, device=real_device)
+    weights = (3 * torch.rand(shape).to(images) - 1).clamp(0, 1)
+    weights[-1] += 0.5
+    inputs = [x.requires_grad_(i in wanted) for i, x in enumerate((images, weights))]
+
+    def call(*x):
+        return ours(*pick(*x), 3)
+
+    assert torch.autograd.gradcheck(call, inputs, fast_mode=True, check_forward_ad=True)
+
+
 def test_a_mask_of_integer_images_gets_a_gradient(real_device, ours, oracle, pick):
     images = channels_last(random((2, 3, 4, 6), torch.uint8, real_device))
     *pixels, mask = pick(images, torch.rand(2, 3, 4, 6, device=real_device).half())

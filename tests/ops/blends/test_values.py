@@ -183,10 +183,9 @@ def test_a_level_is_zero_where_its_weights_sum_to_zero(device):
     assert not ti.blend_stack(images, torch.tensor([1.0, -1], device=device).view(2, 1, 1), 2).any()
 
 
-def test_a_nan_reaches_only_the_pixels_whose_taps_touch_it(device):
+def test_a_nan_in_a_stack_reaches_only_the_pixels_whose_taps_touch_it(device):
     images, mask = torch.rand(2, 2, 3, 40, device=device)
     images[1, 1, 20] = torch.nan
-    assert_same(ti.blend(*images, mask[0], 2).isnan(), cv2_blend(*images, mask[0], 2).isnan())
     assert_same(ti.blend_stack(images, mask, 2).isnan(), cv2_blend_stack(images, mask, 2).isnan())
 
 
