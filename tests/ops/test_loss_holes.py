@@ -122,7 +122,7 @@ def assert_equals_float64(input, target, mask, **form):
 @pytest.mark.parametrize("mask_mode", ["valid", "sampled"])
 def test_a_faint_mask_gives_the_loss_of_its_shape(device, penalty, mask_mode):
     input, target = torch.randn(2, 64, 64, device=device)
-    form = {"levels": 5, "penalty": penalty, "mask_mode": mask_mode}
+    form = {"levels": 5, "penalty": penalty, "eps": 0.5, "mask_mode": mask_mode}
     assert_equals_float64(input, target, faint_mask(device), **form)
 
 

@@ -88,7 +88,8 @@ class Operands(NamedTuple):
     mask: Any = None  # of the finest level; the others read it decimated
     masks: Any = None  # in place of that, a mask's own pyramid
     coarse_masks: Any = None  # for a job of means, that pyramid from one level up
-    peaks: Any = None  # the `Peaks` of a mask that is rescaled as it is loaded
+    peaks: Any = None  # a mask's greatest value for each loss, by which it is rescaled
+    peak_samples: Any = None  # if there are several: the planes between them, and their count
     weights: Any = None  # a number for each level
     sums: Any = None  # where the sums of the epilogue's terms go
     mask_sums: Any = None
@@ -96,15 +97,8 @@ class Operands(NamedTuple):
     options: Any = None  # a record that only the job knows
 
 
-ONCE = "other", "rest", "usable", "mask", "peaks", "options"  # with no entry for each level
-
-
-class Peaks(NamedTuple):
-    """A mask's greatest value for each sample. Sample i is that of plane ``i * step``."""
-
-    start: Any
-    step: Any
-    count: Any
+# The operands that have no entry for each level.
+ONCE = "other", "rest", "usable", "mask", "peaks", "peak_samples", "options"
 
 
 class Sizes(NamedTuple):

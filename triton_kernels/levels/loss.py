@@ -28,7 +28,7 @@ from ..launch import Index, Kernel, Launch, Pointer, Scalar
 from ..layout import index_type
 from ..script import Script, picker
 from . import loss_kernels as kernels
-from .geometry import Operands, Peaks
+from .geometry import Operands
 from .job import Dtypes, Job
 from .pyramids import GAUSSIAN, as_dense, mask_descent
 from .schedule import Limits
@@ -82,21 +82,24 @@ def _ascent(
     )
 
 
+def _rescaling(job: Job, peak: Tensor | None) -> Job:
+    """Return the job for a mask that has those peaks, or none."""
+    return job if peak is None else _with_peaks(job, peak.dtype, several=len(peak) > 1)
+
+
 @functools.cache
-def _rescaling(job: Job, peak: torch.dtype | None) -> Job:
-    """Return the job for a mask whose peaks have that dtype, or that has none."""
-    if peak is None:
-        return job
-    peaks = Peaks(Pointer(peak, peak.itemsize), Index(), Index())
-    return replace(job, declare=lambda dtype: job.declare(dtype) | {"peaks": peaks})
+def _with_peaks(job: Job, peak: torch.dtype, *, several: bool) -> Job:
+    samples = (Index(), Index()) if several else None
+    declared = {"peaks": Pointer(peak, peak.itemsize), "peak_samples": samples}
+    return replace(job, declare=lambda dtype: job.declare(dtype) | declared)
 
 
-def _peaks(script: Script, pyramid: Pyramid, peak: Tensor | None) -> Peaks | None:
-    """Return the slots by which the pyramid's planes find their peak, the script's last tensor."""
-    if peak is None:
-        return None
-    step = pyramid.keep_samples_apart() if len(peak) > 1 else 1
-    return Peaks(script.tensors[-1], script.constant(step), script.constant(len(peak)))
+def _peak_slots(script: Script, pyramid: Pyramid, peak: Tensor | None) -> dict[str, Any]:
+    """Return the operands by which a pyramid's planes find their peak, the script's last tensor."""
+    if peak is None or len(peak) == 1:
+        return {"peaks": script.tensors[-1]}
+    samples = script.constant(pyramid.keep_samples_apart()), script.constant(len(peak))
+    return {"peaks": script.tensors[-1], "peak_samples": samples}
 
 
 @functools.cache
@@ -159,25 +162,24 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
     (first, other, *known), eps, weights = script.tensors, script.numbers[0], script.numbers[1:]
     own_mask = known[len(results)] if masked else None
     kept: Any = LossResults(*known[: len(results)])  # type: ignore[arg-type]
-    peak_dtype = None if call.mask_peak is None else call.mask_peak.dtype
-    shared = partial(Operands, peaks=_peaks(script, pyramid, call.mask_peak), weights=weights)
-    shared, before = partial(shared, mask=own_mask), []
+    shared = partial(Operands, mask=own_mask, weights=weights)
+    shared, before = partial(shared, **_peak_slots(script, pyramid, call.mask_peak)), []
     if mask is not None and means:
         slots: Any = own_mask, *filter(None, [kept.coarse_mask])
-        of_mask, job = Pyramid(mask, call, levels), _rescaling(GAUSSIAN, peak_dtype)
-        peaks = _peaks(script, of_mask, call.mask_peak)
+        of_mask, job = Pyramid(mask, call, levels), _rescaling(GAUSSIAN, call.mask_peak)
+        peaks = _peak_slots(script, of_mask, call.mask_peak)
         sweep, operands = mask_descent(limits, script, mask, of_mask, dtype, *slots, job=job)
-        before = [(sweep, operands._replace(peaks=peaks))]
+        before = [(sweep, operands._replace(**peaks))]
         shared = partial(shared, mask=None, masks=operands.fines, coarse_masks=operands.coarses)
 
     job = _descent(call.penalty, "thread" if step else "level" if masked else "launch", means)
-    job = _rescaling(job, peak_dtype)
+    job = _rescaling(job, call.mask_peak)
     given = [(Dtypes(a.dtype, dtype, derivative, b.dtype, mask_dtype), (a, b))]
     upper_mask = dtype if means else mask_dtype
     usual, is_plain = Dtypes(dtype, dtype, derivative, None, upper_mask), job.sums_by == "launch"
     descent = Sweep(limits, job, pyramid, range(levels), usual, given, has_coarsest=True)
     job = _ascent(masked=masked, means=means, per_sample=masked and losses > 1, adds=is_plain)
-    job = _rescaling(job, peak_dtype if call.leaves_mask and not means else None)
+    job = _rescaling(job, call.mask_peak if call.leaves_mask and not means else None)
     usual = Dtypes(derivative, dtype, dtype, None, upper_mask if call.leaves_mask else None)
     upper = range(1, levels if is_kept else 1)
     ascent = Sweep(limits, job, pyramid, upper, usual, has_coarsest=True)
@@ -232,7 +234,7 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
         derivatives.dtype, grad.dtype, out.dtype, None, None if mask is None else mask.dtype
     )
     job = _ascent(masked=masked, means=means, per_sample=losses > 1, scales=True)
-    job = _rescaling(job, None if call.mask_peak is None else call.mask_peak.dtype)
+    job = _rescaling(job, call.mask_peak)
     is_only = not call.coarse_grad.numel()
     # Given no usual dtypes, it takes no multilevel kernel, which would be one more to compile.
     given = [(dtypes, (derivatives,))]
@@ -244,7 +246,7 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     samples = (*map(script.constant, (step, losses)),)
     own = kernels.Ascent(samples, (scale, script.constant(stride)), None)
     masks = {"mask": own_mask, "masks": (own_mask,), "coarse_masks": (coarse_mask,)}
-    masks["peaks"] = _peaks(script, pyramid, call.mask_peak)
+    masks |= _peak_slots(script, pyramid, call.mask_peak)
     rest = {"weights": script.numbers, "extras": (reciprocal,), "options": own}
     ascent.add_to(script, Operands((fine,), (coarse,), (result,), **masks, **rest))
 

@@ -14,6 +14,7 @@ from ..._core.penalties import LEAST_MASK_SUM
 from ..stencil.registers import pick
 from .geometry import Operands, Sizes, Work
 from .loop import run_levels
+from .planes import sample_of
 from .walk import walk
 
 _SUMS_AT_ONCE = tl.constexpr(2048)
@@ -144,7 +145,7 @@ def gradient(
 
 @triton.jit
 def gradient_strip(work: Work, own: Ascent, EPILOGUE: tl.constexpr, CONFIG: tl.constexpr) -> None:
-    sample = 0 if own.samples is None else work.place.plane // own.samples[0] % own.samples[1]
+    sample = sample_of(work.place, own.samples)
     weight = (work.weight / 2 if CONFIG.signs else work.weight).to(CONFIG.level)
     if work.extras is not None:
         weight *= tl.load(pick(work.extras, work.level.number) + sample)

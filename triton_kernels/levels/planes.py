@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from ..stencil.registers import or_else, pick, widen
-from .geometry import Level, Operands, Peaks, Place, Plane, Sizes, Work
+from .geometry import Level, Operands, Place, Plane, Sizes, Work
 from .words import with_tail
 
 
@@ -71,9 +71,14 @@ def weight_of(operands: Operands, level: Level) -> tl.tensor:
 
 
 @triton.jit
-def _scale(peaks: Peaks, place: Place) -> tl.tensor:
-    """Return the power of two that brings a thread's peak near to 1, as `rescaled` does."""
-    peak = widen(tl.load(peaks.start + place.plane // peaks.step % peaks.count))
+def sample_of(place: Place, samples: tl.tuple) -> tl.tensor:
+    """Return each thread's index on the first axis, given its step in planes and length, or 0."""
+    return tl.zeros((), tl.int32) if samples is None else place.plane // samples[0] % samples[1]
+
+
+@triton.jit
+def _scale(peak: tl.tensor) -> tl.tensor:
+    """Return the power of two that brings a mask's peak near to 1, as `rescaled` does."""
     BITS: tl.constexpr = tl.int64 if peak.dtype.is_fp64() else tl.int32
     MANTISSA: tl.constexpr = peak.dtype.fp_mantissa_width
     BIAS: tl.constexpr = peak.dtype.exponent_bias
@@ -124,7 +129,7 @@ def make_strip(
         start = strided_plane(pick(operands.coarse_masks, n), strides, sizes.batch, level, place)
         coarse_mask = Plane(start.origin, level.coarse_height, level.coarse_width, *start[3:6])
     if operands.peaks is not None:
-        scale = _scale(operands.peaks, place)
+        scale = _scale(widen(tl.load(operands.peaks + sample_of(place, operands.peak_samples))))
         if operands.mask is None:  # the upper levels of a pyramid were made from the rescaled mask
             scale = tl.where(is_strided(level, sizes), scale, 1.0)
     if operands.weights is not None:
