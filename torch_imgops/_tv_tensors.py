@@ -46,7 +46,8 @@ def like(result: Tensor, *arguments: Any) -> Tensor:
     if (image := _image_among(arguments)) is None:
         return result
     if result.dim() < _VIDEO_AXES and _is_any(image, "Video"):  # its frames were merged
-        return result.as_subclass(sys.modules[_MODULE].Image)
+        kind: type[Tensor] = sys.modules[_MODULE].Image
+        return result.as_subclass(kind)
     return as_kind_of(image, result)
 
 

@@ -35,9 +35,11 @@ def check_form(op: str, penalty: Any, eps: Any, reduction: Any, mask_mode: Any) 
 
     It is read only if it is used, since a float makes ``torch.compile(dynamic=True)`` trace twice.
     """
-    check_choice(op, "penalty", penalty, _PENALTIES)
-    check_choice(op, "reduction", reduction, _REDUCTIONS)
-    check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
+    are_strings = type(penalty) is type(reduction) is type(mask_mode) is str
+    if not are_strings or (penalty, reduction, mask_mode) != ("l1", "mean", "valid"):
+        check_choice(op, "penalty", penalty, _PENALTIES)  # the usual case skips these
+        check_choice(op, "reduction", reduction, _REDUCTIONS)
+        check_choice(op, "mask_mode", mask_mode, _MASK_MODES)
     if penalty != "charbonnier":
         return 1e-3  # a named constant would count as a float that was read
     if isinstance(eps, bool) or not isinstance(eps, (float, numbers.Real)):

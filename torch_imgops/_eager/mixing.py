@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.blends import USABLE_BELOW
 from .._core.calls import BlendCall, BlendGradientCall, ScaleCall, StackCall
 from .._core.images import unbroadcast
 from . import chunks
 from .chains import bands_in_place, float_levels, gradient_of_image, next_level
-from .steps import Steps, convert_into, divided, lerp, usable_difference, weighted
+from .no_weight import lerp, usable_difference, weighted
+from .steps import Steps, convert_into, divided, float_buffer
 
 
 def scale_bands(steps: Steps, out: Tensor, call: ScaleCall) -> None:
@@ -30,14 +30,14 @@ def scale_bands(steps: Steps, out: Tensor, call: ScaleCall) -> None:
 def blend(steps: Steps, outs: list[Tensor], call: BlendCall) -> None:
     levels, dtype = call.levels, call.compute
     every_mask = float_levels(steps, unbroadcast(call.mask, call.input.dim()), levels, dtype)
-    for usable in outs[1:]:
-        for chunk, a, b in chunks.elementwise(dtype, usable, call.input, call.other):
-            chunk.copy_((a.to(dtype) - b.to(dtype)).abs_().lt_(USABLE_BELOW[dtype]))
-    for (result, a, b), masks in _parts(steps, (outs[0], call.input, call.other), every_mask):
+    images = outs[0], call.input, call.other, *[x.fill_(1) for x in outs[1:]]
+    for (result, a, b, *usable), masks in _parts(steps, images, every_mask):
         if levels == 1:
+            if usable:
+                usable_difference(float_buffer(result, dtype), a, b, *usable)
             convert_into(result, lerp(a, b, masks[0], dtype))
             continue
-        steps.down_difference(coarse := next_level(steps, result, dtype), a, b)
+        steps.down_difference(coarse := next_level(steps, result, dtype), result, a, b, *usable)
         differences = [a, *float_levels(steps, coarse, levels - 1, dtype)]
         mixed = torch.mul(differences[-1], masks[-1], out=torch.empty_like(differences[-1]))
         for i in reversed(range(levels - 1)):
@@ -72,7 +72,7 @@ def _plus_bands(
 ) -> Any:
     """Add these layers' weighted bands to ``total``, which is None at first."""
     if coarse is None:
-        bands = weighted(fine.to(dtype, copy=True), weights, is_finite=not fine.is_floating_point())
+        bands = weighted(fine.to(dtype, copy=True), weights)
     elif len(fine) == 1 and total is not None:
         steps.weigh(total, coarse, fine, weights, total)
         return total
@@ -97,14 +97,15 @@ def blend_gradients(steps: Steps, outs: list[Tensor], call: BlendGradientCall) -
                 x * chunks.broadcasting_part(m, part) for x, m in zip(grads, masks, strict=True)
             ]
             total = gradient_of_image(steps, torch.empty_like(terms[0]), terms, of_bands=True)
-            if call.usable is not None:
+            if call.usable is not None and not (total.is_cpu and call.usable[part].amin()):
                 torch.where(call.usable[part].bool(), total, terms[0], out=total)
             if call.other_grad:
                 of_other[part] = total
             if call.input_grad:
                 of_input[part] = torch.sub(grads[0], total, out=total)
         if call.input is not None and call.other is not None:
-            difference = usable_difference(call.other[part], call.input[part], dtype)
+            difference = torch.empty_like(other := call.other[part], dtype=dtype)
+            usable_difference(difference, other, call.input[part])
             terms = [*map(Tensor.mul_, bands_in_place(steps, difference, levels), grads)]
             gradient_of_image(steps, of_mask[part], terms, of_bands=False)
 

@@ -6,13 +6,13 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from .._core.blends import USABLE_BELOW
 from .._core.conversions import added, convert
 from .._core.dtypes import wide_accumulator
 from .._core.filter import Filters
 from .._core.holes import filled
 from .._core.images import Dim
 from . import adjoints, chunks, resampling
+from .no_weight import lerp, usable_difference, weighted
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Steps:
         """``(fine - pyr_up(input)) * factor``, or 0 where the factor is, plus any ``base``."""
         band = in_floats(out if base is None else torch.empty_like(out), input.dtype, fine)
         self.subtract(band, input, band)
-        band = weighted(band, factor, is_finite=not fine.is_floating_point())
+        weighted(band, factor)
         if base is not None:
             torch.add(base, band, out=out)
 
@@ -80,21 +80,24 @@ class Steps:
     ) -> None:
         """Make ``R[i]`` of `blend`, from ``D[i+1]``, ``D[i]``, the mask and ``R[i+1]``.
 
-        Given the two images as ``fine`` and ``base``, it makes the converted result.
+        Given the two images as ``fine`` and ``base``, it makes the converted result. Unlike the
+        others, it cannot work in place.
         """
-        self.up(change := torch.empty_like(out, dtype=input.dtype), input)
+        self.up(change := float_buffer(out, input.dtype), input)
         self.subtract(change, above, change.mul_(factor))  # this is -C[i]
         if base is None:
-            torch.mul(fine, factor, out=out).sub_(change)
+            torch.sub(fine * factor, change, out=out)
             return
         for chunk, total, a, b, mask in chunks.elementwise(
             input.dtype, out, change, fine, base, factor
         ):
             chunk.copy_(convert(total.add_(lerp(a, b, mask, input.dtype)), out.dtype))
 
-    def down_difference(self, out: Tensor, a: Tensor, b: Tensor) -> None:
-        """``pyr_down(a - b)`` in the result's dtype, with 0 for a difference that is not usable."""
-        self.down(out, usable_difference(a, b, out.dtype))
+    def down_difference(
+        self, out: Tensor, spare: Tensor, a: Tensor, b: Tensor, *usable: Tensor
+    ) -> None:
+        """Write `usable_difference`, filtered down. It may overwrite a ``spare`` image."""
+        self.down(out, usable_difference(float_buffer(spare, out.dtype), a, b, *usable))
 
     def down_adjoint(self, out: Tensor, grad: Tensor) -> None:
         adjoints.by_tiles(out, grad, self.dim, [[x.down] for x in self.filters])
@@ -116,31 +119,12 @@ class Steps:
 
 def in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
     """The image, in ``out`` if that has this dtype."""
-    return (out if out.dtype == dtype else torch.empty_like(out, dtype=dtype)).copy_(image)
+    return float_buffer(out, dtype).copy_(image)
 
 
-def usable_difference(a: Tensor, b: Tensor, dtype: torch.dtype) -> Tensor:
-    """Return ``a - b`` in that float dtype, or 0 where it is not usable."""
-    difference = torch.empty_like(a, dtype=dtype)
-    for chunk, first, second in chunks.elementwise(dtype, difference, a, b):
-        chunk.copy_(first).sub_(second.to(dtype))
-        if a.is_floating_point() or b.is_floating_point():  # a bool mask would be far slower
-            chunk.mul_(chunk.abs().lt_(USABLE_BELOW[dtype])).nan_to_num_(0)
-    return difference
-
-
-def lerp(a: Tensor, b: Tensor, mask: Tensor, dtype: torch.dtype) -> Tensor:
-    """Return the mix in that float dtype. Where the mask is 0 or 1, it is exactly that image."""
-    first, second = a.to(dtype), b.to(dtype)
-    mixed = first - (first - second).mul_(mask)
-    if not (a.is_floating_point() or b.is_floating_point()):
-        return mixed
-    return first.where(mask == 0, second.where(mask == 1, mixed))
-
-
-def weighted(bands: Tensor, weights: Tensor, *, is_finite: bool) -> Tensor:
-    """Return the product, made in place. A weight of 0 gives 0 for a NaN too."""
-    return bands.mul_(weights) if is_finite else bands.mul_(weights).masked_fill_(weights == 0, 0)
+def float_buffer(out: Tensor, dtype: torch.dtype) -> Tensor:
+    """Return ``out`` if it has this dtype, or else new memory of its shape."""
+    return out if out.dtype == dtype else torch.empty_like(out, dtype=dtype)
 
 
 def divided(x: Tensor, mask: Tensor) -> Tensor:

@@ -47,7 +47,9 @@ class LoopSteps(Steps):
 
     mix = _joined_in_a_loop("mix")
 
-    def down_difference(self, out: Tensor, a: Tensor, b: Tensor) -> None:
+    def down_difference(
+        self, out: Tensor, spare: Tensor, a: Tensor, b: Tensor, *usable: Tensor
+    ) -> None:
         """Narrow integers are filtered exactly, so their difference need not be made."""
         are_narrow = all(x.itemsize <= 2 and not x.is_floating_point() for x in (a, b))
         if are_narrow and self.filters[0].suits_integers:
@@ -55,4 +57,4 @@ class LoopSteps(Steps):
             self.down(second := torch.empty_like(out), b)
             out.sub_(second)
         else:
-            super().down_difference(out, a, b)
+            super().down_difference(out, spare, a, b, *usable)

@@ -13,7 +13,7 @@ from .._checks.gains import check_scale_bands
 from .._core.calls import FILTER_OPTIONS, CollapseCall, PyramidCall, ScaleCall, level_factors
 from .._core.images import image_size, resized
 from .._core.memory_order import memory_order
-from .._runtime.derivative import MaybeTensors, save_arguments
+from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp
 from .fused import FusedDerivative, fused_op, in_order
 from .pyramid_gradients import of_image, of_levels
@@ -39,7 +39,8 @@ class ScaleBands(FusedDerivative):
     @staticmethod
     def save(ctx: Any, call: ScaleCall) -> None:
         gains = call.gains if isinstance(call.gains, Tensor) else None
-        save_arguments(ctx, call.input if ctx.needs_input_grad[1] else None, gains)
+        input = call.input if ctx.needs_input_grad[1] else None
+        ctx.save_for_backward(saveable(input), saveable(gains))
         ctx.compute = call.compute
         ctx.call = call.replace(input=None, gains=call.gains if gains is None else None)
 

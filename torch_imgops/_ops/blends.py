@@ -13,7 +13,7 @@ from .._core.calls import FILTER_OPTIONS, BlendCall, BlendGradientCall, PyramidC
 from .._core.conversions import convert
 from .._core.images import image_size, level_layouts, resized, with_rank
 from .._core.memory_order import memory_order
-from .._runtime.derivative import MaybeTensors, needs_graph, save_arguments
+from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp, Implementation
 from .filters import up
 from .fused import FusedDerivative, by_definition, fused_op, in_order
@@ -110,26 +110,28 @@ def _plan(backend: Backend, out: Tensor, call: BlendCall) -> Plan:
 class Blend(FusedDerivative):
     """The images' gradients need the mask and where their difference is usable, but no pixel."""
 
-    definition: Implementation = staticmethod(_define_for_backward)
+    definition: Implementation = staticmethod(_define)
 
     @classmethod
     def forward(cls, ctx: Any, *inputs: Any) -> Any:
-        (compute, call), is_needed = inputs[-1], ctx.needs_input_grad
-        result = compute(call)
-        out, usable = (result, None) if isinstance(result, Tensor) else result
-        images = call.input, call.other
+        compute, call = inputs[-1]
+        of_images = any(ctx.needs_input_grad[:2])
+        out, usable = _FOR_BACKWARD(call) if of_images else (compute(call), None)
+        cls.save(ctx, call, usable)
+        return out
+
+    @staticmethod
+    def save(ctx: Any, call: BlendCall, usable: Tensor | None) -> None:
+        images, is_needed = (call.input, call.other), ctx.needs_input_grad
         mask = call.mask if is_needed[0] or is_needed[1] else None
-        save_arguments(ctx, *(images if is_needed[2] else (None, None)), mask, usable)
-        ctx.set_materialize_grads(value=False)
+        kept = map(saveable, images) if is_needed[2] else (None, None)
+        ctx.save_for_backward(*kept, saveable(mask), usable)
         ctx.dtypes = [x.dtype if is_needed[i] else None for i, x in enumerate(images)]
         ctx.compute, ctx.mask_shape = call.compute, call.mask.shape
         ctx.call = call.replace(input=None, other=None, mask=None)
-        return out if usable is None else (out, usable)
 
     @staticmethod
-    def gradients(ctx: Any, grad: Tensor | None, *_: Any) -> MaybeTensors:
-        if grad is None:
-            return []
+    def gradients(ctx: Any, grad: Tensor, *_: Any) -> MaybeTensors:
         (input, other, mask, usable), (input_grad, other_grad) = ctx.saved_tensors, ctx.dtypes
         options = {"compute": ctx.compute, "input_grad": input_grad, "other_grad": other_grad}
         call = BlendGradientCall(
@@ -147,16 +149,17 @@ class Blend(FusedDerivative):
         return of_input if input_grad else None, of_other if other_grad else None, of_mask
 
 
-class BlendAlone(Blend):
-    """For the op that returns only the blend, which is enough for the mask's gradient."""
+class BlendForBackward(Blend):
+    """For a decomposed program that was traced with gradients, and so holds that op."""
 
-    definition = staticmethod(_define)
+    definition = staticmethod(_define_for_backward)
 
     @classmethod
-    def record(cls, compute: Implementation, call: Any) -> Any:
-        if needs_graph([call.input, call.other]):
-            return _FOR_BACKWARD(call)[0]
-        return super().record(compute, call)
+    def forward(cls, ctx: Any, *inputs: Any) -> Any:
+        compute, call = inputs[-1]
+        out, usable = compute(call)
+        cls.save(ctx, call, usable)
+        return out, usable
 
 
 # Schemas
@@ -169,7 +172,7 @@ BLEND = CompositeOp(
     BlendCall,
     _define,
     fused_op(
-        f"_blend_levels({_PAIR}, {FUSED_OPTIONS}) -> Tensor", BlendCall, _prepare, _plan, BlendAlone
+        f"_blend_levels({_PAIR}, {FUSED_OPTIONS}) -> Tensor", BlendCall, _prepare, _plan, Blend
     ),
 )
 _FOR_BACKWARD = fused_op(
@@ -177,7 +180,7 @@ _FOR_BACKWARD = fused_op(
     BlendCall,
     _prepare_for_backward,
     lambda backend, outs, call: backend.plan_blend(outs, call),
-    Blend,
+    BlendForBackward,
 )
 _GRADIENTS = fused_op(
     "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "

@@ -12,7 +12,7 @@ from .._core.conversions import convert
 from .._core.holes import ENOUGH, filled, levels_to_one_pixel
 from .._core.images import halved, image_size, resized, with_rank
 from .._core.memory_order import memory_order
-from .._runtime.derivative import MaybeTensors, save_arguments
+from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp
 from .filters import up, up_adjoint
 from .fused import FusedDerivative, by_definition, fused_op, in_order
@@ -91,7 +91,7 @@ class FillHoles(FusedDerivative):
 
     @staticmethod
     def save(ctx: Any, call: FillCall) -> None:
-        save_arguments(ctx, call.valid)
+        ctx.save_for_backward(saveable(call.valid))
         ctx.call = call.replace(input=None, valid=None)
 
     @staticmethod

@@ -20,7 +20,7 @@ from .._runtime.derivative import (
     has_tangent,
     needs_graph,
     needs_more_than_backward,
-    save_arguments,
+    saveable,
 )
 from .._runtime.op import CompositeOp, Implementation, Op
 from .._runtime.torch_private import is_in_forward_mode
@@ -45,9 +45,9 @@ def _loss_by(fused: Implementation, call: LossCall) -> Any:
         raise ValueError(
             f"{NAME}: mask gets no gradient, but this one needs it; pass mask.detach()"
         )
-    fields: dict[str, Any] = vars(call) | {"weights": weights, "mask_peak": None}
+    fields: dict[str, Any] = dict(vars(call), weights=weights, mask_peak=None, for_backward=False)
     del fields["levels"]
-    return fused(FusedLossCall(**fields, for_backward=False))[0]
+    return fused(FusedLossCall(**fields))[0]
 
 
 def _mask_peak(call: FusedLossCall) -> Tensor | None:
@@ -117,15 +117,15 @@ class FusedLoss(Derivative):
         ctx.call = call.replace(mask_peak=(peak := _mask_peak(call)), for_backward=True)
         results = tuple(compute(ctx.call))
         ctx.call.input = ctx.call.target = ctx.call.mask = ctx.call.mask_peak = None
-        loss, *kept = *LossResults(*results), peak if call.leaves_mask else None
+        ctx.leaves_mask = leaves_mask = call.leaves_mask
+        loss, *kept = *LossResults(*results), peak if leaves_mask else None
         if call.penalty == "l1":
-            mask = call.mask if call.leaves_mask else None
-            save_arguments(ctx, *kept, mask, None, None)
+            mask = saveable(call.mask) if leaves_mask else None
+            ctx.save_for_backward(*kept, mask, None, None)
         else:  # a second derivative needs the arguments
-            save_arguments(ctx, *kept, call.mask, call.input, call.target)
+            ctx.save_for_backward(*kept, *map(saveable, (call.mask, call.input, call.target)))
         ctx.set_materialize_grads(value=False)
         ctx.dtypes, ctx.shape = (call.input.dtype, call.target.dtype), loss.shape
-        ctx.leaves_mask = call.leaves_mask
         return results
 
     @staticmethod

@@ -9,7 +9,7 @@ from .._checks.blends import check_blend_stack
 from .._core.backend import Backend, Plan
 from .._core.calls import CollapseCall, StackCall
 from .._core.memory_order import dense_strides, memory_order
-from .._runtime.derivative import MaybeTensors, save_arguments
+from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp
 from .blends import FUSED_OPTIONS, OPTIONS, gaussian_levels, laplacian_levels
 from .fused import FusedDerivative, fused_op, in_order
@@ -62,7 +62,8 @@ class BlendStack(FusedDerivative):
 
     @staticmethod
     def save(ctx: Any, call: StackCall) -> None:
-        save_arguments(ctx, call.images if ctx.needs_input_grad[1] else None, call.weights)
+        images = call.images if ctx.needs_input_grad[1] else None
+        ctx.save_for_backward(saveable(images), saveable(call.weights))
         ctx.compute, ctx.shape = call.compute, call.images.shape
         ctx.call = call.replace(images=None, weights=None)
 

@@ -86,9 +86,9 @@ class Derivative(GraphNode):
         cls.backward = staticmethod(backward)  # type: ignore[method-assign]
 
 
-def save_arguments(ctx: Any, *tensors: Tensor | None) -> None:
-    """Save tensors for backward. Autograd refuses one from inference mode, so that is copied."""
-    ctx.save_for_backward(*[x if x is None or not x.is_inference() else x.clone() for x in tensors])
+def saveable(argument: Tensor | None) -> Tensor | None:
+    """Return it, or a copy if it was made in inference mode, which autograd refuses to save."""
+    return argument.clone() if argument is not None and argument.is_inference() else argument
 
 
 def needs_graph(tensors: Sequence[Tensor]) -> bool:

@@ -51,6 +51,8 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
         if WEIGHS:  # these are loaded first, so that the filters hide their latency
             pixels = steps.load_mask_pair(work.mask, own_row, place, CONFIG, work.scale)
             masks = steps.for_each_channel(pixels, CONFIG)
+        if work.usable is not None:
+            flags = steps.load_pair(usable, own_row, place, CONFIG)
         if CONFIG.means:
             divisors = steps.load_divisors(work, ahead, CONFIG)
         if CONFIG.shrinks:
@@ -92,7 +94,7 @@ def walk(work: Work, options: tl.tuple, EPILOGUE: tl.constexpr, CONFIG: tl.const
                     own = steps.load_fine_pair(work, row, CONFIG)
                 up = steps.expand_across(near, row, work.level, CONFIG)
                 if work.usable is not None:
-                    up = unless_zero(up, steps.load_pair(usable, row, place, CONFIG))
+                    up = unless_zero(up, flags)
                 results: tl.tuple = ()
                 for i in tl.static_range(2 * PIECES):
                     mask = masks[i] if WEIGHS else None

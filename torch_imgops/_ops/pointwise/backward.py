@@ -16,7 +16,7 @@ from ..._core.backend import Backend, Plan
 from ..._core.calls import Operand, PointwiseCall, PointwiseGradientCall
 from ..._core.pointwise_table import GRADIENTS, PointwiseOp
 from ..._core.symbolic import is_certainly
-from ..._runtime.derivative import Derivative, MaybeTensors, save_arguments
+from ..._runtime.derivative import Derivative, MaybeTensors, saveable
 from ..._runtime.op import Op, Shardings
 from . import rules
 
@@ -56,7 +56,7 @@ def _plan(backend: Backend, outs: Sequence[Tensor], call: PointwiseGradientCall)
 
 def save_operands(ctx: Any, input: Tensor, other: Operand) -> None:
     tensor, ctx.number = (other, None) if isinstance(other, Tensor) else (None, other)
-    save_arguments(ctx, input, tensor)
+    ctx.save_for_backward(saveable(input), saveable(tensor))
 
 
 def saved_operands(ctx: Any) -> tuple[Tensor, Any]:
