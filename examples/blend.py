@@ -13,7 +13,8 @@ import torch_imgops as ti
 
 from .holes import with_holes_filled
 from .options import add_levels, parse_with_output
-from .pictures import check_format, opaque, read_alike, read_image, write_image
+from .pictures import check_format, opaque, write_image
+from .reading import has_alpha, read_alike, read_image
 
 HWC = (0, 1)
 
@@ -40,21 +41,22 @@ def read_mask(path: Path | None, height: int, width: int) -> Any:
         size = f"{picture.shape[1]}x{picture.shape[0]}"
         raise ValueError(f"{path} must be {width}x{height} like the images, got {size}")
     values = picture / np.float32(opaque(picture))
-    mask = values[..., :3].mean(2, keepdims=True) * values[..., 3:].prod(2, keepdims=True)
+    mask = values[..., :3].mean(2, keepdims=True)
+    if has_alpha(picture, [path]):
+        mask *= values[..., 3:]
     if mask.max() < 0.5:
         raise ValueError(f"{path} selects nothing; paint the second image's part white")
     return mask
 
 
-def blends(pair: Tensor, mask: Tensor, counts: list[int]) -> list[Tensor]:
-    """One for each count of levels. Where an image is clear the other shows, whatever the mask."""
-    if pair.shape[3] < 4:
-        return [ti.blend(pair[0], pair[1], mask, levels, dim=HWC) for levels in counts]
+def blend_cut_outs(pair: Tensor, mask: Tensor, levels: int) -> Tensor:
+    """Return the blend of RGBA images. Where one is clear the other shows, whatever the mask."""
     in_first, in_second = pair[..., 3:].bool()
     first, second = with_holes_filled(pair)
     mask = torch.where(in_first == in_second, mask, in_second)
-    results = (ti.blend(first, second, mask, levels, dim=HWC) for levels in counts)
-    return [x.int().where(in_first | in_second, 0).to(pair.dtype) for x in results]
+    shown = ti.blend(first, second, mask, levels, dim=HWC)
+    hidden = ti.blend(pair[0], pair[1], mask, 1, dim=HWC)  # some files keep data under clear pixels
+    return shown.int().where(in_first | in_second, hidden.int()).to(pair.dtype)
 
 
 def main() -> None:
@@ -68,20 +70,24 @@ def main() -> None:
     add_levels(parser, "more widen the seam")
     parser.add_argument("--compare", action="store_true", help="put a plain cut on the left")
     options = parse_with_output(parser, "blend.png")
+    counts = [1, options.levels] if options.compare else [options.levels]
     try:
         images = read_pair(options.images)
+        height, width = images[0].shape[:2]
         if options.images or options.mask:
-            selection = read_mask(options.mask, *images[0].shape[:2])
+            selection = read_mask(options.mask, height, width)
         else:
             selection = oval_around_the_sample_eye()
-        check_format(options.output, images[0])
+        check_format(options.output, images[0], (height, len(counts) * width))
     except ValueError as error:
         parser.error(str(error))
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     pair, mask = (torch.from_numpy(x).to(device) for x in (np.stack(images), selection))
-    counts = [1, options.levels] if options.compare else [options.levels]
-    results = blends(pair, mask, counts)
+    if has_alpha(images[0], options.images):
+        results = [blend_cut_outs(pair, mask, levels) for levels in counts]
+    else:
+        results = [ti.blend(pair[0], pair[1], mask, levels, dim=HWC) for levels in counts]
     write_image(options.output, np.hstack([x.cpu().numpy() for x in results]))
     print(f"Wrote {options.output}")
 

@@ -14,7 +14,8 @@ import torch_imgops as ti
 from torch_imgops._runtime import selection
 
 from .options import parse_with_output
-from .pictures import opaque, read_alike
+from .pictures import opaque
+from .reading import has_alpha, read_alike
 
 DETAIL = 64  # the side of the patch that is shown enlarged, in input pixels
 DTYPES = ("uint8", "uint16", "int16", "float32")  # those that are read, and that cv2.pyrUp takes
@@ -70,9 +71,7 @@ def draw(first: Any, second: Any, results: dict[str, Any]) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.demo", description=__doc__)
-    parser.add_argument(
-        "images", nargs="*", type=Path, help="their first pages; default: a stereo pair"
-    )
+    parser.add_argument("images", nargs="*", type=Path, help="one or two; default: a stereo pair")
     options = parse_with_output(parser, "demo.png")
     try:
         first, second = read_pair(options.images)
@@ -101,7 +100,9 @@ def main() -> None:
             f"{name:8} {result.shape} {result.dtype}, {low:g} to {high:g}: "
             f"{np.count_nonzero(~same)} values differ from OpenCV's"
         )
-    draw(first, second, results).savefig(options.output, dpi=100)
+    bands = slice(4 if has_alpha(first, options.images) else 3)
+    results = {name: result[..., bands] for name, result in results.items()}
+    draw(first[..., bands], second[..., bands], results).savefig(options.output, dpi=100)
     print(f"Wrote {options.output}")
 
 

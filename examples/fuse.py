@@ -14,7 +14,8 @@ import torch_imgops as ti
 
 from .holes import with_holes_filled
 from .options import parse_with_output
-from .pictures import check_format, read_alike, write_image
+from .pictures import check_format, write_image
+from .reading import has_alpha, read_alike
 
 GAMMA = 2.2
 _ROWS = 32
@@ -39,19 +40,22 @@ def quality(image: Tensor) -> Tensor:
     return contrast
 
 
-def fuse(images: Tensor) -> Tensor:
-    """From aligned (N, H, W, C) uint8 or uint16 photographs. What any of them shows is shown."""
-    alpha = images[..., 3].float() if images.shape[3] > 3 else None
-    images = images if alpha is None else with_holes_filled(images)
-    weights = torch.stack([quality(image) for image in images]).add_(1e-12)
-    if alpha is not None:
-        weights *= alpha.where(alpha.any(0), 1)
+def fuse(images: Tensor, shown: Tensor | float = 1) -> Tensor:
+    """Return one picture from aligned (N, H, W, C) uint8 or uint16 photographs."""
+    weights = torch.stack([quality(image) for image in images]).add_(1e-12).mul_(shown)
     weights /= weights.sum(0)
     levels = min(images.shape[1:3]).bit_length()
-    fused = ti.blend_stack(images, weights[..., None], levels, dim=(1, 2))
-    if alpha is not None:
-        fused[..., 3] = alpha.amax(0)
-    return fused
+    return ti.blend_stack(images, weights[..., None], levels, dim=(1, 2))
+
+
+def fuse_cut_outs(images: Tensor) -> Tensor:
+    """Return the same of RGBA photographs. What any of them shows is shown."""
+    alpha = images[..., 3].float()
+    fused = fuse(with_holes_filled(images), alpha.where(alpha.any(0), 1))
+    fused[..., 3] = alpha.amax(0)
+    # Some files keep data under clear pixels.
+    hidden = ti.blend_stack(images, alpha.new_ones(()), 1, dim=(1, 2))
+    return fused.int().where(alpha.any(0)[..., None], hidden.int()).to(images.dtype)
 
 
 def read_brackets(paths: list[Path]) -> list[Any]:
@@ -74,12 +78,14 @@ def main() -> None:
     options = parse_with_output(parser, "fused.png")
     try:
         images = read_brackets(options.images)
-        check_format(options.output, images[0])
+        (height, width), panels = images[0].shape[:2], 1 + options.compare * len(images)
+        check_format(options.output, images[0], (height, panels * width))
     except ValueError as error:
         parser.error(str(error))
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    fused = fuse(torch.from_numpy(np.stack(images)).to(device)).cpu().numpy()
+    merge = fuse_cut_outs if has_alpha(images[0], options.images) else fuse
+    fused = merge(torch.from_numpy(np.stack(images)).to(device)).cpu().numpy()
     write_image(options.output, np.hstack([*images, fused]) if options.compare else fused)
     print(f"Wrote {options.output}, from {len(images)} exposures")
 

@@ -16,7 +16,7 @@ import torch_imgops as ti
 
 from .cuts import find_cuts
 from .options import parse_with_output
-from .videos import missing_end, open_video, sample_video
+from .videos import damage, missing_end, open_video, sample_video
 
 BATCH_BYTES = 2**26
 LONGEST_SIDE = 640  # frames are halved until they fit, which quiets noise and grain
@@ -90,7 +90,7 @@ def main() -> None:
     except KeyboardInterrupt:
         print("Interrupted; the rest of the video is left out")
     else:
-        if warning := missing_end(video):
+        for warning in filter(None, (missing_end(video), damage(video))):
             print(f"Warning: {warning}", file=sys.stderr)
     if not changes:
         parser.error("motion needs two frames, and fewer were read")

@@ -2,7 +2,9 @@
 
 import argparse
 import itertools
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import skimage.data
@@ -13,15 +15,19 @@ from tqdm import tqdm
 import torch_imgops as ti
 
 from .options import add_levels, parse_with_output
-from .pictures import check_format, read_image, write_image
+from .pictures import check_format, write_image
+from .reading import has_alpha, read_image
 
 HWC = (0, 1)
 
 
 def process(tile: Tensor) -> Tensor:
-    """Put your model here. This one brings each (H, W, 3) tile, from 0 to 1, towards mid-grey."""
+    """Put your model here. It takes and returns (H, W, 3) from 0 to 1, and may enlarge the tile.
+
+    This one brings each tile towards mid-grey.
+    """
     gamma = (np.log(0.45) / tile.mean().clamp(0.05, 0.95).log()).sqrt()
-    return ti.scale_bands(tile**gamma, (1.5, 1), dim=HWC).clamp_(0, 1)
+    return ti.scale_bands(tile**gamma, (1.5, 1), dim=HWC)
 
 
 def starts(length: int, side: int, overlap: int) -> list[int]:
@@ -29,19 +35,61 @@ def starts(length: int, side: int, overlap: int) -> list[int]:
     return [*range(0, length - side, side - overlap), max(length - side, 0)]
 
 
-def processed_tiles(
-    picture: Tensor, side: int, overlap: int, device: torch.device
-) -> tuple[list[Tensor], list[tuple[int, int]]]:
-    """They keep the picture's dtype, and stay on the CPU, which has the more memory."""
-    rows, columns = (starts(length, side, overlap) for length in picture.shape[:2])
-    offsets, tiles = [*itertools.product(rows, columns)], []
-    white = torch.iinfo(picture.dtype).max
+def processed(tile: Tensor, device: torch.device, *, is_cut_out: bool) -> Tensor:
+    """Return the model's colours in the tile's dtype, on the CPU, which has the more memory."""
+    white = torch.iinfo(tile.dtype).max
+    values = tile.to(device).float() / white
+    colours = values[..., :3]
+    if is_cut_out:  # the model must not see the colour under clear pixels
+        colours = ti.fill_holes(colours, values[..., 3:], dim=HWC)
+    result = process(colours).float()
+    if result.dim() != 3 or result.shape[2] not in (1, 3):
+        raise ValueError(f"process must give (H, W, 3) or (H, W, 1), got {tuple(result.shape)}")
+    result = (result * white).nan_to_num_(0).round_().clamp_(0, white)
+    return result.to(tile.dtype).cpu().expand(-1, -1, 3)
+
+
+def scale_of(result: Tensor, tile: Tensor, offsets: list[tuple[int, ...]]) -> Fraction:
+    """Return how much the model enlarged a tile: by a whole number, or by one over that."""
+    scale, across = map(Fraction, result.shape[:2], tile.shape[:2])
+    sizes = f"process turned {tuple(tile.shape[:2])} into {tuple(result.shape[:2])}"
+    if scale != across or 1 not in (scale.numerator, scale.denominator):
+        raise ValueError(f"{sizes}; it must multiply or divide both sides by one whole number")
+    if any(start % scale.denominator for offset in offsets for start in offset):
+        raise ValueError(f"{sizes}, so {scale.denominator} must divide the sides and --overlap")
+    return scale
+
+
+def resized(picture: Any, scale: Fraction) -> Any:
+    """Return it with its pixels repeated or skipped."""
+    smaller = picture[:: scale.denominator, :: scale.denominator]
+    return smaller if scale <= 1 else smaller.repeat(int(scale), 0).repeat(int(scale), 1)
+
+
+def stitched(image: Any, side: int, options: argparse.Namespace) -> Any:
+    """Return the processed picture, with a plain cut beside it if that was asked for."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    is_cut_out = has_alpha(image, [options.image])
+    counts = [1, options.levels] if options.compare else [options.levels]
+    offsets = [*itertools.product(*(starts(n, side, options.overlap) for n in image.shape[:2]))]
+    tiles: list[Tensor] = []
     for row, column in tqdm(offsets, "Processing", unit="tile"):
-        tile = picture[row : row + side, column : column + side].to(device).float() / white
-        if tile.shape[2] > 3:  # the model must not see the colour under clear pixels
-            tile = ti.fill_holes(tile[..., :3], tile[..., 3:], dim=HWC)
-        tiles.append((process(tile) * white).round_().to(picture.dtype).cpu())
-    return tiles, offsets
+        tile = torch.from_numpy(image[row : row + side, column : column + side])
+        tiles.append(processed(tile, device, is_cut_out=is_cut_out))
+        if len(tiles) == 1:  # the first result shows whether the rest are worth making
+            scale = scale_of(tiles[0], tile, offsets)
+            height, width = (int(n * scale) for n in image.shape[:2])
+            check_format(options.output, image, (height, len(counts) * width))
+
+    offsets = [(int(row * scale), int(column * scale)) for row, column in offsets]
+    fourth, valid = resized(image[..., 3:], scale), None
+    if is_cut_out:
+        tall, wide = tiles[0].shape[:2]
+        valid = [torch.from_numpy(fourth[y : y + tall, x : x + wide]) for y, x in offsets]
+    results = [ti.stitch(tiles, offsets, n, valid=valid, dim=HWC).numpy() for n in counts]
+    if is_cut_out:  # some files keep data under clear pixels
+        results = [np.where(fourth, x, resized(image[..., :3], scale)) for x in results]
+    return np.hstack([np.dstack([x, fourth]) for x in results])
 
 
 def main() -> None:
@@ -61,20 +109,10 @@ def main() -> None:
         )
     try:
         image = read_image(options.image) if options.image else skimage.data.rocket()
-        check_format(options.output, image)
+        write_image(options.output, stitched(image, side, options))
     except ValueError as error:
         parser.error(str(error))
-
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    picture = torch.from_numpy(image)
-    tiles, offsets = processed_tiles(picture, side, options.overlap, device)
-    valid = None
-    if picture.shape[2] > 3:
-        valid = [picture[y : y + side, x : x + side, 3:] for y, x in offsets]
-    counts = [1, options.levels] if options.compare else [options.levels]
-    results = [ti.stitch(tiles, offsets, n, valid=valid, dim=HWC).numpy() for n in counts]
-    write_image(options.output, np.hstack([np.dstack([x, image[..., 3:]]) for x in results]))
-    print(f"Wrote {options.output}, from {len(tiles)} tiles")
+    print(f"Wrote {options.output}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 PADDING = 0.2  # seconds by which a whole file's sound, or its decoder's delay, may outlast it
+MOST_BAD_FRAMES = 1000  # in a row. OpenCV reports a bad frame as it does the end of the file.
 
 
 class Video(NamedTuple):
@@ -19,10 +20,11 @@ class Video(NamedTuple):
     times: Sequence[float]  # in seconds, of the frames read so far. A phone's rate varies.
     length: int | None  # as the file states it, or as its duration suggests
     per_second: float  # on average
+    bad_frames: Sequence[float] = ()  # the time at which reading went on after each
 
 
 def open_video(path: Path) -> Video:
-    capture, times = cv2.VideoCapture(str(path)), array("d")
+    capture, times, bad_frames = cv2.VideoCapture(str(path)), array("d"), array("d")
     if not capture.isOpened():
         reason = "not a video, or one that was cut short" if path.exists() else "no such file"
         raise ValueError(f"cannot read {path}: {reason}")
@@ -30,15 +32,22 @@ def open_video(path: Path) -> Video:
     per_second = capture.get(cv2.CAP_PROP_FPS) or 25  # FFmpeg's own default
 
     def frames() -> Iterator[Tensor]:
-        while (read := capture.read())[0]:
+        failures = 0
+        while failures <= MOST_BAD_FRAMES:
+            is_read, pixels = capture.read()
+            if not is_read:
+                failures += 1
+                continue
             time = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
             if times and time <= times[-1]:  # raw streams, and the end of an AVI, have no stamps
                 time = times[-1] + (times[-1] - times[-2] if times[1:2] else 1 / per_second)
             times.append(time)
-            yield torch.from_numpy(read[1])
+            bad_frames.extend([time] * failures)
+            failures = 0
+            yield torch.from_numpy(pixels)
 
     length = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-    return Video(frames(), times, length if length > 0 else None, per_second)
+    return Video(frames(), times, length if length > 0 else None, per_second, bad_frames)
 
 
 def sample_video() -> Video:
@@ -48,6 +57,16 @@ def sample_video() -> Video:
     frames = (torch.from_numpy(x[:240, left : left + 320]) for x in photos for left in lefts)
     length = len(photos) * len(lefts)
     return Video(frames, [i / 30 for i in range(length)], length, 30)
+
+
+def damage(video: Video) -> str | None:
+    """Return a warning if frames had to be skipped."""
+    if not video.bad_frames:
+        return None
+    return (
+        f"frames that could not be read, and are not counted: {len(video.bad_frames)}, the first "
+        f"near {video.bad_frames[0]:.2f} s"
+    )
 
 
 def missing_end(video: Video) -> str | None:

@@ -7,6 +7,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import skimage.data
+import tifffile
 import torch
 
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend
@@ -88,13 +89,13 @@ def test_a_photograph_fused_with_its_cut_out_comes_back(run):
 
 
 @pytest.mark.parametrize("example", ["blend", "fuse"])
-def test_the_colour_under_clear_pixels_has_no_effect(run, example):
+def test_the_colour_under_clear_pixels_has_no_effect_on_the_rest(run, example):
     results, photo = [], skimage.data.chelsea()[:120, :150]
     for hidden in ((0, 255, 0), (255, 0, 255)):
         with_a_clear_border(photo, hidden).save("a.png")
         with_a_clear_border(photo // 2, (0, 0, 0)).save("b.png")
         results.append(run(example, "a.png", "b.png"))
-    assert np.array_equal(*results)
+    assert np.array_equal(*(x[20:-20, 20:-20] for x in results))
     assert np.array_equal(results[0][..., 3], np.array(PIL.Image.open("a.png"))[..., 3])
 
 
@@ -126,10 +127,73 @@ def test_tiles_that_a_model_leaves_alone_give_the_file_back(
     run, monkeypatch, dtype, channels, size
 ):
     image = random((*size, channels), dtype).numpy()
-    image[:4, :3] *= channels == 3  # a clear corner
+    image[:4, :3, 3:] = 0  # a clear corner
     cv2.imwrite("a.png", image)
     monkeypatch.setattr(tiles, "process", lambda tile: tile)
     assert np.array_equal(run("tiles", "a.png", "--tile", "24", "--overlap", "4"), image)
+
+
+@pytest.mark.parametrize("command", ["blend a.tif a.tif", "fuse a.tif a.tif", "tiles a.tif"])
+@pytest.mark.parametrize("kind", ["unassalpha", "unspecified"])
+def test_the_colour_stays_where_a_fourth_band_is_zero(run, monkeypatch, command, kind):
+    image = random((20, 30, 4), torch.uint8).numpy()
+    image[5:15, :10, 3] = 0
+    tifffile.imwrite("a.tif", image, photometric="rgb", extrasamples=[kind])
+    monkeypatch.setattr(tiles, "process", lambda tile: tile)
+    assert np.array_equal(run(*command.split())[..., [2, 1, 0, 3]], image)
+
+
+def test_an_infrared_band_hides_nothing(run, monkeypatch):
+    images = random((2, 20, 30, 4), torch.uint8)
+    images[0, 5:15, :10, 3] = 0
+    for name, image in zip(("a.tif", "b.tif"), images.numpy(), strict=True):
+        tifffile.imwrite(name, image, photometric="rgb", extrasamples=["unspecified"])
+    result = torch.from_numpy(run("blend", "a.tif", "b.tif", "--levels", "2")[..., [2, 1, 0, 3]])
+    assert_is_rounded(
+        result, cv2_blend(*images, torch.arange(30)[:, None] >= 15, 2, (0, 1)), images
+    )
+    monkeypatch.setattr(tiles, "process", lambda tile: 1 - tile)
+    assert np.array_equal(run("tiles", "a.tif")[..., 2::-1], 255 - images[0, ..., :3])
+
+
+@pytest.mark.parametrize(("value", "expected"), [(1.01, 255), (-0.01, 0), (float("nan"), 0)])
+def test_a_models_result_is_saturated(run, monkeypatch, value, expected):
+    monkeypatch.setattr(tiles, "process", lambda tile: torch.full_like(tile[..., :1], value))
+    assert (run("tiles") == expected).all()
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize(
+    "resize",
+    [lambda x: x.repeat_interleave(2, 0).repeat_interleave(2, 1), lambda x: x[::2, ::2]],
+    ids=["doubles", "halves"],
+)
+def test_the_scale_is_that_of_the_models_result(run, monkeypatch, channels, resize):
+    image = random((42, 64, channels), torch.uint8)
+    image[:4, :3, 3:] = 0
+    cv2.imwrite("a.png", image.numpy())
+    monkeypatch.setattr(tiles, "process", resize)
+    assert np.array_equal(run("tiles", "a.png", "--tile", "24", "--overlap", "4"), resize(image))
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (lambda x: x[1:-1, 1:-1], "by one whole number"),
+        (lambda x: x[::2, ::2], "2 must divide the sides"),
+        (lambda x: x[..., :2], "process must give (H, W, 3)"),
+        (lambda x: x.repeat(2, 2, 1), "cannot hold 66002x8 pixels, only 65500 a side; name a .png"),
+    ],
+    ids=["crops", "halves an odd side", "two channels", "too wide"],
+)
+def test_what_cannot_be_written_is_refused_after_one_tile(run, monkeypatch, capsys, model, reason):
+    cv2.imwrite("a.png", np.zeros((4, 33001), np.uint8))
+    seen = []
+    monkeypatch.setattr(tiles, "process", lambda tile: seen.append(tile) or model(tile))
+    with pytest.raises(SystemExit):
+        run("tiles", "a.png", "--output", "out.jpg")
+    assert reason in capsys.readouterr().err
+    assert len(seen) == 1
 
 
 def test_the_sample_tiles_have_no_seam(run, capsys):
@@ -159,6 +223,8 @@ def test_fusion_of_files_and_of_the_samples(run):
         ("blend a.png a.png --mask wide.png", "must be 6x4 like the images"),
         ("blend a.png a.png --mask a.png", "selects nothing"),
         ("blend deep.png deep.png --output out.jpg", "cannot hold 16 bits"),
+        ("blend long.png long.png --compare --output out.jpg", "cannot hold 66000x2 pixels"),
+        ("fuse long.png long.png --compare --output out.jpg", "cannot hold 99000x2 pixels"),
         ("tiles missing.png", "No such file"),
         ("tiles a.png --tile 20", "--overlap must be from 1 to half of --tile"),
         ("tiles deep.png --output out.jpg", "cannot hold 16 bits"),
@@ -170,6 +236,7 @@ def test_fusion_of_files_and_of_the_samples(run):
 def test_bad_files_are_refused_with_the_reason(run, tmp_path, capsys, arguments, reason):
     for name, dtype in {"a.png": np.uint8, "deep.png": np.uint16, "float.tif": np.float32}.items():
         cv2.imwrite(name, np.ones((4, 6), dtype))
+    cv2.imwrite("long.png", np.ones((2, 33000), np.uint8))
     cv2.imwrite("wide.png", np.ones((4, 9), np.uint8))
     with pytest.raises(SystemExit):
         run(*arguments.split())

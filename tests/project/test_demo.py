@@ -90,7 +90,7 @@ def test_a_photograph_is_turned_upright_and_pairs_with_one_that_has_alpha(run_de
     ("names", "message"),
     [
         (["missing.png"], "cannot read missing.png: No such file"),
-        ([__file__], "as a JPEG, PNG, TIFF or WebP"),
+        ([__file__], "as a picture"),
         (["grey.png", "cat.jpg"], "33x51 uint8, 451x300 uint8"),
         (["grey.png", "deep.png"], "33x51 uint8, 33x51 uint16"),
         (["--output", "missing/demo.png"], "missing is not a folder"),

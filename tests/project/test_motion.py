@@ -163,3 +163,20 @@ def test_a_file_that_was_cut_short_is_reported(tmp_path, report, suffix, options
     assert report(path)[1] == ""
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert re.match(r"the file states 2.00 s, .* of about 60; it may be cut short", report(path)[1])
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+@pytest.mark.parametrize("bad", [1, 5])
+def test_reading_goes_on_after_bad_frames(tmp_path, report, suffix, bad):
+    frames = pan(skimage.data.astronaut(), 60, 2) + pan(skimage.data.coffee(), 30, 2)
+    path = write_video(tmp_path / f"damaged.{suffix}", frames)
+    data = path.read_bytes()
+    with pytest.importorskip("av").open(path) as file:
+        for packet in [*map(bytes, file.demux())][20 : 20 + bad]:
+            data = data.replace(packet, b"\xff" * len(packet))
+    path.write_bytes(data)
+    found, warning = report(path)
+    assert found[-1] == (60 - bad, "2.00")
+    assert re.fullmatch(
+        rf"frames that could not be read.*: {bad}, the first near 0.\d+ s\n", warning
+    )
