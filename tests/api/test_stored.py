@@ -1,6 +1,6 @@
 """What earlier releases wrote still opens, and gives the results that it gave then.
 
-A masked loss is the exception: it takes today's default.
+A masked loss of format 2 is the exception: it takes today's default.
 """
 
 import functools
@@ -15,7 +15,7 @@ from tests.support import ROOT, leaf
 
 RELEASES = sorted(path.parent for path in (ROOT / "tests" / "stored").glob("*/calls.pt"))
 CALLS = {release: torch.load(release / "calls.pt") for release in RELEASES}
-FIRST, SECOND = (ROOT / "tests" / "stored" / commit for commit in ("769ec5d", "c61498a"))
+FIRST, SECOND, THIRD = (ROOT / "tests" / "stored" / x for x in ("769ec5d", "c61498a", "48552a7"))
 CORRECTED = ["masked-plain.pt2", "masked-decomposed.pt2", "masked-fx", "masked-module"]
 
 
@@ -76,6 +76,16 @@ def test_a_stored_module_takes_the_corrected_default_until_it_is_told_otherwise(
     torch.testing.assert_close(stored(x, y, mask), old)
 
 
+@pytest.mark.parametrize("name", ["filters-plain.pt2", "filters-decomposed.pt2", "filters-fx"])
+def test_stored_programs_take_faint_masks_and_have_todays_gradients(name):
+    x, y = torch.randn(2, 2, 2, 14, 11)
+    functions, y = (load(THIRD, name), write.other_filters), y * 2.0**-135
+    torch.testing.assert_close(*[function(x, y) for function in functions])
+    ours, stored = [write.gradient(function, x, y) for function in functions]
+    torch.testing.assert_close(ours, stored)
+    assert ours[0].isfinite().all()
+
+
 def test_an_old_loss_module_takes_a_mask():
     old = load(FIRST, "nn.LaplacianLoss")
     new = type(old)(3, weights=(1, 2, 0), dim=(3, 2))
@@ -84,4 +94,4 @@ def test_an_old_loss_module_takes_a_mask():
 
 
 def test_every_release_is_among_them():
-    assert [len(CALLS[release]) for release in (FIRST, SECOND)] == [27, 45]
+    assert [len(CALLS[release]) for release in (FIRST, SECOND, THIRD)] == [27, 45, 57]

@@ -66,6 +66,24 @@ def masked_losses(x, y, loss=ti.laplacian_loss):
     )
 
 
+def other_filters(x, y):
+    options = {"border": ("circular", "symmetric"), "center": 0.4}
+    return (
+        ti.scale_bands(x, (2, 0.5, 1)),
+        ti.scale_bands(x, y[0, 0, 0, :2], **options),
+        ti.fill_holes(x, y[:, :1] > 0),
+        ti.pyr_up(ti.pyr_down(x, **options), border="replicate"),
+        ti.collapse_pyramid(ti.laplacian_pyramid(x, 3, **options)),
+        ti.blend(y, x, x.sigmoid(), 3, **options),
+        ti.laplacian_loss(x, y, 3, mask=5 * y.detach().relu(), **options),
+        ti.laplacian_loss(x, y, 3, mask=5 * y.detach().relu(), mask_mode="sampled"),
+    )
+
+
+def stitched(x, y):
+    return (ti.stitch([x, y], [(0, 0), (2, 8)], 2),)
+
+
 def gradient(function, x, y):
     x = x.detach().requires_grad_()
     results = [z for z in function(x, y) if z.requires_grad]
@@ -100,6 +118,7 @@ def main(folder):
         ("", with_out, every_function),
         ("jobs-", whole_jobs, whole_jobs),
         ("masked-", masked_losses, masked_losses),
+        ("filters-", other_filters, other_filters),
     ]:
         plain = torch.export.export(Model(exported), inputs, dynamic_shapes=any_size)
         backward = make_fx(lambda x, y: gradient(traced, x, y))(*inputs)  # noqa: B023
@@ -107,6 +126,8 @@ def main(folder):
         programs[f"{prefix}decomposed"] = plain.run_decompositions()
         programs[f"{prefix}backward"] = torch.export.export(backward, inputs)
         traces[f"{prefix}fx"] = torch.fx.symbolic_trace(Model(traced)), inputs
+    programs["stitch"] = torch.export.export(Model(stitched), inputs)
+    programs["stitch-decomposed"] = programs["stitch"].run_decompositions()
     calls = {f"{name}.pt2": (inputs, p.module()(*inputs)) for name, p in programs.items()}
     for name, program in programs.items():
         save_program(program, folder / f"{name}.pt2")
@@ -123,6 +144,12 @@ def main(folder):
         "laplacian_loss": (ti.laplacian_loss, inputs),
         "masked-module": (ti.nn.LaplacianLoss(3, penalty="l2"), (x, y, y[:, :1] > 0)),
         "transforms.RandomBandGain": (transforms.RandomBandGain((1.5, 1.5), 3), (pixels,)),
+        "per_sample": (transforms.RandomBandGain((1.5, 1.5), 3, per_sample=True), (x,)),
+        "border": (ti.nn.PyrDown(border=("reflect", "circular"), center=0.5), (x,)),
+        "sampled-module": (ti.nn.LaplacianLoss(3, mask_mode="sampled"), (x, y, y.relu())),
+        "scale_bands": (ti.scale_bands, (pixels, (2, 1))),
+        "fill_holes": (ti.fill_holes, (x, y > 0)),
+        "stitch": (ti.stitch, ([pixels, pixels], [(0, 0), (0, 0)], 2)),
         "blend": (ti.blend, (x, y, y > 0, 3)),
         "blend_stack": (ti.blend_stack, (x, y.sigmoid(), 3)),
         **{name: (getattr(ti, name), inputs) for name in COMPARISONS},
