@@ -21,7 +21,7 @@ def with_patches(image):
     """Return a copy with a patch of each no-data value."""
     image = image.clone()
     for i, value in enumerate(NO_DATA):
-        image[..., 2:, 7 * i : 7 * i + 6] = torch.tensor(value)
+        image[..., 2:, 7 * i : 7 * i + 6] = torch.tensor(value).to(image.dtype)
     return image
 
 
