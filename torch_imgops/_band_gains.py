@@ -9,7 +9,7 @@ from ._checks import arguments
 from ._core.calls import ScaleCall
 from ._core.filter import OPENCV_CENTER
 from ._ops import band_gains
-from ._tv_tensors import like, plain
+from ._tv_tensors import like, plain, plain_beside
 
 
 def scale_bands(
@@ -48,4 +48,5 @@ def scale_bands(
     arguments.optional_dtype(op, out_dtype)
     filter = arguments.border_and_center(op, border, center)
     overload = band_gains.BY_NUMBERS if isinstance(gains, list) else band_gains.BY_TENSOR
-    return like(overload(ScaleCall(plain(input), plain(gains), dim, out_dtype, *filter)), input)
+    call = ScaleCall(plain(input), plain_beside(input, gains), dim, out_dtype, *filter)
+    return like(overload(call), input)

@@ -9,7 +9,7 @@ from ._checks import arguments
 from ._core.calls import BlendCall, StackCall
 from ._core.filter import OPENCV_CENTER
 from ._ops import blends, stacks
-from ._tv_tensors import like, plain
+from ._tv_tensors import like, plain, plain_beside
 
 
 def blend(
@@ -55,7 +55,8 @@ def blend(
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
     filter = arguments.border_and_center(op, border, center)
-    call = BlendCall(plain(input), plain(other), plain(mask), levels, dim, out_dtype, *filter)
+    tensors = plain(input), plain_beside(input, other), plain_beside(input, mask)
+    call = BlendCall(*tensors, levels, dim, out_dtype, *filter)
     return like(blends.BLEND(call), input, other)
 
 
@@ -97,5 +98,5 @@ def blend_stack(
     levels, dim = arguments.levels(op, levels), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
     filter = arguments.border_and_center(op, border, center)
-    call = StackCall(plain(images), plain(weights), levels, dim, out_dtype, *filter)
+    call = StackCall(plain(images), plain_beside(images, weights), levels, dim, out_dtype, *filter)
     return like(stacks.BLEND_STACK(call), images)

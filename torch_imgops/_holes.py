@@ -9,7 +9,7 @@ from ._checks.holes import stitch_call
 from ._core.calls import FillCall
 from ._core.filter import OPENCV_CENTER
 from ._ops import holes, stitching
-from ._tv_tensors import like, plain
+from ._tv_tensors import like, plain, plain_beside
 
 
 def fill_holes(
@@ -41,7 +41,8 @@ def fill_holes(
     arguments.tensor(op, "input", input)
     arguments.tensor(op, "valid", valid)
     filter = arguments.border_and_center(op, border, center)
-    call = FillCall(plain(input), plain(valid), arguments.integers(op, "dim", dim), *filter)
+    dim = arguments.integers(op, "dim", dim)
+    call = FillCall(plain(input), plain_beside(input, valid), dim, *filter)
     return like(holes.FILL_HOLES(call), input)
 
 
@@ -76,5 +77,5 @@ def stitch(
         >>> stitch([dark, light], [(0, 0), (0, 4)], 2)
         tensor([[  0,   0,   6,  25,  56, 100, 139, 155, 159, 160]], dtype=torch.uint8)
     """
-    call = stitch_call(tiles, offsets, levels, valid, size, dim, plain)
+    call = stitch_call(tiles, offsets, levels, valid, size, dim, plain_beside)
     return like(stitching.stitch(call), *tiles)

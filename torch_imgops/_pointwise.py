@@ -8,7 +8,7 @@ from ._core import pointwise_table as table
 from ._core.calls import OutCall
 from ._ops.pointwise import forward
 from ._ops.pointwise import out as into
-from ._tv_tensors import like, plain
+from ._tv_tensors import like, plain, plain_beside
 
 __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum"]
 
@@ -24,9 +24,10 @@ def _call(
         return forward.OPS[op.name].tensor(op.call(input, other, None))  # type: ignore[no-any-return]
     other = arguments.pointwise(op.name, input, other, out_dtype, out)
     if out is not None:
-        into.OPS[op.name](OutCall(plain(input), plain(other), plain(out)))
+        into.OPS[op.name](OutCall(plain_beside(out, input), plain_beside(out, other), plain(out)))
         return out
-    return like(forward.OPS[op.name](op.call(plain(input), plain(other), out_dtype)), input, other)
+    call = op.call(plain(input), plain_beside(input, other), out_dtype)
+    return like(forward.OPS[op.name](call), input, other)
 
 
 def absdiff(

@@ -12,7 +12,7 @@ from ._core.calls import CollapseCall, LossCall, PyramidCall, PyrDownCall, PyrUp
 from ._core.filter import OPENCV_CENTER, opencv_options
 from ._core.symbolic import is_jit_tracing
 from ._ops import filters, loss, pyramids
-from ._tv_tensors import like, plain
+from ._tv_tensors import like, plain, plain_beside
 
 
 def pyr_up(
@@ -194,10 +194,8 @@ def collapse_pyramid(
     pyramid, dim = arguments.list_of_levels(op, pyramid), arguments.integers(op, "dim", dim)
     arguments.optional_dtype(op, out_dtype)
     filter = arguments.border_and_center(op, border, center)
-    result = pyramids.COLLAPSE_PYRAMID(
-        CollapseCall([*map(plain, pyramid)], dim, out_dtype, *filter)
-    )
-    return like(result, *pyramid)
+    levels = [plain_beside(pyramid[0], x) for x in pyramid]
+    return like(pyramids.COLLAPSE_PYRAMID(CollapseCall(levels, dim, out_dtype, *filter)), *pyramid)
 
 
 def laplacian_loss(
@@ -258,5 +256,6 @@ def laplacian_loss(
     weights = arguments.weights(op, weights, levels)
     form = penalty, check_form(op, penalty, eps, reduction, mask_mode), reduction, mask_mode
     filter = arguments.border_and_center(op, border, center)
-    call = LossCall(plain(input), plain(target), levels, weights, dim, plain(mask), *form, *filter)
+    target, mask = plain_beside(input, target), plain_beside(input, mask)
+    call = LossCall(plain(input), target, levels, weights, dim, mask, *form, *filter)
     return loss.LAPLACIAN_LOSS(call)  # type: ignore[no-any-return]

@@ -9,7 +9,7 @@ from torch import Tensor
 from ._checks import arguments
 from ._core.calls import ComparisonCall, CountCall, ExtremeCall, LargestDistanceCall
 from ._ops.reductions import forward
-from ._tv_tensors import like_if_pixels_stay, plain
+from ._tv_tensors import like_if_pixels_stay, plain, plain_beside
 
 __all__ = ["absdiff_count", "absdiff_max", "absdiff_mean", "absdiff_sum", "amax", "amin"]
 
@@ -22,7 +22,7 @@ def _compare(
     dim = arguments.reduction_options(name, input, axes, keepdim)
     if type(other) is not Tensor:
         other = arguments.tensor_or_number(name, "other", other)
-    call = kind(plain(input), plain(other), dim=dim, keepdim=keepdim, **options)
+    call = kind(plain(input), plain_beside(input, other), dim=dim, keepdim=keepdim, **options)
     return like_if_pixels_stay(forward.OF_TWO[name](call), dim, input, other)
 
 

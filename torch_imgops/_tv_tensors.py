@@ -8,12 +8,14 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 from torch.nn import Parameter
 
 _MODULE = "torchvision.tv_tensors"
 _VIDEO_AXES = 4
+_KEEPS_KINDS = torch.__version__ < (2, 14)
 
 
 def _is_any(value: Any, *kinds: str) -> bool:
@@ -30,6 +32,20 @@ def plain(value: Any) -> Any:
         return value
     # Dynamo refuses the usual way, but any op on a tv_tensor gives a plain one too.
     return value[...] if is_dynamo_compiling() else value.as_subclass(Tensor)
+
+
+def plain_beside(leader: Any, value: Any) -> Any:
+    """Return `plain` of a value that goes into one op with the ``leader``, which may be written to.
+
+    Before torch 2.14 a compiled graph gives an op its inputs as they came, and torchvision refuses
+    two kinds. So there another kind than the leader's, or else than an image, is copied.
+    """
+    if type(value) is Tensor or not (_KEEPS_KINDS and is_dynamo_compiling()):
+        return plain(value)
+    kind = type(leader).__name__ if _is_any(leader, "TVTensor") else "Image"
+    if not _is_any(value, "TVTensor") or _is_any(value, kind):
+        return plain(value)
+    return plain(value)[None].flip(-1).flip(-1)[0]  # Inductor would drop a clone
 
 
 def _image_among(arguments: Iterable[Any]) -> Tensor | None:

@@ -45,7 +45,15 @@ def test_every_function(real_device, kind, mode):
 @pytest.mark.slow
 def test_stitch(real_device):
     tile = Image(random((3, *SIZE), torch.uint8, real_device))
-    assert_compiles(lambda x: ti.stitch([x, x], [(0, 0), (0, 4)], 1), tile)
+    valid = Mask(random(SIZE, torch.bool, real_device))
+    assert_compiles(lambda x, m: ti.stitch([x, x], [(0, 0), (0, 4)], 1, valid=[m, m]), tile, valid)
+
+
+@pytest.mark.slow
+def test_out_is_written_beside_other_kinds(real_device):
+    a, b, out = random((3, 1, 1, *SIZE), torch.uint8, real_device)
+    torch.compile(ti.maximum, fullgraph=True)(Image(a), Video(b), out=Mask(out))
+    assert_same(out, torch.maximum(a, b))
 
 
 @pytest.mark.slow

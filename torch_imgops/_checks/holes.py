@@ -1,6 +1,7 @@
 """Checks the arguments of `fill_holes` and `stitch`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from torch import Tensor
@@ -38,12 +39,13 @@ def stitch_call(
     valid: Any,
     size: Any,
     dim: Any,
-    plain: Callable[[Any], Any],
+    plain_beside: Callable[[Any, Any], Any],
 ) -> StitchCall:
-    """Check the function's arguments, and fill in their defaults. ``plain`` unwraps a tensor."""
+    """Return the checked call, with defaults filled in. ``plain_beside`` unwraps a tv_tensor."""
     op = "stitch"
     if not (count := arguments.sequence(op, "tiles", tiles, "Tensors", _UNBIND)):
         raise ValueError(f"{op}: tiles must have at least one Tensor, got none")
+    plain = partial(plain_beside, tiles[0])
     for i, tile in enumerate(tiles := [plain(x) for x in tiles]):
         arguments.tensor(op, f"tiles[{i}]", tile)
     offsets = _one_each("offsets", offsets, "(row, column) pairs", _TOLIST, count)
