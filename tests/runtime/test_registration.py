@@ -219,7 +219,7 @@ def test_reference_records_no_graph():
     ],
 )
 def test_docstring_examples(name):
-    (example,) = doctest.DocTestFinder().find(
+    (example,) = doctest.DocTestFinder(recurse=False).find(
         operator.attrgetter(name)(ti), extraglobs={"torch": torch}
     )
     results = doctest.DocTestRunner().run(example)
