@@ -322,8 +322,7 @@ def test_the_loss_stays_fused(real_device, form):
     loss = ti.nn.LaplacianLoss(4, weights=(1, 2, 4, 0), **form)
     actual, code = run_and_get_code(gradient, torch.compile(loss, fullgraph=True))
     called = re.findall(r"= torch.ops.torch_imgops\.(\w+)", "".join(code))
-    peak = [] if mask is None else ["amax"]  # a float mask is rescaled
-    assert called == [*peak, "_laplacian_loss_bands", "_laplacian_loss_gradient"]
+    assert called == ["_laplacian_loss_bands", "_laplacian_loss_gradient"]
     assert_all_same(actual, gradient(loss))
 
 

@@ -45,9 +45,10 @@ def stitch_call(
     op = "stitch"
     if not (count := arguments.sequence(op, "tiles", tiles, "Tensors", _UNBIND)):
         raise ValueError(f"{op}: tiles must have at least one Tensor, got none")
-    plain = partial(plain_beside, tiles[0])
-    for i, tile in enumerate(tiles := [plain(x) for x in tiles]):
+    for i, tile in enumerate(tiles):
         arguments.tensor(op, f"tiles[{i}]", tile)
+    plain = partial(plain_beside, tiles[0])
+    tiles = [plain(x) for x in tiles]
     offsets = _one_each("offsets", offsets, "(row, column) pairs", _TOLIST, count)
     masks = [None] * len(tiles)
     if valid is not None:

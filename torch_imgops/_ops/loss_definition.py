@@ -7,14 +7,13 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
-from .._core.calls import ExtremeCall, FusedLossCall, PyramidCall
+from .._core.calls import FusedLossCall, PyramidCall
 from .._core.images import with_rank
 from .._core.penalties import PENALTIES, WIDE_MASKS, as_divisor, decimated, pixel_sums, rescaled
 from .._core.symbolic import is_certainly, is_exporting_to_onnx
 from .filters import up_add
 from .holes import valid_means
 from .pyramids import define_laplacian
-from .reductions.forward import OF_ONE
 
 _BandsAndMasks = Iterable[tuple[Tensor, Tensor]]
 
@@ -55,9 +54,8 @@ def peak_of(mask: Tensor, reduction: str) -> Tensor | None:
     """
     if mask.dtype not in WIDE_MASKS or is_certainly(mask.numel() == 0):
         return None
-    axes = tuple(range(1, mask.dim())) if reduction == "none" else None
-    peak: Tensor = OF_ONE["amax"](ExtremeCall(mask, axes, keepdim=True))
-    return peak
+    # Our own amax would compile several more kernels for random crops.
+    return mask.detach().amax(tuple(range(reduction == "none", mask.dim())), keepdim=True)
 
 
 def _of_valid_pixels(call: PyramidCall, mask: Tensor) -> _BandsAndMasks:
