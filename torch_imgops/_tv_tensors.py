@@ -15,7 +15,7 @@ from torch.nn import Parameter
 
 _MODULE = "torchvision.tv_tensors"
 _VIDEO_AXES = 4
-_KEEPS_KINDS = torch.__version__ < (2, 14)
+_KEEPS_KINDS = torch.__version__ < "2.14"
 
 
 def _is_any(value: Any, *kinds: str) -> bool:
