@@ -13,14 +13,14 @@ from ._runtime import selection
 
 
 def _installed(module: str) -> str:
-    """The version and the distribution's name, since a vendor's Triton has a name of its own."""
+    """Return the version and the distribution's name, which a vendor's Triton changes."""
     names = sorted(set(importlib.metadata.packages_distributions().get(module, [])))
     versions = [f"{name} {importlib.metadata.version(name)}" for name in names]
     return ", ".join(versions) or f"{module} not installed"
 
 
 def _devices() -> dict[torch.device, str]:
-    """Every device that torch sees, with its name."""
+    """Return every device that torch sees, with its name."""
     devices = {torch.device("cpu"): platform.machine()}
     if accelerator := torch.accelerator.current_accelerator(check_available=True):
         module = torch.get_device_module(accelerator)

@@ -25,7 +25,7 @@ class Scaling(NamedTuple):
 
 
 def _doubled_mask(mask: Tensor) -> Tensor:
-    """An odd pixel lies halfway between two. It takes the even one, so that ties have no bias."""
+    """Return the mask at twice the size. A pixel between two takes the even one, for no bias."""
     *batch, height, width = mask.shape
     doubled = mask.new_empty(*batch, 2 * height, 2 * width)
     doubled.view(*batch, height, 2, width, 2).copy_(mask[..., None, :, None])
@@ -41,7 +41,7 @@ HALVING = Scaling(
 
 
 def moved(op: str, scaling: Scaling, labels: Any) -> Any:
-    """``labels`` are boxes or keypoints."""
+    """Return boxes or keypoints, moved to the doubled or halved canvas."""
     values, canvas_size = plain(labels), tuple(map(scaling.edge, labels.canvas_size))
     is_float = values.is_floating_point()
     if not is_float and max(canvas_size) > torch.iinfo(values.dtype).max:
@@ -71,7 +71,7 @@ def wrapped(values: Tensor, like: Any, **changes: Any) -> Any:
 
 
 def _integer_boxes(edge: Callable[[Tensor], Tensor], boxes: Tensor, format: Any) -> Tensor:
-    """They are never rotated. torchvision's own way back from a centre would shift an odd box."""
+    """Return the moved boxes. torchvision's own way back from a centre would shift an odd one."""
     if format is _Format.XYXY:
         return edge(boxes)
     (point, size), is_centre = boxes.chunk(2, -1), int(format is _Format.CXCYWH)

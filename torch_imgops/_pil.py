@@ -16,7 +16,7 @@ _SCALE = 256  # pyr_up and pyr_down of its multiples round nothing
 
 
 def filtered(function: Function, image: PIL.Image.Image, *, half_even: bool) -> PIL.Image.Image:
-    """``function`` is linear, but for how it rounds."""
+    """Return the image after ``function``, which is linear but for how it rounds."""
     if image.mode == "HSV":  # hue is an angle, so reds on both sides of 0 would average to cyan
         return apply(function, image.convert("RGB")).convert("HSV")
     if image.mode in ("RGBA", "LA"):
@@ -25,7 +25,7 @@ def filtered(function: Function, image: PIL.Image.Image, *, half_even: bool) -> 
 
 
 def _weighted_by_alpha(function: Function, half_even: bool, planes: Tensor) -> Tensor:
-    """Where the result is clear there is no weight, and its colour is filtered plainly."""
+    """Return the planes filtered with colour weighted by alpha, or plainly where that gives 0."""
     result, alpha = function(planes), planes[-1:].int() * _SCALE
     sums = function(torch.cat([planes[:-1] * alpha, alpha]))
     means = sums[:-1].double().div_(sums[-1])
@@ -35,7 +35,7 @@ def _weighted_by_alpha(function: Function, half_even: bool, planes: Tensor) -> T
 
 
 def _offset_chroma(values: Any, image: PIL.Image.Image) -> Any:
-    """LAB's a and b are signed bytes. Flipping their top bit puts them in order, and back."""
+    """Return LAB's signed a and b with their top bit flipped, which orders them, or undoes that."""
     return values ^ np.array([0, 128, 128], np.uint8) if image.mode == "LAB" else values
 
 

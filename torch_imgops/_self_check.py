@@ -27,7 +27,7 @@ _LARGE, _LEVELS = (1, 1100, 1284, 3), 6
 
 
 def _images(shape: Shape, dtype: torch.dtype) -> list[Tensor]:
-    """Two images in the channels_last format, the same on every run."""
+    """Return two images in the channels_last format, the same on every run."""
     scale = 1 if dtype.is_floating_point else torch.iinfo(dtype).max
     values = scale * torch.rand(2, *shape, generator=torch.Generator().manual_seed(0))
     return [x.to(dtype).permute(0, 3, 1, 2) for x in values]
@@ -38,7 +38,7 @@ def _assert_equal(actual: Sequence[Tensor], expected: Sequence[Tensor], error: f
 
 
 def _known_values(device: torch.device) -> None:
-    """Worked out from OpenCV's formulas, so they test the reference too."""
+    """Check values worked out from OpenCV's formulas, which test the reference too."""
 
     def row(*values: int, dtype: torch.dtype = torch.uint8) -> Tensor:
         return torch.tensor([values], dtype=dtype)
@@ -125,7 +125,7 @@ def _blends(device: torch.device) -> None:
 
 
 def _holes(device: torch.device) -> None:
-    """Large holes in flat planes, and tiles that agree, have exact answers."""
+    """Check large holes in flat planes, and tiles that agree, which have exact answers."""
     image, noise = _images(_LARGE, torch.uint8)
     valid, flat = noise[:, :1] > 250, image[..., :1, :1].expand_as(image)
     holed = flat.where(valid, image).to(device)
@@ -148,7 +148,7 @@ def _there_and_back(a: Tensor, _: Tensor) -> Tensor:
 
 
 def _gradient(function: Callable[[Tensor, Tensor], Tensor], device: torch.device) -> None:
-    """It is compared with the reference's. No CPU loop takes an image whose columns are dense."""
+    """Check a gradient against the reference, on dense columns, which no CPU loop takes."""
 
     def gradient(a: Tensor, b: Tensor) -> Any:
         result = function(a := a.detach().requires_grad_(), b)
@@ -165,7 +165,7 @@ def _masked_loss(a: Tensor, b: Tensor, **form: Any) -> Tensor:
 
 
 def checks() -> dict[str, Check]:
-    """Every check, by its title."""
+    """Return every check, by its title."""
     found: dict[str, Check] = {"known values of the seven ops": _known_values}
     for name in POINTWISE_OPS:
         found[f"{name}, float16"] = partial(_pointwise, name, torch.float16, slice(None))

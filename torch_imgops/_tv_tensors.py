@@ -27,7 +27,7 @@ def _is_any(value: Any, *kinds: str) -> bool:
 
 
 def plain(value: Any) -> Any:
-    """Anything but a tv_tensor is returned as it is."""
+    """Return a tv_tensor as a plain tensor, and anything else as it is."""
     if type(value) is Tensor or not _is_any(value, "TVTensor"):
         return value
     # Dynamo refuses the usual way, but any op on a tv_tensor gives a plain one too.
@@ -49,7 +49,7 @@ def plain_beside(leader: Any, value: Any) -> Any:
 
 
 def _image_among(arguments: Iterable[Any]) -> Tensor | None:
-    """The image or video with the most axes."""
+    """Return the image or video with the most axes."""
     image = None
     for x in arguments:
         if type(x) is not Tensor and _is_any(x, "Image", "Video"):
@@ -58,7 +58,7 @@ def _image_among(arguments: Iterable[Any]) -> Tensor | None:
 
 
 def like(result: Tensor, *arguments: Any) -> Tensor:
-    """``result`` as an image or a video, if one of the arguments is."""
+    """Return ``result`` as an image or a video, if one of the arguments is."""
     if (image := _image_among(arguments)) is None:
         return result
     if result.dim() < _VIDEO_AXES and _is_any(image, "Video"):  # its frames were merged
@@ -76,7 +76,7 @@ def as_kind_of(model: Tensor, values: Tensor) -> Tensor:
 
 
 def like_if_pixels_stay(result: Tensor, dim: Any, *arguments: Any) -> Tensor:
-    """A reduction gives an image if it leaves the last two axes, which are rows and columns."""
+    """Return a reduction's result as an image, if it leaves the last two axes."""
     if _image_among(arguments) is None or not dim:
         return result
     rank = max([x.dim() for x in arguments if isinstance(x, Tensor)])

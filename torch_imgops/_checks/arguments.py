@@ -36,7 +36,7 @@ def _describe(value: Any) -> str:
 
 
 def _is_sequence(value: Any) -> bool:
-    """Any sequence but a string counts, since config libraries have list classes of their own."""
+    """Return whether it is a sequence but no string. Config libraries have their own lists."""
     return isinstance(value, (tuple, list, Sequence)) and not isinstance(value, (str, bytes))
 
 
@@ -86,7 +86,7 @@ def number(op: str, name: str, value: Any) -> Any:
 
 
 def _as_number(op: str, name: str, value: Any) -> Any:
-    """NumPy's scalars, and other subclasses of int and float, become Python's. Others give None."""
+    """Return it as a Python number, if it is one or a subclass such as NumPy's, or else None."""
     if type(value) in (bool, float, torch.SymInt, torch.SymFloat):
         return value
     if isinstance(value, (int, numbers.Integral)):
@@ -119,7 +119,7 @@ def integers(op: str, name: str, value: Any) -> Any:
 
 
 def border_and_center(op: str, border: Any, center: Any) -> tuple[str, float]:
-    """As the ops take them. Those have a pair of borders as one string."""
+    """Return both as the ops take them, with a pair of borders as one string."""
     if not isinstance(border, (str, Proxy)):
         is_pair = _is_sequence(border) and _length(border) == 2
         if not is_pair or not all(isinstance(name, str) for name in border):
@@ -172,7 +172,7 @@ def _describe_dim(dim: Any) -> str:
 
 
 def are_usual(input: Any, dim: Any, rounding: Any) -> bool:
-    """Whether a filter's arguments need neither converting nor the slower tests."""
+    """Return whether a filter's arguments need neither converting nor the slower tests."""
     is_pair = type(dim) is tuple and len(dim) == 2 and type(dim[0]) is int and type(dim[1]) is int
     return is_pair and type(input) is Tensor and type(rounding) is str
 

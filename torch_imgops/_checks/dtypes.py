@@ -40,13 +40,13 @@ def check_layout(op: str, name: str, tensor: Tensor) -> None:
 
 
 def laplacian_dtype(dtype: torch.dtype) -> torch.dtype:
-    """The dtype of a Laplacian pyramid's levels, which holds any difference of two pixels."""
+    """Return the dtype of a Laplacian pyramid, which holds any difference of two pixels."""
     check_dtype("laplacian_pyramid", "the dtype of input", dtype, (*_WIDER_SIGNED, *FLOATS))
     return _WIDER_SIGNED.get(dtype, dtype)
 
 
 def promoted_dtype(op: str, input: Tensor, other: Tensor | float) -> torch.dtype:
-    """``torch.result_type``, and NumPy's choice for the unsigned types that torch refuses."""
+    """Return ``torch.result_type``, or NumPy's choice for unsigned types that torch refuses."""
     if not isinstance(other, Tensor):
         return _promoted_with_number(op, input.dtype, other)
     if input.dtype == other.dtype:

@@ -41,7 +41,7 @@ def unknown_border(op: str, error: type[Exception], border: object) -> Exception
 
 
 def check_is_exact(op: str, call: ImageCall, dtype: torch.dtype) -> None:
-    """``dtype`` is the one that the call would filter in."""
+    """Raise if the call would filter in an integer ``dtype`` with a centre other than OpenCV's."""
     if not dtype.is_floating_point and call.center != OPENCV_CENTER:
         raise TypeError(
             f"{op}: center={call.center} needs floats, since only 0.375 is exact in {dtype}; "
@@ -50,7 +50,7 @@ def check_is_exact(op: str, call: ImageCall, dtype: torch.dtype) -> None:
 
 
 def check_next_level(op: str, name: str, coarse: Tensor, fine: Tensor, axes: Dim) -> None:
-    """``coarse`` must have the shape and device of ``pyr_down(fine)``."""
+    """Raise unless ``coarse`` has the shape and device of ``pyr_down(fine)``."""
     check_same_device(op, name, coarse, fine)
     shape = with_size(fine.shape, axes, halved(image_size(fine, axes)))
     if tuple(coarse.shape) != shape:
@@ -61,7 +61,7 @@ def check_next_level(op: str, name: str, coarse: Tensor, fine: Tensor, axes: Dim
 
 
 def check_levels_halve(op: str, pyramid: Sequence[Tensor], axes: Dim) -> None:
-    """`check_next_level` on each pair, which it takes a third of the time to rule out."""
+    """Raise as `check_next_level` would on any pair of levels, in a third of the time."""
     shape, device, (rows, columns) = list(pyramid[0].shape), pyramid[0].device, axes
     for i, level in enumerate(pyramid[1:], 1):
         shape[rows], shape[columns] = (shape[rows] + 1) // 2, (shape[columns] + 1) // 2
@@ -119,7 +119,7 @@ def check_broadcasts(
 
 
 def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: Dim) -> int:
-    """How many of the mask's axes could as well be the image's first, with another meaning; or 0.
+    """Return how many of the mask's axes could as well be the image's first ones, or 0.
 
     A reading that moves the mask onto the rows alone, or the columns alone, does not count: an
     (H, W) mask is clear even where H happens to be the count of channels.

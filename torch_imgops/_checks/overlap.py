@@ -66,7 +66,7 @@ def _overlap_partly(out: Tensor, tensor: Tensor) -> bool:
 
 
 def _can_sum_to(terms: list[_Term], low: int, high: int) -> bool:
-    """Whether some choice of counts gives a sum from ``low`` to ``high``."""
+    """Return whether some choice of counts gives a sum from ``low`` to ``high``."""
     if high < 0 or low > _reach(terms):
         return False
     counts: dict[int, int] = {}

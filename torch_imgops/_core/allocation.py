@@ -18,7 +18,7 @@ def _allocate_on(device: torch.device, layouts: list[Layout]) -> list[Tensor]:
 
 
 def _gpu_allocator(device: torch.device, public: Allocator) -> Allocator:
-    """As Inductor's generated code does, unless that private name has changed."""
+    """Return the allocator of Inductor's generated code, or ``public`` if its name has changed."""
     index = device.index
     with suppress(Exception):
         empty = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
@@ -35,13 +35,13 @@ def _allocates_as_asked(allocate: Callable[..., Tensor]) -> bool:
 
 @functools.cache
 def allocator(device: torch.device) -> Allocator:
-    """For real tensors, below the dispatcher."""
+    """Return what allocates real tensors on the device, below the dispatcher."""
     public = functools.partial(_allocate_on, device)
     return _gpu_allocator(device, public) if device.type == "cuda" else public
 
 
 def allocate_beside(tensor: Tensor, layouts: list[Layout]) -> list[Tensor]:
-    """For `prepare`, whose tensors may be fake."""
+    """Return new tensors of those layouts on the device of one that may be fake."""
     if type(tensor) is Tensor:
         return allocator(tensor.device)(layouts)
     return _allocate_on(tensor.device, layouts)

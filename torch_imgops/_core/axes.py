@@ -12,7 +12,7 @@ class Axis(NamedTuple):
 
 
 def merge_axes(axes: Iterable[tuple[tuple[int, ...], int]]) -> list[Axis]:
-    """Order axes as the output lies in memory, fastest first, and join contiguous ones.
+    """Return the axes as the output lies in memory, fastest first, with contiguous ones joined.
 
     Each comes as its strides and its size.
     """

@@ -51,7 +51,7 @@ class Extent(NamedTuple):
     bound_of: Callable[[Any], float] | None
 
     def bound(self, call: ReductionCall) -> tuple[float, ...]:
-        """What a term takes after the operands."""
+        """Return what a term takes after the operands."""
         return (self.bound_of(call),) if self.bound_of else ()
 
 
@@ -64,10 +64,10 @@ class Backend(Protocol):
     def plan_pointwise(
         self, op: PointwiseOp, out: Tensor, call: PointwiseCall, compute: torch.dtype
     ) -> Plan:
-        """The operands broadcast to the shape of ``out``, and either may be ``out``."""
+        """Plan the op. The operands broadcast to ``out``, and either may be ``out`` itself."""
 
     def plan_pointwise_gradients(self, outs: Sequence[Tensor], call: PointwiseGradientCall) -> Plan:
-        """One of the two may be empty."""
+        """Plan both operands' gradients. One that is not wanted is empty."""
 
     def plan_reduction(
         self, op: Reduction, out: Tensor, call: ReductionCall, extent: Extent
@@ -84,31 +84,31 @@ class Backend(Protocol):
     def plan_pyr_up_subtract(self, out: Tensor, call: UpAddCall) -> Plan: ...
 
     def plan_gaussian_pyramid(self, levels: list[Tensor], call: PyramidCall) -> Plan:
-        """``levels`` are those from 1 on."""
+        """Plan the Gaussian levels from 1 on."""
 
     def plan_laplacian_pyramid(self, levels: list[Tensor], call: PyramidCall) -> Plan: ...
 
     def plan_collapse_pyramid(self, out: Tensor, call: CollapseCall) -> Plan:
-        """There are two levels or more."""
+        """Plan the image of a Laplacian pyramid that has two levels or more."""
 
     def plan_pyramid_gradient(self, out: Tensor, call: PyramidGradientCall) -> Plan:
-        """Likewise."""
+        """Plan the image's gradient, from those of two levels or more."""
 
     def plan_collapse_gradient(self, levels: list[Tensor], call: PyramidCall) -> Plan:
-        """From the result's gradient, those of the levels from 1 on."""
+        """Plan the gradients of the levels from 1 on, from that of the collapsed image."""
 
     def plan_scale_bands(self, out: Tensor, call: ScaleCall) -> Plan: ...
 
     def plan_fill_holes(self, out: Tensor, call: FillCall) -> Plan:
-        """``valid`` is bool."""
+        """Plan the filled image, for a bool mask."""
 
     def plan_laplacian_loss(self, results: list[Tensor], call: FusedLossCall) -> Plan:
-        """``results`` are the fields of `LossResults`."""
+        """Plan the ``results``, which are the fields of `LossResults`."""
 
     def plan_laplacian_loss_gradient(self, out: Tensor, call: LossGradientCall) -> Plan: ...
 
     def plan_blend(self, outs: list[Tensor], call: BlendCall) -> Plan:
-        """``outs`` has the result, and for backward where the images' difference is usable."""
+        """Plan the blend and, for backward, the flags of where the difference is usable."""
 
     def plan_blend_gradients(self, outs: list[Tensor], call: BlendGradientCall) -> Plan: ...
 
@@ -124,7 +124,7 @@ class UnusableError(Exception):
 
 
 def require(package: str, device_type: str, cure: str) -> Any:
-    """Import the package that a back end runs on."""
+    """Return the package that a back end runs on, or raise `UnusableError` with the cure."""
     try:
         module = importlib.import_module(package.lower())
         version = module.__version__

@@ -21,7 +21,7 @@ _Self = TypeVar("_Self", bound="Call")
 
 class Call:
     def inputs(self) -> Sequence[Any]:
-        """What autograd gives gradients to, in order. No tensor is within a list."""
+        """Return what autograd gives gradients to, in order. No tensor is within a list."""
         return tuple(vars(self).values())
 
     def tensors(self) -> list[Tensor]:
@@ -38,7 +38,7 @@ class PointwiseCall(Call):
 
     @property
     def result_dtype(self) -> torch.dtype | None:
-        """The one that the caller asks for, if any."""
+        """Return the dtype that the caller asks for, if any."""
         return None
 
 
@@ -86,7 +86,7 @@ class ReductionCall(Call):
 
     @property
     def result_dtype(self) -> torch.dtype | None:
-        """The one that the caller asks for, if any."""
+        """Return the dtype that the caller asks for, if any."""
         return None
 
 
@@ -230,7 +230,7 @@ class CollapseCall(ImageCall):
 
 @dataclass
 class PyramidGradientCall(ImageCall):
-    """It gives an image's gradient from those of its Gaussian levels, or of its bands."""
+    """The call for an image's gradient, from those of its Gaussian levels, or of its bands."""
 
     grads: Sequence[Tensor]
     dim: Size
@@ -260,7 +260,7 @@ class ScaleCall(ImageCall):
 
 
 def level_factors(gains: Any, compute: torch.dtype) -> list[Any]:
-    """Those of the Gaussian levels, which collapse to the same image as the scaled bands."""
+    """Return a factor for each Gaussian level, so that they collapse as the scaled bands do."""
     if isinstance(gains, Tensor):
         gains = gains.to(compute).unbind()
     return [gains[0], *[gains[i] - gains[i - 1] for i in range(1, len(gains))]]
@@ -284,7 +284,7 @@ class BlendCall(ImageCall):
 
 @dataclass
 class BlendGradientCall(ImageCall):
-    """It gives the gradients of the input, the other image, and the mask as that is broadcast.
+    """The call for the gradients of the input, the other image, and the broadcast mask.
 
     One that is not wanted is empty.
     """
@@ -386,12 +386,12 @@ class FusedLossCall(ImageCall):
 
     @property
     def takes_means(self) -> bool:
-        """Whether each Gaussian level is the mean of the valid pixels."""
+        """Return whether each Gaussian level is the mean of the valid pixels."""
         return self.mask is not None and self.mask_mode == "valid"
 
     @property
     def leaves_mask(self) -> bool:
-        """Whether backward applies the mask. Signs can show only where that is zero."""
+        """Return whether backward applies the mask. Signs can show only where that is zero."""
         has_shades = self.mask is not None and self.mask.dtype != torch.bool
         return self.takes_means or (has_shades and self.penalty == "l1")
 
@@ -410,7 +410,7 @@ class LossResults(NamedTuple):
 
 @dataclass
 class LossGradientCall(ImageCall):
-    """It gives the gradient of ``input - target``."""
+    """The call for the loss's gradient by ``input - target``."""
 
     grad: Tensor
     derivatives: Tensor

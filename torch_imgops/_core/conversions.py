@@ -14,7 +14,7 @@ WIDENED = {torch.bool: torch.uint8, torch.uint16: torch.int32, torch.uint32: tor
 
 
 def promote(value: Tensor | float, dtype: torch.dtype) -> Tensor | float:
-    """A number stays a number, so that torch rounds it as it would in the user's own ``a - b``.
+    """Return a tensor in that dtype, or a number as it is, which torch rounds as in ``a - b``.
 
     Adding 0 turns a bool, which torch refuses to subtract, into an int.
     """
@@ -43,7 +43,7 @@ def saturate(value: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def convert(value: Tensor, dtype: torch.dtype) -> Tensor:
-    """As `saturate`, but from a float to an integer too: to nearest, ties to even, NaN to 0."""
+    """Return it saturated to that dtype. Floats round to nearest, ties to even, and NaN to 0."""
     if not value.is_floating_point() or dtype.is_floating_point:
         return saturate(value, dtype)
     low, high = INTEGER_RANGES[dtype]

@@ -19,12 +19,12 @@ INTEGER_RANGES = {
 
 
 def of_bands(*arguments: torch.dtype) -> torch.dtype:
-    """The float type in which bands are weighted. float32 would drop an int32's last 7 bits."""
+    """Return the float type that bands are weighted in. float32 drops 7 bits of an int32."""
     return torch.float64 if {torch.float64, torch.int32} & {*arguments} else torch.float32
 
 
 def of_sum(terms: Sequence[torch.dtype]) -> torch.dtype:
-    """The dtype that a sum of images promotes to. Their dtypes must be in `PYRAMID`."""
+    """Return the dtype that a sum of images promotes to. Their dtypes must be in `PYRAMID`."""
     if terms.count(terms[0]) == len(terms):
         return terms[0]
     if floats := [dtype for dtype in terms if dtype.is_floating_point]:
@@ -43,7 +43,7 @@ def holding_all(integers: Sequence[torch.dtype]) -> torch.dtype | None:
 def compute_dtype(
     a: Tensor, b: Tensor | float, operands: torch.dtype, result: torch.dtype
 ) -> torch.dtype:
-    """The wider float type, or an integer type that holds the operands' sum and difference.
+    """Return the wider float type, or an integer type that holds the operands' sum and difference.
 
     Where none does it is uint64, which stands for "64 bits, each operand with its own signedness".
     """
@@ -55,7 +55,7 @@ def compute_dtype(
 
 
 def largest_distance(a: Tensor, b: Tensor | float) -> int:
-    """The most that ``|a - b|`` can be, for integer operands."""
+    """Return the most that ``|a - b|`` can be, for integer operands."""
     (a_low, a_high), (b_low, b_high) = INTEGER_RANGES[a.dtype], _range_of(b)
     return max(a_high - b_low, b_high - a_low)
 
@@ -74,19 +74,19 @@ def _first_that_holds(dtypes: Sequence[torch.dtype], low: int, high: int) -> tor
 
 
 def accumulator(dtype: torch.dtype) -> torch.dtype:
-    """The narrowest exact dtype. pyr_down's sum of uint8 wraps in int16, but loses no bit."""
+    """Return the narrowest exact dtype. pyr_down's uint8 sum wraps in int16, but loses no bit."""
     if dtype.is_floating_point:
         return torch.promote_types(dtype, torch.float32)
     return {1: torch.int16, 2: torch.int32, 4: torch.int64}[dtype.itemsize]
 
 
 def wide_accumulator(dtype: torch.dtype) -> torch.dtype:
-    """An accumulator of at least 32 bits, since ONNX Runtime cannot clamp int16."""
+    """Return an accumulator of at least 32 bits, since ONNX Runtime cannot clamp int16."""
     return torch.promote_types(accumulator(dtype), torch.int32)
 
 
 def has_dtype(operand: Tensor | float, dtype: torch.dtype) -> bool:
-    """Whether it is a tensor of that dtype, or a number that the dtype holds. Never for bool."""
+    """Return whether it is a tensor of that dtype, or a number that fits. Never for bool."""
     if dtype == torch.bool:
         return False
     if isinstance(operand, Tensor):

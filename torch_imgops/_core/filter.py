@@ -63,7 +63,7 @@ class Filter(NamedTuple):
 
     @property
     def up(self) -> tuple[Stencil, Stencil]:
-        """Of the even outputs, and of the odd ones."""
+        """Return the stencils of pyr_up's even outputs and of its odd ones."""
         even, odd = {i: self.taps[2 + 2 * i] for i in (0, -1, 1)}, dict(enumerate(self.taps[1::2]))
         return Stencil(even, 1, self.up_border), Stencil(odd, 1, self.up_border)
 
@@ -88,13 +88,13 @@ BORDERS = {
 
 
 def opencv_options() -> tuple[str, float]:
-    """The default ``border`` and ``center``, as literals for a call's record."""
+    """Return the default ``border`` and ``center``, as literals for a call's record."""
     return "reflect", 0.375
 
 
 @functools.lru_cache(1024)
 def filters_of(border: str, center: float) -> Filters:
-    """``border`` is a name, or those of the rows and the columns with a comma between."""
+    """Return each axis's filter. ``border`` is one name, or two with a comma between."""
     outer = SCALE * (1 / 4 - center / 2)
     taps = _OPENCV_TAPS if center == OPENCV_CENTER else (outer, 4.0, SCALE * center, 4.0, outer)
     names = border.split(",")
@@ -102,7 +102,7 @@ def filters_of(border: str, center: float) -> Filters:
 
 
 def source_index(i: Any, n: Any, border: Border) -> Any:
-    """What a line of ``n`` pixels holds at ``i``. This serves ints, tensors and Numba alike."""
+    """Return the pixel that a line of ``n`` holds at ``i``, for ints, tensors and Numba alike."""
     if border.wraps or border.doubles_edge:  # ONNX has no remainder by a dynamic size
         inwards = (i < 0) * 1 - (i >= n) * 1
         i = i + inwards * (n if border.wraps else 1)
@@ -112,7 +112,7 @@ def source_index(i: Any, n: Any, border: Border) -> Any:
 
 
 def down_weight(filter: Filter, output: int, i: int, n: int) -> float:
-    """That of input ``i`` of ``n`` in an output of pyr_down. An adjoint sums by these."""
+    """Return the weight of input ``i`` of ``n`` in that output of pyr_down."""
     total = 0.0
     for k in range(5):
         total += filter.taps[k] * (source_index(2 * output + k - 2, n, filter.down_border) == i)
@@ -120,7 +120,7 @@ def down_weight(filter: Filter, output: int, i: int, n: int) -> float:
 
 
 def up_weight(filter: Filter, output: int, i: int, n: int, repeated: int) -> float:
-    """Likewise of pyr_up, whose output ``2 * n`` is a ``repeated`` line."""
+    """Return the weight of input ``i`` in that output of pyr_up. Output 2n is ``repeated``."""
     total, output = 0.0, output if output < 2 * n else output + repeated
     for k in range(output % 2, 5, 2):
         total += filter.taps[k] * (source_index((output + k) // 2 - 1, n, filter.up_border) == i)
@@ -128,14 +128,14 @@ def up_weight(filter: Filter, output: int, i: int, n: int, repeated: int) -> flo
 
 
 def repeat_extra_lines(out: Tensor, input: Tensor, dim: Dim) -> None:
-    """Where ``out`` has size 2n+1, fill in its last column and row."""
+    """Fill in the last column and row of ``out``, where its size is 2n+1."""
     for axis, repeated in ((dim[1], REPEATED_COLUMN), (dim[0], REPEATED_ROW)):
         if out.shape[axis] > 2 * input.shape[axis]:
             out.select(axis, -1).copy_(out.select(axis, repeated - 1))
 
 
 def rounded(total: Tensor, shift: int, rounding: str) -> Tensor:
-    """Divide an integer sum by ``2**shift``, in place. Half of that was added to it before."""
+    """Return an integer sum over ``2**shift``, made in place. Half of that was added before."""
     if rounding == "half_even":
         total -= (total >> shift) & 1
     total >>= shift

@@ -12,7 +12,7 @@ _MOST_LEVELS = 32
 
 
 def levels_to_one_pixel(size: Size) -> int:
-    """At least two. An ONNX graph gets enough for its largest size: spare ones change nothing."""
+    """Return the count, at least 2. ONNX gets enough for any size; spare ones change nothing."""
     holds = is_known if is_exporting_to_onnx() else is_certainly
     for levels in range(2, _MOST_LEVELS + 1):
         if holds(size[0] <= 1 << levels - 1) and holds(size[1] <= 1 << levels - 1):
@@ -24,5 +24,5 @@ def levels_to_one_pixel(size: Size) -> int:
 
 
 def filled(mean: Tensor, up: Tensor, mask: Tensor) -> Tensor:
-    """One level. An infinity in ``up`` stays out of a mean that has enough pixels of its own."""
+    """Return a filled level. An infinity in ``up`` stays out of a mean that has enough pixels."""
     return mean.where(mask >= ENOUGH, up + mask / ENOUGH * (mean - up))

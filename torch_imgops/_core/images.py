@@ -19,7 +19,7 @@ def with_rank(mask: Tensor, rank: int) -> Tensor:
 
 
 def unbroadcast(mask: Tensor, rank: int) -> Tensor:
-    """A view of that rank, with one entry on each axis along which a real tensor only repeats."""
+    """Return a view of that rank, with one entry on each axis along which a real tensor repeats."""
     strides = (*[0] * (rank - mask.dim()), *mask.stride())
     shape = (*[1] * (rank - mask.dim()), *mask.shape)
     return mask.as_strided([n if x else 1 for n, x in zip(shape, strides, strict=True)], strides)
@@ -41,14 +41,14 @@ def with_size(shape: Sequence[int], dim: Sequence[int], size: Sequence[int]) -> 
 
 
 def resized(image: Tensor, dim: Dim, size: Size, dtype: torch.dtype | None = None) -> Tensor:
-    """A new dense tensor in the memory order of ``image``."""
+    """Return a new dense tensor in the memory order of ``image``."""
     shape = with_size(image.shape, dim, size)
     strides = dense_strides(shape, memory_order(image.shape, image.stride()))
     return torch.empty_strided(shape, strides, dtype=dtype or image.dtype, device=image.device)
 
 
 def level_layouts(image: Tensor, dim: Dim, levels: range, dtype: torch.dtype) -> list[Layout]:
-    """Of those levels, all dense in the memory order of ``image``."""
+    """Return the layouts of those levels, all dense in the memory order of ``image``."""
     shape, (rows, columns), layouts = list(image.shape), dim, []
     order = memory_order(shape, image.stride())
     for level in range(levels.stop):

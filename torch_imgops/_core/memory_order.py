@@ -6,7 +6,7 @@ from .symbolic import are_plain, is_certainly
 
 
 def memory_order(shape: Sequence[int], *strides: Sequence[int]) -> list[int]:
-    """Order the axes from the fastest to the slowest, as the operands' ``strides`` do.
+    """Return the axes from the fastest to the slowest, as the operands' ``strides`` order them.
 
     As in torch, the first operand that tells two axes apart decides; a zero stride tells nothing.
     """

@@ -16,7 +16,7 @@ LEAST_MASK_SUM = 2.0**-100
 
 
 class Penalty(NamedTuple):
-    """Each takes a band and ``eps``."""
+    """A penalty's functions, each of a band and ``eps``."""
 
     value: Callable[[Tensor, float], Tensor]
     value_in_place: Callable[[Tensor, float], Tensor]
@@ -24,7 +24,7 @@ class Penalty(NamedTuple):
 
 
 def eps_squared(eps: float, dtype: torch.dtype) -> float:
-    """If it underflowed, Charbonnier's derivative at 0 would be NaN."""
+    """Return the square, kept from underflow, which would make Charbonnier's derivative NaN."""
     return max(eps * eps, _SMALLEST[dtype])
 
 
@@ -70,14 +70,14 @@ def as_divisor(mask_sum: Tensor) -> Tensor:
 
 
 def decimated(mask: Tensor, dim: Sequence[int]) -> Tensor:
-    """A view of the next level's mask. It must have the image's rank."""
+    """Return a view of the next level's mask. It must have the image's rank."""
     cuts = [slice(None)] * mask.dim()
     cuts[dim[0]] = cuts[dim[1]] = slice(None, None, 2)
     return mask[tuple(cuts)]
 
 
 def pixel_sums(x: Tensor, dim: Sequence[int], per_sample: bool) -> Tensor:
-    """The sum of all of ``x``, or that of each entry of its first axis.
+    """Return the sum of all of ``x``, or that of each entry of its first axis.
 
     On a CPU, torch keeps a sum's error small only along one axis, or one dense run of memory. The
     short runs of an expanded or decimated mask are added one by one, which can lose 2%.

@@ -52,7 +52,7 @@ def _absdiff(a: Tensor, b: Operand, compute: torch.dtype, result: torch.dtype) -
 
 
 def distance_64(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
-    """The low 64 bits of ``|a - b|``, as int64, and whether it has a 65th."""
+    """Return the low 64 bits of ``|a - b|``, as int64, and whether it has a 65th."""
     a_bits, b_bits = a.long(), b.long()
     a_negative, b_negative = (a_bits < 0) & a.dtype.is_signed, (b_bits < 0) & b.dtype.is_signed
     opposite_signs = a_negative != b_negative
@@ -74,7 +74,7 @@ def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
 
 
 def is_below(a_bits: Tensor, b_bits: Tensor) -> Tensor:
-    """Compares int64 bits as unsigned."""
+    """Return ``a < b`` for int64 bits that stand for unsigned values."""
     return (a_bits ^ TOP_BIT) < (b_bits ^ TOP_BIT)
 
 
@@ -104,7 +104,7 @@ def _extreme(
 
 
 def _choose_by_comparing(beats: Choice, a: Tensor, b: Tensor, *, keeps_nan: bool) -> Tensor:
-    """ONNX has no fmax, and does not say what its Max makes of NaN."""
+    """Return the extreme by comparisons. ONNX has no fmax, and leaves its Max of NaN undefined."""
     a, b = widened_for_onnx(a), widened_for_onnx(b)
     a_wins = beats(a, b)
     if a.is_floating_point():
@@ -113,14 +113,14 @@ def _choose_by_comparing(beats: Choice, a: Tensor, b: Tensor, *, keeps_nan: bool
 
 
 def widened_for_onnx(x: Tensor) -> Tensor:
-    """ONNX Runtime has few kernels for integers of under 32 bits."""
+    """Return narrow integers as int32, since ONNX Runtime has few kernels for them."""
     return x.int() if not x.is_floating_point() and x.itemsize < 4 else x
 
 
 def _extreme_gradient(
     beats: Choice, grad: Tensor, a: Operand, b: Operand, wrt: int, *, keeps_nan: bool, splits: bool
 ) -> Tensor:
-    """With ``splits`` the operands share the gradient of a tie. Without it, ``a`` gets it all."""
+    """Return one operand's gradient. With ``splits`` they share a tie's; else ``a`` gets it."""
     a, b = as_tensor(a).to(grad.dtype), as_tensor(b).to(grad.dtype)
     if keeps_nan:  # at a NaN, neither operand loses
         loses = beats(a, b) if wrt else beats(b, a)
@@ -154,6 +154,6 @@ GRADIENTS = {g.name: g for op in ROWS.values() for g in (op.gradient, op.gradien
 
 
 def check_complete(part: str, found: Collection[str], names: Collection[str]) -> None:
-    """Each module that has a part for every op calls this when it is imported."""
+    """Raise unless a module has that part for every op in the table, and for no other."""
     if unmatched := sorted({*found} ^ {*names}):
         raise ImportError(f"pointwise ops {unmatched} must have both a table row and a {part}")

@@ -41,7 +41,7 @@ def itself(compute: torch.dtype, x: Tensor) -> Tensor:
 
 
 def distance(compute: torch.dtype, a: Tensor, b: Operand) -> Tensor:
-    """Exact for integers, unless it has 65 bits. ``a`` has the result's shape."""
+    """Return ``|a - b|``, exact for integers unless it has 65 bits. ``a`` has its shape."""
     if a.dtype == torch.uint8 and compute == torch.int16 and has_dtype(b, a.dtype):
         b = b if isinstance(b, Tensor) else as_tensor(b).to(a.dtype)
         return torch.maximum(a, b).sub_(torch.minimum(a, b))  # quicker than widening
@@ -53,7 +53,7 @@ def distance(compute: torch.dtype, a: Tensor, b: Operand) -> Tensor:
 
 
 def exceeds(compute: torch.dtype, a: Tensor, b: Operand, bound: Any) -> Tensor:
-    """1 where the distance is above ``bound``, and 0 elsewhere."""
+    """Return 1 where the distance is above ``bound``, and 0 elsewhere."""
     if compute == torch.uint64:
         low, carry = distance_64(a, as_tensor(b))
         bound_low = (bound + 2**63) % 2**64 - 2**63

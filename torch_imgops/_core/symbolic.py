@@ -15,7 +15,7 @@ def is_exporting_to_onnx() -> bool:
 
 
 def is_certainly(condition: bool | torch.SymBool) -> bool:
-    """A symbolic condition is guarded on. One that depends on data counts as False."""
+    """Return its truth, with a guard if it is symbolic. One that depends on data is False."""
     if condition is False or condition is True:
         return condition
     if isinstance(condition, torch.Tensor):  # as under torch.jit.trace
@@ -27,7 +27,7 @@ def is_certainly(condition: bool | torch.SymBool) -> bool:
 
 
 def is_known(condition: bool | torch.SymBool) -> bool:
-    """Whether it holds for every size that a graph may get. This adds no guard."""
+    """Return whether it holds for every size that a graph may get. This adds no guard."""
     if not isinstance(condition, torch.SymBool):
         return bool(condition)
     from torch.fx.experimental.symbolic_shapes import statically_known_true
@@ -36,6 +36,6 @@ def is_known(condition: bool | torch.SymBool) -> bool:
 
 
 def are_plain(*sizes: int) -> bool:
-    """Whether these are all Python ints, which can be compared and hashed freely."""
+    """Return whether these are all Python ints, which can be compared and hashed freely."""
     # Dynamo passes a symbolic size off as an int.
     return {int}.issuperset(map(type, sizes)) and not is_dynamo_compiling()

@@ -21,7 +21,7 @@ from .steps import Steps
 
 
 def _by_steps(write: Callable[[Steps, Any, Any], None]) -> Callable[..., Plan]:
-    """The planner of an op that ``write`` composes from the back end's steps."""
+    """Return the planner of an op that ``write`` composes from the back end's steps."""
 
     def planner(backend: "Reference", out: Any, call: ImageCall) -> Plan:
         return partial(write, backend.steps(call.axes, call.filters))

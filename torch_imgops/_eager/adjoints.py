@@ -14,7 +14,7 @@ _HALO = 2  # pixels of the smaller image, beyond which a border changes nothing
 
 
 def by_tiles(out: Tensor, grad: Tensor, dim: Dim, phases: Phases) -> None:
-    """Each tile, with a halo, counts as an image of its own. The halo is then dropped."""
+    """Write a filter's adjoint by tiles. Each, with a halo, counts as an image of its own."""
     smaller, dtype = min(out, grad, key=Tensor.numel), accumulator(grad.dtype)
 
     def part(x: Tensor, tile: chunks.Region, halo: int) -> chunks.Region:
@@ -34,7 +34,7 @@ def by_tiles(out: Tensor, grad: Tensor, dim: Dim, phases: Phases) -> None:
 
 
 def _along(grad: Tensor, axis: int, n: int, phases: Sequence[Stencil], repeated: int) -> Tensor:
-    """Each output's gradient goes back to its taps, and from past a border to what lay there."""
+    """Return the adjoint along one axis. What falls past a border goes to the pixel read there."""
     grad, reach, step = grad.movedim(axis, 0), phases[0].reach, phases[0].step
     if len(grad) > 2 * n:
         extra, grad = grad[-1], grad[:-1].clone()

@@ -43,7 +43,7 @@ def downsample(call: PyrDownCall) -> Tensor:
 
 
 def _fitted(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
-    """Drop the last line, or repeat one, or neither."""
+    """Return ``x`` at that size, with its last line dropped or one repeated if need be."""
     if axis == x.dim() - 1:
         fitted = torch.cat([x, x[..., repeated, None]], axis).narrow(axis, 0, size)
         return fitted.reshape(*x.shape[:-1], size)  # or a tracer would know only a minimum of sizes
@@ -52,7 +52,7 @@ def _fitted(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
 
 
 def _taps(x: Tensor, axis: int, stencil: Stencil) -> dict[int, Tensor]:
-    """What the outputs read at each offset."""
+    """Return what the outputs read at each offset of the stencil."""
     n, reach, step = x.shape[axis], stencil.reach, stencil.step
     border = partial(source_index, n=n, border=stencil.border)
     if axis < x.dim() - 1:

@@ -102,7 +102,7 @@ def loss_gradient(steps: Steps, out: Tensor, call: LossGradientCall) -> None:
 
 
 def _by_sample(everything: list[Region]) -> list[tuple[Any, list[Region]]]:
-    """The index of some of the losses, and the parts of the batch that make up those."""
+    """Return the index of some of the losses, and the parts of the batch that make up those."""
     found: dict[int, list[Region]] = {}
     for part in everything:
         found.setdefault(part[0].start, []).append(part)
@@ -110,7 +110,7 @@ def _by_sample(everything: list[Region]) -> list[tuple[Any, list[Region]]]:
 
 
 def _masks(steps: Steps, call: FusedLossCall, dtype: torch.dtype) -> list[Tensor]:
-    """Those of all levels, not yet broadcast."""
+    """Return the mask at each level, not yet broadcast, or nothing if the call has none."""
     if call.mask is None:
         return []
     mask, levels = with_rank(call.mask, call.input.dim()), len(call.weights)
@@ -134,5 +134,5 @@ def _times(x: Tensor, factor: Tensor | None) -> Tensor:
 
 
 def _sum(terms: list[Tensor]) -> Tensor:
-    """torch's sum rounds less than a running total."""
+    """Return the terms' sum by torch, which rounds less than a running total."""
     return torch.stack(terms).sum(0) if terms[1:] else terms[0]

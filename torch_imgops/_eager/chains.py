@@ -53,7 +53,7 @@ def gradient_of_image(
     *,
     of_bands: bool,
 ) -> Tensor:
-    """From those of its Gaussian levels, or of its bands. With ``masks``, the levels are means."""
+    """Return the image's gradient, from those of its levels, bands or (with ``masks``) means."""
     own, *upper = grads
     if not upper:
         return out.copy_(own)
@@ -74,7 +74,7 @@ def next_level(steps: Steps, fine: Tensor, dtype: torch.dtype | None = None) -> 
 
 
 def float_levels(steps: Steps, image: Tensor, count: int, dtype: torch.dtype) -> list[Tensor]:
-    """A Gaussian pyramid, whose level 0 is the image in its own dtype."""
+    """Return a Gaussian pyramid, whose level 0 is the image in its own dtype."""
     layouts = level_layouts(image, steps.dim, range(1, count), dtype)
     levels = [image, *allocate_beside(image, layouts)]
     for fine, coarse in pairwise(levels):
@@ -83,7 +83,7 @@ def float_levels(steps: Steps, image: Tensor, count: int, dtype: torch.dtype) ->
 
 
 def bands_in_place(steps: Steps, level: Tensor, count: int) -> Iterator[Tensor]:
-    """The Laplacian levels of a float image. Each overwrites its Gaussian level."""
+    """Yield the Laplacian levels of a float image. Each overwrites its Gaussian level."""
     for _ in range(count - 1):
         band, level = level, next_level(steps, level)
         steps.down(level, band)

@@ -31,7 +31,7 @@ def slowest_first(tensor: Tensor) -> list[int]:
 def box(
     shape: Sequence[int], order: Sequence[int], limit: int, shortest: Mapping[int, int]
 ) -> list[int]:
-    """A shape of up to ``limit`` elements. Axes are cut in ``order``, down to ``shortest``."""
+    """Return a shape of up to ``limit`` elements, cutting axes in ``order`` to ``shortest``."""
     steps = list(shape)
     for axis in order:
         room = limit * steps[axis] // math.prod(steps)
@@ -43,7 +43,7 @@ def box(
 def regions(
     shape: Sequence[int], order: Sequence[int], limit: int, shortest: Mapping[int, int]
 ) -> Iterator[Region]:
-    """Covers ``shape`` with its `box`."""
+    """Return regions that cover ``shape``, each as large as its `box`."""
     cuts = (
         [slice(start, min(start + step, size)) for start in range(0, size, step)]
         for size, step in zip(shape, box(shape, order, limit, shortest), strict=True)
@@ -94,7 +94,7 @@ def tiles(
 
 
 def whole_images(images: Tensor, dim: Sequence[int], cpu_chunks: int) -> Iterator[Region]:
-    """Parts of the batch, each as large as ``cpu_chunks`` on a CPU, or else as one chunk.
+    """Yield parts of the batch, each as large as ``cpu_chunks`` on a CPU, or else as one chunk.
 
     They leave rows and columns whole, so they fit every level. torch is slow to step over
     interleaved channels, so only a huge image is cut into planes, to save memory.

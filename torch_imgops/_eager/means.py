@@ -13,14 +13,14 @@ from .steps import Steps, divided, in_floats
 
 
 def mean_levels(steps: Steps, image: Tensor, masks: Sequence[Tensor]) -> list[Tensor]:
-    """``masks`` is the mask's pyramid. The float image becomes level 0, with zeros in its holes."""
+    """Return the valid pixels' means at each level. The image, with holes zeroed, is level 0."""
     image.masked_fill_(masks[0] == 0, 0)
     sums = float_levels(steps, image * masks[0], len(masks), image.dtype)
     return [image, *map(divided, sums[1:], masks[1:])]
 
 
 def fill_holes(steps: Steps, out: Tensor, call: FillCall) -> None:
-    """Each step divides a level's sums by its mask as it goes."""
+    """Write the filled image. Each step divides a level's sums by its mask as it goes."""
     levels, dtype = levels_to_one_pixel(image_size(out, steps.dim)), call.compute
     every_mask = float_levels(steps, unbroadcast(call.valid, out.dim()), levels, dtype)
     for part in whole_images(out, steps.dim, steps.chunks_at_once):

@@ -113,7 +113,7 @@ def blend_gradients(steps: Steps, outs: list[Tensor], call: BlendGradientCall) -
 def _parts(
     steps: Steps, images: Sequence[Tensor], factors: Sequence[Any]
 ) -> Iterator[tuple[Sequence[Tensor], Sequence[Any]]]:
-    """Parts of the images' batch, with those of the factors that broadcast to their levels."""
+    """Yield parts of the batch, with those parts of the factors that broadcast to them."""
     parts = list(chunks.whole_images(images[0], steps.dim, steps.chunks_at_once))
     if len(parts) == 1:  # slicing would take longer than a small image does
         yield images, factors

@@ -64,7 +64,7 @@ def plan(op: Reduction, call: ReductionCall, extent: Extent) -> Plan:
 
 
 def _split(values: Sequence[Any], cuts: Sequence[tuple[int, int]]) -> Iterator[Sequence[Any]]:
-    """Matching chunks of tensors, cut on each axis into steps. Numbers are repeated."""
+    """Yield matching chunks of tensors, cut on each axis into steps. Numbers are repeated."""
     if not cuts:
         yield values
         return
@@ -105,7 +105,7 @@ def _write(
 
 
 def _mean(total: Tensor, extent: Extent) -> Tensor:
-    """That of integers is the exact quotient, rounded once to float32, again without float64."""
+    """Return the mean. That of integers is the exact quotient rounded once, without float64."""
     if extent.largest_term is None or extent.largest_term * extent.terms <= _EXACT_IN_FLOAT32:
         total = total if total.is_floating_point() else total.float()
         return total / total.new_full((), extent.terms)  # a GPU would multiply by 1 / a number
@@ -117,13 +117,13 @@ def _mean(total: Tensor, extent: Extent) -> Tensor:
 
 
 def _sum_dtype(largest_term: int | None, count: int) -> torch.dtype:
-    """A narrow sum is a quick one, since torch first converts all the terms."""
+    """Return the narrowest dtype that holds the sum, since torch first converts all terms."""
     assert largest_term is not None
     return next(x for x in _SUM_DTYPES if largest_term * count <= INTEGER_RANGES[x][1])
 
 
 def _fold(terms: Tensor, axes: Sequence[int], how: str, largest_term: int | None) -> Tensor:
-    """Reduce the axes in turn, from the slowest."""
+    """Return the terms reduced over the axes in turn, from the slowest."""
     widens, count = how == "sum" and not terms.is_floating_point(), 1
 
     def along(terms: Tensor, axis: int, length: int) -> Tensor:

@@ -40,7 +40,7 @@ def upsample(out: Tensor, input: Tensor, dim: Dim, filters: Filters, rounding: s
 
 
 def add_upsampled(level: Tensor, input: Tensor, dim: Dim, filters: Filters, sign: int) -> None:
-    """In place, to a float32 or float64 level of a pyramid."""
+    """Add ``sign * pyr_up(input)`` to a float32 or float64 level, in place."""
     for workspace, region, fresh in _loaded(_Doubler, level, input, dim, [x.up for x in filters]):
         workspace.add(level, region, fresh, sign)
 
@@ -53,7 +53,7 @@ def downsample(out: Tensor, input: Tensor, dim: Dim, filters: Filters, rounding:
 def _loaded(
     kind: type[_Kind], out: Tensor, input: Tensor, dim: Dim, phases: Phases
 ) -> Iterator[tuple[_Kind, chunks.Region, chunks.Region]]:
-    """The workspace with each region in turn, and the part of that which no earlier one had."""
+    """Yield the loaded workspace, its region, and the part of that which no earlier one had."""
     order = chunks.slowest_first(out)
     dtype = accumulator(out.dtype if out.is_floating_point() else input.dtype)
     regions = list(chunks.tiles(input if kind is _Doubler else out, dim, order, dtype, phases))
@@ -91,7 +91,7 @@ class _Pass:
             self.terms.insert(0, (padded.new_full((), start or -0.0), 1))
 
     def into(self, total: Tensor) -> None:
-        """The first term has weight 1, so the sum can start from it without a pass of its own."""
+        """Write the weighted sum. The first weight is 1, so that term needs no pass of its own."""
         (partial, _), *rest = self.terms
         for term, weight in rest:
             partial = torch.add(partial, term, alpha=weight, out=total)
@@ -137,7 +137,7 @@ class _Workspace(ABC):
         return torch.empty_permuted(shape, self.order, dtype=like.dtype, device=like.device)
 
     def channels(self, x: Tensor) -> Sequence[Tensor]:
-        """A few channels are copied one by one, so that each loop is as long as a row."""
+        """Return the parts to copy: a few channels one by one, so each loop is as long as a row."""
         fastest = self.order[-1]
         few = fastest not in self.dim and x.shape[fastest] <= chunks.FEW_CHANNELS
         return x.unbind(fastest) if few else [x]
@@ -158,7 +158,7 @@ class _Doubler(_Workspace):
         self.targets = [self.channels(_sliced(wide, columns, i, None, 2)) for i in (0, 1)]
 
     def _lines(self, out: Tensor, region: chunks.Region) -> Iterator[tuple[_Pass, Tensor]]:
-        """The even rows of the result and then the odd ones, each with the pass that is left."""
+        """Yield the even rows of the result and then the odd, each with the pass that is left."""
         for across, targets in zip(self.across, self.targets, strict=True):
             across.into(self.half)
             for target, source in zip(targets, self.sources, strict=True):

@@ -31,7 +31,7 @@ class Steps:
         resampling.upsample(out, input, self.dim, self.filters, rounding)
 
     def add(self, out: Tensor, input: Tensor, base: Tensor) -> None:
-        """``base + pyr_up(input)``, saturated, and then converted to the result's dtype."""
+        """Write ``base + pyr_up(input)``, saturated, and then converted to the result's dtype."""
         total = out if out.dtype == base.dtype else torch.empty_like(out, dtype=base.dtype)
         self._with_base(total, input, base, subtract=False)
         if total is not out:
@@ -44,16 +44,16 @@ class Steps:
     # broadcasts to the result, which may be ``fine`` or ``base`` itself.
 
     def scale(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor | float) -> None:
-        """``fine * factor + pyr_up(input)``, converted."""
+        """Write ``fine * factor + pyr_up(input)``, converted."""
         total = in_floats(out, input.dtype, fine).mul_(factor)
         self.add(out, input, total)
 
     def divide(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor) -> None:
-        """The same with ``fine / factor``, or 0 where the factor is. It overwrites ``fine``."""
+        """Write ``fine / factor + pyr_up(input)``, with 0 for x / 0. It overwrites ``fine``."""
         self.add(out, input, divided(fine, factor))
 
     def fill(self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor) -> None:
-        """A level of `fill_holes`, converted, from its mask and the sums, which it overwrites."""
+        """Write a level of `fill_holes`, from its mask and the sums, which it overwrites."""
         self.up(larger := torch.empty_like(fine), input)
         for chunk, sums, up, mask in chunks.elementwise(fine.dtype, out, fine, larger, factor):
             weights = mask.to(fine.dtype)
@@ -62,7 +62,7 @@ class Steps:
     def weigh(
         self, out: Tensor, input: Tensor, fine: Tensor, factor: Tensor, base: Tensor | None = None
     ) -> None:
-        """``(fine - pyr_up(input)) * factor``, or 0 where the factor is, plus any ``base``."""
+        """Write ``(fine - pyr_up(input)) * factor``, or 0 where the factor is, plus any base."""
         band = in_floats(out if base is None else torch.empty_like(out), input.dtype, fine)
         self.subtract(band, input, band)
         weighted(band, factor)
@@ -118,7 +118,7 @@ class Steps:
 
 
 def in_floats(out: Tensor, dtype: torch.dtype, image: Tensor) -> Tensor:
-    """The image, in ``out`` if that has this dtype."""
+    """Return the image, in ``out`` if that has this dtype."""
     return float_buffer(out, dtype).copy_(image)
 
 
@@ -128,7 +128,7 @@ def float_buffer(out: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def divided(x: Tensor, mask: Tensor) -> Tensor:
-    """In place. It is 0 where the mask is."""
+    """Return ``x / mask``, made in place, and 0 where the mask is."""
     return x.div_(mask).masked_fill_(mask == 0, 0)
 
 

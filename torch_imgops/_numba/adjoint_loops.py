@@ -12,7 +12,7 @@ from .._core.filter import (
 )
 from .compiling import Loop, helper
 from .filter_loops import read_table
-from .lines import expand, shrink, weights_of
+from .lines import downsample_line, upsample_line, weights_of
 from .pointers import at, copy, load, locate, pointer, store
 from .tables import LANES
 from .vectors import DType, full
@@ -28,7 +28,7 @@ def weight_of(filter: Filter, of_up: bool, j: int, i: int, n: int, repeated: int
 
 @helper
 def sources(filter: Filter, of_up: bool, i: int, count: int) -> range:
-    """Of ``count`` outputs, those in which input ``i`` may have a weight, before `wrapped`."""
+    """Return which of ``count`` outputs may give input ``i`` a weight, before `wrapped`."""
     first, stop = (2 * i - 2, 2 * i + 5) if of_up else (i // 2 - 1, i // 2 + 2)
     if filter.down_border.wraps:
         return range(first, min(stop + 1, first + count))
@@ -41,7 +41,7 @@ def wrapped(filter: Filter, j: int, count: int) -> int:
 
 
 def adjoint(filters: Filters, pixel: int | None, dtype: DType) -> Loop:
-    """The loop makes a range of the result's rows, counted through the whole batch."""
+    """Return a loop that makes a range of the result's rows, counted through the whole batch."""
     of_phase, of_filter = weights_of(filters, SCALE // 2), weights_of(filters, SCALE)
     down, across = filters
 
@@ -50,7 +50,7 @@ def adjoint(filters: Filters, pixel: int | None, dtype: DType) -> Loop:
         channels, width = sizes.channels if pixel is None else pixel, sizes.out_width
         line, length = at(pointer(scratch, dtype), sizes.margin), sizes.width * channels
         of_up = sizes.of_up != 0
-        expanded, weights = at(line, sizes.line), at(line, 2 * sizes.line)
+        upsampled, weights = at(line, sizes.line), at(line, 2 * sizes.line)
 
         def border_column(k: int) -> int:
             return min(k, width - 1) if k < _BORDER else max(width + k - 2 * _BORDER, 0)
@@ -77,10 +77,12 @@ def adjoint(filters: Filters, pixel: int | None, dtype: DType) -> Loop:
             target = at(pointer(out, dtype), offsets[0] + y * sizes.out_pitch)
             if of_up:
                 upcoming = at(row, sizes.pitch), at(target, sizes.out_pitch)
-                shrink(target, line, width, channels, pixel, of_phase, None, dtype, 1, upcoming)
+                downsample_line(
+                    target, line, width, channels, pixel, of_phase, None, dtype, 1, upcoming
+                )
             else:
-                expand(expanded, line, sizes.width, channels, pixel, of_filter)
-                copy(target, expanded, width * channels)
+                upsample_line(upsampled, line, sizes.width, channels, pixel, of_filter)
+                copy(target, upsampled, width * channels)
             for k in range(2 * _BORDER):
                 x = border_column(k)
                 for channel in range(channels):

@@ -17,7 +17,7 @@ _MOST_ELEMENTS = 2**20  # more go by steps, in parts that fit the cache
 
 
 def plan_at_once(out: Tensor, call: ScaleCall) -> Plan | None:
-    """The steps of `mixing.scale_bands`, if each has a loop."""
+    """Return a plan of the steps of `mixing.scale_bands`, or None unless each has a loop."""
     steps, factors, allocate = Steps(call.axes, call.filters), call.factors(), allocator(out.device)
     if len(factors) == 1 or out.numel() > _MOST_ELEMENTS:
         return None

@@ -8,7 +8,7 @@ from numba import types
 from .._core.filter import UP_DIVISORS, Filters, source_index
 from .._core.holes import ENOUGH
 from .compiling import Loop, helper
-from .filter_loops import across_rows, expand_row, read_table
+from .filter_loops import across_rows, read_table, upsample_row
 from .lines import weights_of
 from .pointers import Pointer, at, load, locate, pointer, prefetch, store
 from .tables import LANES
@@ -26,7 +26,7 @@ def join(
     of_factor: DType | None,
     of_base: DType | None,
 ) -> Loop:
-    """Without a dtype, the factor is one number. An integer result is kept to ``limits``."""
+    """Return the step's loop. A factor with no dtype is one number. ``limits`` clamp integers."""
     down, across = (weights_of(filters, x) for x in UP_DIVISORS)
     border, sides = (x.up_border for x in filters)
     (low, high), rounds = limits or (0, 0), limits is not None
@@ -56,7 +56,7 @@ def join(
         line, length = at(pointer(scratch, level), sizes.margin), sizes.out_width * channels
         above, own, below = at(line, sizes.line), at(line, 2 * sizes.line), at(line, 3 * sizes.line)
         factors = at(line, 4 * sizes.line)
-        # A blend expands a second coarse level beside the first.
+        # A blend upsamples a second coarse level beside the first.
         above2, own2 = at(line, 5 * sizes.line), at(line, 6 * sizes.line)
         below2 = at(line, 7 * sizes.line)
         for index in range(start // sizes.height, (stop - 1) // sizes.height + 1):
@@ -67,11 +67,11 @@ def join(
                 above, own, below = own, below, above
                 offset = offsets[1] + source_index(y + 1, sizes.height, border) * sizes.pitch
                 following = at(pointer(input, level), offset)
-                expand_row(below, line, following, sizes, channels, pixel, across, sides)
+                upsample_row(below, line, following, sizes, channels, pixel, across, sides)
                 if mixes:
                     above2, own2, below2 = own2, below2, above2
                     following = at(pointer(second, level), offset)
-                    expand_row(below2, line, following, sizes, channels, pixel, across, sides)
+                    upsample_row(below2, line, following, sizes, channels, pixel, across, sides)
                 for row in range(2 * max(y, top), min(2 * y + 2, sizes.out_height)):
                     target = at(pointer(out, result), offsets[0] + row * sizes.out_pitch)
                     pixels = at(pointer(fine, of_fine), offsets[2] + row * sizes.base_pitch)

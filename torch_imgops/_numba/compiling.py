@@ -26,14 +26,14 @@ for _function in (filter.source_index, filter.down_weight, filter.up_weight):
 
 
 def helper(function: Function) -> Function:
-    """For what a loop calls. Numba compiles it anew for each value of a constant argument."""
+    """Return it compiled for loops to call, anew for each value of a constant argument."""
     return cast(
         Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function)
     )
 
 
 def compile_loop(make: Callable[..., Any], variant: tuple[Any, ...]) -> Loop:
-    """``make`` takes the constants of a ``variant``, and gives a closure that takes numbers."""
+    """Return the compiled closure that ``make`` gives for the constants of a ``variant``."""
     loop = make(*map(_for_numba, variant))
     # Numba names a function's cache files after it. Where variants share a name, two processes
     # can save theirs to one file, and an edit to a helper in another module goes unnoticed.

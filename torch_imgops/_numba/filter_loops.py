@@ -10,7 +10,17 @@ from numba import int64, types
 
 from .._core.filter import SCALE, UP_DIVISORS, UP_SHIFT, Border, Filters, source_index
 from .compiling import Loop, helper
-from .lines import Weights, blurred, even_phase, expand, odd_phase, pad, rounded, shrink, weights_of
+from .lines import (
+    Weights,
+    blurred,
+    downsample_line,
+    even_phase,
+    odd_phase,
+    pad,
+    rounded,
+    upsample_line,
+    weights_of,
+)
 from .pointers import Pointer, at, copy, load, locate, pointer, prefetch, store
 from .tables import LANES, Images
 from .vectors import DType, Vector, nearest, to
@@ -53,7 +63,7 @@ def pyr_down(
                 pad(line, sizes.width, channels, 2, sides)
                 target = at(pointer(out, result), offsets[0] + y * sizes.out_pitch)
                 upcoming = at(e, 2 * sizes.pitch), at(target, sizes.out_pitch)
-                shrink(
+                downsample_line(
                     target,
                     line,
                     sizes.out_width,
@@ -91,7 +101,7 @@ def pyr_up(
     wide: DType | None,
     limits: tuple[int, int] | None,
 ) -> Loop:
-    """With ``wide``, a base is combined with each pixel in that dtype, and kept to ``limits``."""
+    """Return the loop. With ``wide``, it joins a base in that dtype, and clamps to ``limits``."""
     is_float = total in types.real_domain
     down, across = (weights_of(filters, x if is_float else None) for x in UP_DIVISORS)
     border, sides = (x.up_border for x in filters)
@@ -105,7 +115,7 @@ def pyr_up(
         channels = sizes.channels if pixel is None else pixel
         half_even = None if is_float else sizes.half_even
         line, length = at(pointer(scratch, total), sizes.margin), sizes.out_width * channels
-        # The last three rows that were expanded.
+        # The last three rows that were upsampled.
         above, own, below = at(line, sizes.line), at(line, 2 * sizes.line), at(line, 3 * sizes.line)
         for index in range(start // sizes.height, (stop - 1) // sizes.height + 1):
             offsets, done = locate(batch, index), index * sizes.height
@@ -113,7 +123,7 @@ def pyr_up(
             for y in range(top - 2, min(stop - done, sizes.height)):
                 above, own, below = own, below, above
                 following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
-                expand_row(below, line, following, sizes, channels, pixel, across, sides)
+                upsample_row(below, line, following, sizes, channels, pixel, across, sides)
                 end = at(below, 2 * sizes.width * channels)
                 copy(end, at(end, -channels), channels)  # for size 2n+1
                 if y < top:
@@ -145,13 +155,13 @@ def pyr_up(
 def across_rows(
     above: Pointer, own: Pointer, below: Pointer, i: int, row: int, w: Weights
 ) -> Vector:
-    """Return a vector of a row of pyr_up, from the three expanded rows around it."""
+    """Return a vector of a row of pyr_up, from the three upsampled rows around it."""
     b, c = load(own, i, None, LANES), load(below, i, None, LANES)
     return odd_phase(b, c, w) if row % 2 else even_phase(load(above, i, None, LANES), b, c, w)
 
 
 @helper
-def expand_row(
+def upsample_row(
     out: Pointer,
     line: Pointer,
     row: Pointer,
@@ -161,11 +171,11 @@ def expand_row(
     w: Weights,
     border: Border,
 ) -> None:
-    """pyr_up along a row of the input, by way of a ``line`` that has room for its border."""
+    """Write pyr_up along a row, by way of a ``line`` that has room for its border."""
     length = sizes.width * channels
     for first in range(0, length, LANES):
         i = max(min(first, length - LANES), 0)
         prefetch(row, sizes.pitch + i, LANES)
         store(line, i, None, load(row, i, length, LANES))
     pad(line, sizes.width, channels, 1, border)
-    expand(out, line, sizes.width, channels, pixel, w)
+    upsample_line(out, line, sizes.width, channels, pixel, w)

@@ -35,7 +35,7 @@ def plan_filter(step: Step, out: Tensor, call: PyrUpCall | PyrDownCall) -> Plan 
 
 
 def plan(step: Step, steps: Steps, *tensors: Tensor, rounding: str = "") -> ParallelLoop | None:
-    """``tensors`` are the result, the input and any base."""
+    """Return the step's loop, or None if there is none, for the result, the input and any base."""
     layouts = [(x.dtype, x.shape, x.stride()) for x in tensors]
     return _plan(step, steps.dim, steps.filters, rounding == "half_even", *layouts)
 
@@ -67,7 +67,7 @@ def _plan(
 
 
 def plan_join(step: Join, steps: Steps, *operands: Any) -> ParallelLoop | None:
-    """``operands`` are the result, the input, the fine level, the factor and any base.
+    """Return the loop or None, for the result, input, fine level, factor and any base.
 
     A blend's ``above`` follows those, and must lie in memory as the input does.
     """
@@ -126,7 +126,7 @@ def _bytes(layouts: Iterable[_Layout]) -> int:
 def _pixels(
     dim: Dim, layouts: Sequence[_Layout], *broadcast: Sequence[int]
 ) -> tuple[Axis, list[Axis]] | None:
-    """The axis of a pixel's channels and the others of the batch, if each row is dense.
+    """Return the axis of a pixel's channels and the others of the batch, if each row is dense.
 
     ``broadcast`` has the strides of any more tensors, whose rows need not be.
     """

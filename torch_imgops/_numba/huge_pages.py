@@ -16,7 +16,7 @@ if _ADVICE:
 
 
 def ask_for(result: Tensor) -> None:
-    """This is only advice, so a refusal is ignored."""
+    """Ask for huge pages for a large result. That is only advice, so a refusal is ignored."""
     if _ADVICE and result.nbytes >= _LEAST_BYTES:
         skipped = -result.data_ptr() % mmap.PAGESIZE
         _madvise(result.data_ptr() + skipped, result.nbytes - skipped, _ADVICE)

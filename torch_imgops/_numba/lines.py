@@ -16,7 +16,7 @@ _TWO_VECTORS = 2 * LANES
 
 
 def weights_of(filters: Filters, divisor: int | None) -> Weights:
-    """Both axes have the same."""
+    """Return the taps over the divisor. Both axes have the same ones."""
     return tuple(tap / divisor if divisor else tap for tap in filters[0].taps)
 
 
@@ -45,7 +45,7 @@ def odd_phase(own: Vector, after: Vector, w: Weights) -> Vector:
 
 @helper
 def rounded(total: Vector, shift: int, half_even: int | None) -> Vector:
-    """An integer sum over ``2**shift``. ``half_even`` is 1 or 0, and None for floats."""
+    """Return an integer sum over ``2**shift``. ``half_even`` is 1 or 0, and None for floats."""
     if half_even is None:
         return total
     raised = total + (1 << shift - 1)
@@ -53,7 +53,7 @@ def rounded(total: Vector, shift: int, half_even: int | None) -> Vector:
 
 
 @helper
-def shrink(
+def downsample_line(
     out: Pointer,
     line: Pointer,
     width: int,
@@ -65,7 +65,7 @@ def shrink(
     unit: float,
     upcoming: tuple[Pointer, Pointer],
 ) -> None:
-    """``width`` pixels of pyr_down, converted to ``kind`` and multiplied by ``unit``.
+    """Write ``width`` pixels of pyr_down, converted to ``kind`` and multiplied by ``unit``.
 
     An ``upcoming`` row of input and one of results are fetched.
     """
@@ -89,10 +89,10 @@ def shrink(
 
 
 @helper
-def expand(
+def upsample_line(
     out: Pointer, line: Pointer, width: int, channels: int, pixel: int | None, w: Weights
 ) -> None:
-    """``2 * width`` pixels of pyr_up, and junk after them."""
+    """Write ``2 * width`` pixels of pyr_up, and junk after them."""
 
     def even(i: int) -> Vector:
         before, after = load(line, i - channels, None, LANES), load(line, i + channels, None, LANES)

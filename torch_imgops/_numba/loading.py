@@ -24,7 +24,7 @@ _failure: tuple[str, str] | None = None  # its cause and cure
 
 @functools.cache
 def find_loop(module: str, name: str, *variant: Any) -> Callable[..., None]:
-    """A variant holds dtypes and options, but never a size."""
+    """Return the compiled loop of a variant, which holds dtypes and options but never a size."""
     global _failure
     with _loading:
         # Ctrl-C can leave Numba half imported, or its tables half filled, and can reach us as any

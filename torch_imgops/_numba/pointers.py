@@ -29,7 +29,7 @@ def pointer(_: Any, address: Any, dtype: Any) -> Any:
 
 @intrinsic
 def at(_: Any, start: Any, index: Any) -> Any:
-    """The pointer to ``start[index]``."""
+    """Return the pointer to ``start[index]``."""
     return start(start, types.int64), lambda _, builder, __, x: builder.gep(x[0], [x[1]])
 
 
@@ -74,7 +74,7 @@ def _access(builder: Any, values: Any, vector: VectorType, whole: Any, part: Any
 
 @intrinsic(prefer_literal=True)
 def load(_: Any, start: Any, index: Any, stop: Any, count: Any) -> Any:
-    """``count`` elements from ``index``. From ``stop`` on, unless that is None, they are zeros."""
+    """Return ``count`` elements from ``index``, with zeros from ``stop`` on, if one is given."""
     vector, size = VectorType(start.dtype, count.literal_value), start.dtype.bitwidth // 8
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -120,7 +120,7 @@ def store(_: Any, start: Any, index: Any, stop: Any, vector: Any) -> Any:
 
 @helper
 def locate(axes: Pointer, index: int) -> tuple[int, int, int]:
-    """The offsets of an entry in three tensors. ``axes`` is laid out by `tables.of_axes`."""
+    """Return the offsets of an entry in three tensors. ``axes`` is laid out by `tables.of_axes`."""
     first = second = third = 0
     for axis in range(axes[0]):
         row = at(axes, 1 + 4 * axis)

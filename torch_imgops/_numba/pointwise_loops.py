@@ -11,12 +11,12 @@ _VECTOR_BITS = 1024
 
 
 def pointwise(how: str, dtype: DType, unsigned: DType, high: int, of_number: bool) -> Loop:
-    """A distance fits ``unsigned``, and saturates at ``high``, unless that is 0."""
+    """Return the loop. A distance fits ``unsigned``, and saturates at ``high``, unless 0."""
     is_max, is_min, saturates = how == "max", how == "min", high > 0
     lanes = _VECTOR_BITS // dtype.bitwidth
 
     def combine(start: int, stop: int, _: int, table: int, out: int, a: int, b: int) -> None:
-        """Makes some segments. ``b`` is the number itself, if the operand is one."""
+        """Write those segments. ``b`` is the number itself, if the operand is one."""
         sizes = pointer(table, int64)
         length, segments, axes = sizes[0], sizes[1], at(sizes, 2)
         for index in range(start, stop):

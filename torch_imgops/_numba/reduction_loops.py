@@ -35,7 +35,7 @@ def reduction(
     averages: bool,
     depth: int,
 ) -> Loop:
-    """A distance fits ``unsigned``, and a result saturates at ``high``, unless that is 0.
+    """Return the loop. A distance fits ``unsigned``; a result saturates at ``high``, unless 0.
 
     ``depth`` adjacent terms of a kept run make one total, as a pixel's channels do. The loop makes
     a range of the kept entries, split after split.

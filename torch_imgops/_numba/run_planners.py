@@ -94,7 +94,7 @@ def plan_reduction(op: Reduction, out: Tensor, call: ReductionCall, extent: Exte
 
 
 def _dense_run(axes: Sequence[Axis]) -> tuple[Axis, int, int, Sequence[Axis]] | None:
-    """The run, its period and depth, and the other axes. A pixel's channels join the next axis."""
+    """Return the run, its period and depth, and the other axes. Channels join the next axis."""
     first, *others = axes
     if {*first.strides[1:]} != {1}:
         return None
@@ -112,7 +112,7 @@ def _dense_run(axes: Sequence[Axis]) -> tuple[Axis, int, int, Sequence[Axis]] | 
 def _find_reduction(
     op: Reduction, result: torch.dtype, source: torch.dtype, depth: int
 ) -> tuple[torch.dtype, Any]:
-    """The dtype of the totals, and the loop."""
+    """Return the dtype of the totals, and the loop."""
     total = unsigned = _UNSIGNED.get(source, source) if op.compares else source
     identity, high = 0.0, 0
     if op.combine != "sum":

@@ -23,7 +23,7 @@ def _in_a_loop(step: filter_planners.Step) -> Callable[..., None]:
 def factor_operands(
     factor: Tensor | float, base: Tensor | None = None, above: Tensor | int = 0
 ) -> tuple[Any, ...]:
-    """A joining loop's last operands. It takes a factor either by its address or as a number."""
+    """Return a joining loop's last operands. It takes a factor by its address or as a number."""
     others = 0 if base is None else base, above
     return (0, *others, factor) if type(factor) is float else (factor, *others, 0.0)
 
@@ -50,7 +50,7 @@ class LoopSteps(Steps):
     def down_difference(
         self, out: Tensor, spare: Tensor, a: Tensor, b: Tensor, *usable: Tensor
     ) -> None:
-        """Narrow integers are filtered exactly, so their difference need not be made."""
+        """Write pyr_down of ``a - b``. Narrow integers are exact, so each is filtered apart."""
         are_narrow = all(x.itemsize <= 2 and not x.is_floating_point() for x in (a, b))
         if are_narrow and self.filters[0].suits_integers:
             self.down(out, a)

@@ -55,5 +55,5 @@ class Runs(NamedTuple):
 
 
 def of_axes(axes: Sequence[Axis], first: int = 0) -> list[int]:
-    """Their count, then the size of each, and its strides in three tensors from the ``first``."""
+    """Return their count, then each one's size and strides in three tensors from the ``first``."""
     return [len(axes), *(n for x in axes for n in (x.size, *x.strides[first:], 0, 0, 0)[:4])]

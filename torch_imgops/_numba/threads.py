@@ -37,14 +37,14 @@ class ParallelLoop:
     def __init__(
         self, loop: Callable[..., None], table: Iterable[int], count: int, scratch: int, moved: int
     ) -> None:
-        """Each thread needs ``scratch`` bytes, and together they read and write ``moved``."""
+        """Keep the loop. Each thread needs ``scratch`` bytes; all read and write ``moved``."""
         self.loop, self.count, self.scratch = loop, count, scratch
         self.table = array("q", table)
         self.address = self.table.buffer_info()[0]
         self.most_threads = min(count, moved // _LEAST_BYTES)
 
     def __call__(self, *operands: Any) -> None:
-        """The result comes first."""
+        """Run the loop on the operands, of which the result is the first."""
         if self.most_threads < 2:
             self._run(0, self.count, operands)
             return
@@ -67,7 +67,7 @@ class ParallelLoop:
                 started[part].result()
 
     def _run(self, start: int, stop: int, operands: tuple[Any, ...]) -> None:
-        """This holds the tensors, so they outlive the loop even if the caller is interrupted."""
+        """Run part of the loop. This holds the tensors, so they outlive an interrupted caller."""
         values = [x if type(x) in _NUMBERS else x.data_ptr() for x in operands]
         # Zeroed, since junk lanes are computed too, and a subnormal there would be slow.
         scratch = _ZERO * (self.scratch + _CACHE_LINE)

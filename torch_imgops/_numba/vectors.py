@@ -46,7 +46,7 @@ def _shuffled(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
 
 
 def convert(context: Any, builder: Any, value: Any, source: Any, target: VectorType) -> Any:
-    """As C converts. A number is repeated in every lane."""
+    """Return the value converted as C would. A number is repeated in every lane."""
     result = context.get_value_type(target)
     if not isinstance(source, VectorType):
         number = context.cast(builder, value, source, target.dtype)
@@ -110,11 +110,11 @@ def _unless_zero(builder: Any, vector: VectorType, a: Any, b: Any) -> Any:
 
 
 def unless_zero(a: Vector, b: Vector) -> Vector:
-    """``a``, or 0 where ``b`` is."""
+    """Return ``a``, or 0 where ``b`` is."""
 
 
 def distance(a: Vector, b: Vector) -> Vector:
-    """``|a - b|``. Of signed integers, the bits are those of the unsigned distance."""
+    """Return ``|a - b|``. For signed integers, the bits are those of the unsigned distance."""
 
 
 _binary(operator.add, _instruction(f="fadd", s="add", u="add"))
@@ -156,7 +156,7 @@ def where_equal(_: Any, vector: Any, number: Any, chosen: Any, other: Any) -> An
 
 @intrinsic
 def nearest(_: Any, vector: Any) -> Any:
-    """Whole numbers, with ties to even and 0 for NaN."""
+    """Return the nearest whole numbers, with ties to even and 0 for NaN."""
 
     def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
         whole = _call(builder, "rint", vector, *values)
@@ -167,7 +167,7 @@ def nearest(_: Any, vector: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def even_pixels(_: Any, vector: Any, channels: Any) -> Any:
-    """Half as many lanes. Those past the last whole pixel are junk, here and in the next."""
+    """Return the even pixels, in half as many lanes. Lanes past the last whole pixel are junk."""
     half, n = vector.count // 2, channels.literal_value
     lanes = [min(i + i // n * n, vector.count - 1) for i in range(half)]
     signature = VectorType(vector.dtype, half)(vector, channels)
@@ -186,7 +186,7 @@ def alternate_pixels(_: Any, even: Any, odd: Any, channels: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def each_channel(_: Any, vector: Any, channels: Any) -> Any:
-    """Of the first `LANES` pixels."""
+    """Return a vector for each channel of the first `LANES` pixels."""
     n = channels.literal_value
     result = types.UniTuple(VectorType(vector.dtype, LANES), n)
 

@@ -16,7 +16,7 @@ from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp
 from .fused import FusedDerivative, fused_op, in_order
-from .pyramid_gradients import of_image, of_levels
+from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import COLLAPSE_PYRAMID, GAUSSIAN_PYRAMID, LAPLACIAN_PYRAMID
 
 
@@ -48,11 +48,11 @@ class ScaleBands(FusedDerivative):
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
         (input, gains), grad, call = ctx.saved_tensors, grad.to(ctx.compute), ctx.call
         gains = call.gains if gains is None else gains
-        grads, of_input, of_gains = of_levels(grad, len(gains), call), None, None
+        grads, of_input, of_gains = collapse_backward(grad, len(gains), call), None, None
         if ctx.needs_input_grad[0]:
             factors = level_factors(gains, ctx.compute)
             scaled = [x * factor for x, factor in zip(grads, factors, strict=True)]
-            of_input = of_image(scaled, call, of_bands=False)
+            of_input = pyramid_backward(scaled, call, of_bands=False)
         if input is not None:
             image = PyramidCall(input.to(grad.dtype), len(grads), **call.filtering)
             # One axis at a time keeps the error of a CPU's sum small.

@@ -17,7 +17,7 @@ from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp, Implementation
 from .filters import up
 from .fused import FusedDerivative, by_definition, fused_op, in_order
-from .pyramid_gradients import of_image, of_levels
+from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import GAUSSIAN_PYRAMID, LAPLACIAN_PYRAMID
 
 _AnyCall = BlendCall | BlendGradientCall | StackCall
@@ -56,17 +56,17 @@ def _lerp(input: Tensor, other: Tensor, difference: Tensor, usable: Tensor, mask
 
 def _define_gradients(call: BlendGradientCall) -> list[Tensor]:
     grad = call.grad.to(call.compute)
-    grads, found = of_levels(grad, call.levels, call), [grad.new_empty(0)] * 3
+    grads, found = collapse_backward(grad, call.levels, call), [grad.new_empty(0)] * 3
     if call.mask is not None:
         masks = gaussian_levels(call.mask, grad, call)
-        found[1] = of_image([*map(torch.mul, grads, masks)], call, of_bands=True)
+        found[1] = pyramid_backward([*map(torch.mul, grads, masks)], call, of_bands=True)
         if call.usable is not None:
             found[1] = found[1].where(call.usable != 0, grad * masks[0].detach())
         found[0] = grad - found[1]
     if call.input is not None and call.other is not None:
         difference = call.other.to(grad.dtype) - call.input.to(grad.dtype)
         bands = laplacian_levels(difference.where(is_usable(difference), 0), call)
-        found[2] = of_image([*map(torch.mul, grads, bands)], call, of_bands=False)
+        found[2] = pyramid_backward([*map(torch.mul, grads, bands)], call, of_bands=False)
     return [x.to(to) if to else grad.new_empty(0) for x, to in zip(found, call.wanted, strict=True)]
 
 
@@ -150,7 +150,7 @@ class Blend(FusedDerivative):
 
 
 class BlendForBackward(Blend):
-    """For a decomposed program that was traced with gradients, and so holds that op."""
+    """The derivative of the op that a decomposed program holds, if traced with gradients."""
 
     definition = staticmethod(_define_for_backward)
 

@@ -79,7 +79,7 @@ def _prepare_down_adjoint(call: AdjointCall) -> Tensor:
 
 
 def _prepare_up_add(call: UpAddCall) -> Tensor:
-    """A difference gets the dtype of a Laplacian level. The result has the order of ``base``."""
+    """Return the empty result, in the order of ``base``. A difference has a band's dtype."""
     op, base = "laplacian_pyramid" if call.subtract else "collapse_pyramid", call.base
     check_tensor(op, "a level", base, dtypes.PYRAMID)
     axes = image_axes(op, base, call)
@@ -214,7 +214,7 @@ _PYR_UP_ADD = linear_op(
 
 
 def pyr_up_to_traced_size(call: PyrUpCall) -> Tensor:
-    """A JIT trace cannot pass a traced size to a custom op, but it records a script that can."""
+    """Return pyr_up by a script, since a JIT trace cannot pass a traced size to a custom op."""
     sides = (n if isinstance(n, Tensor) else torch.full((), n) for n in call.size or ())
     jit: Any = torch.jit  # later releases of torch have neither the tracer nor `script`
     options = list(call.dim), call.rounding, call.border, call.center

@@ -24,7 +24,7 @@ class FusedDerivative(Derivative):
 
 
 def by_definition(function: Implementation) -> type[FusedDerivative]:
-    """For a fused op with no formulas of its own, which takes its definition to record a graph."""
+    """Return a derivative that records the op's definition, for an op with no formulas."""
 
     class ByDefinition(FusedDerivative):
         definition = staticmethod(function)
@@ -51,6 +51,6 @@ def fused_op(
 
 
 def in_order(x: Tensor, order: list[int]) -> Tensor:
-    """In a definition, torch's own arithmetic may take another operand's memory order, or none."""
+    """Return ``x`` dense in that memory order, which torch's own arithmetic may have changed."""
     slowest_first = order[::-1]
     return x.permute(slowest_first).contiguous().movedim(list(range(x.dim())), slowest_first)

@@ -16,14 +16,14 @@ from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp
 from .filters import up, up_adjoint
 from .fused import FusedDerivative, by_definition, fused_op, in_order
-from .pyramid_gradients import of_image
+from .pyramid_gradients import pyramid_backward
 from .pyramids import GAUSSIAN_PYRAMID
 
 # Definitions
 
 
 def valid_means(call: PyramidCall, mask: Tensor) -> tuple[list[Tensor], list[Tensor]]:
-    """With the pyramid of the mask, which has the input's dtype and rank."""
+    """Return (means, masks) by normalized convolution. The mask has the input's dtype and rank."""
     valid = call.input.where(mask != 0, 0)
     sums, masks = (GAUSSIAN_PYRAMID(call.replace(input=x)) for x in (valid * mask, mask))
     upper = [x / m.where(m != 0, 1) for x, m in zip(sums[1:], masks[1:], strict=True)]
@@ -31,7 +31,7 @@ def valid_means(call: PyramidCall, mask: Tensor) -> tuple[list[Tensor], list[Ten
 
 
 def _in_floats(call: FillCall) -> tuple[PyramidCall, Tensor]:
-    """The call for the image's pyramid, and the mask as zeros and ones."""
+    """Return the call for the image's pyramid, and the mask as zeros and ones."""
     check_fill_holes(call)
     image, levels = (
         call.input.to(call.compute),
@@ -50,7 +50,7 @@ def _define(call: FillCall) -> Tensor:
 
 
 def _define_gradient(call: FillCall) -> Tensor:
-    """The adjoint. The call's input is the result's gradient."""
+    """Return the image's gradient. The call's input is the result's gradient."""
     pyramid, mask = _in_floats(call)
     valid, masks = mask != 0, GAUSSIAN_PYRAMID(pyramid.replace(input=mask))[1:]
     of_sums, rest = [pyramid.input], pyramid.input.where(~valid, 0)
@@ -59,7 +59,7 @@ def _define_gradient(call: FillCall) -> Tensor:
         is_last = len(of_sums) == len(masks)
         of_sums.append(grad / (mask.where(mask != 0, 1) if is_last else mask.clamp(min=ENOUGH)))
         rest = (grad * (1 - mask / ENOUGH)).where(mask < ENOUGH, 0)
-    total: Tensor = of_image(of_sums, call, of_bands=False)
+    total: Tensor = pyramid_backward(of_sums, call, of_bands=False)
     return total.where(valid, 0).to(call.input.dtype)
 
 
@@ -79,7 +79,7 @@ def _plan(backend: Backend, out: Tensor, call: FillCall) -> Plan:
 
 
 def _plan_gradient(backend: Backend, out: Tensor, call: FillCall) -> Plan:
-    """It is an op so that a compiled graph need not know how many levels there are."""
+    """Plan the gradient, as one op so that a compiled graph need not know its count of levels."""
     return lambda out, call: out.copy_(_define_gradient(call))
 
 

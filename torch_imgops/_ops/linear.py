@@ -28,7 +28,7 @@ def linear_op(
     adjoints: dict[str, Adjoint],
     definition: Implementation | None = None,
 ) -> Op[_CallT]:
-    """``adjoints`` is by the images' names, which come first. ``node`` names the ``grad_fn``."""
+    """Return the registered op. ``adjoints`` is by image name; ``node`` names the ``grad_fn``."""
     no_images = dict.fromkeys(adjoints)
 
     def save(ctx: Any, call: _CallT) -> None:
@@ -54,7 +54,7 @@ def linear_op(
 
 
 def _vmap(op: Op[Any], call: ImageCall, mapped: dict[str, int], length: int) -> tuple[Tensor, int]:
-    """The mapped axis goes in front as one more batch axis, and the op is called once."""
+    """Return the result of one call with the mapped axis in front of the batch, and that axis."""
     images = {
         name: x.movedim(mapped[name], 0) if name in mapped else x.expand(length, *x.shape)
         for name, x in vars(call).items()
@@ -66,7 +66,7 @@ def _vmap(op: Op[Any], call: ImageCall, mapped: dict[str, int], length: int) -> 
 
 
 def _shard(call: ImageCall) -> Shardings:
-    """Any batch axis may be sharded. A shard of rows or columns would need a halo from others."""
+    """Return a sharding for each batch axis. Rows or columns would need a halo from others."""
     images = [x for x in call.inputs() if hasattr(x, "placements")]
     rank = images[0].ndim
     batch_axes = sorted({*range(rank)} - {axis % rank for axis in call.dim})

@@ -30,13 +30,13 @@ from .loss_definition import loss_of_difference, peak_of
 
 
 def _define(call: FusedLossCall) -> list[Tensor]:
-    """Stands in for the fused op."""
+    """Return what the fused op does, made from other ops."""
     _, dtype = check_loss(call)
     return [loss_of_difference(call.input.to(dtype) - call.target.to(dtype), call)]
 
 
 def _loss_by(fused: Implementation, call: LossCall) -> Any:
-    """These checks are made on every call, since no plan depends on what they look at."""
+    """Return the ``fused`` loss, after the checks that no plan depends on, and so none caches."""
     weights, mask = call.weights, call.mask
     if weights is None or len(weights) != call.levels:
         weights = arguments.weights(NAME, weights, arguments.levels(NAME, call.levels))
@@ -166,7 +166,7 @@ class FusedLoss(Derivative):
 
 
 def _unit_gradient(call: LossGradientCall, shape: Size, dtype: torch.dtype) -> Any:
-    """The loss's gradient for a ``grad`` of ones."""
+    """Return the loss's gradient for a ``grad`` of ones."""
     ones = torch.ones(shape, dtype=dtype, device=call.derivatives.device)
     return _LOSS_GRADIENT(call.replace(grad=ones, dtype=dtype))
 
@@ -194,7 +194,7 @@ class FusedLossGradient(Derivative):
 
 
 def _backward_of_mapped_grad(call: LossGradientCall) -> Any:
-    """Only ``grad`` can be mapped, since a mapped loss takes the definition."""
+    """Return the gradient for a mapped ``grad``. A mapped loss takes the definition instead."""
     grad = call.grad
     unit = _unit_gradient(call, grad.shape, grad.dtype)
     return (grad.reshape(*grad.shape, *[1] * (unit.dim() - grad.dim())) * unit).to(call.dtype)

@@ -19,7 +19,7 @@ _BandsAndMasks = Iterable[tuple[Tensor, Tensor]]
 
 
 def loss_of_difference(difference: Tensor, call: FusedLossCall) -> Tensor:
-    """``difference`` stands for the call's ``input - target``."""
+    """Return the loss, given the call's ``input - target``."""
 
     def total(x: Tensor) -> Tensor:
         # ONNX Runtime adds one term after another, which loses 3% of a 4K frame in float32.
@@ -59,7 +59,7 @@ def peak_of(mask: Tensor, reduction: str) -> Tensor | None:
 
 
 def _of_valid_pixels(call: PyramidCall, mask: Tensor) -> _BandsAndMasks:
-    """Each Gaussian level is the mean of the valid pixels alone, so a hole's edge is in no band."""
+    """Return each band of the valid pixels' means, with its mask. No hole's edge is in a band."""
     mask = mask.where(mask >= 0, torch.nan)  # raising an error would wait for the GPU
     means, masks = valid_means(call, mask)
     bands = [up_add(coarse, fine, call, subtract=True) for fine, coarse in pairwise(means)]

@@ -12,7 +12,7 @@ _OPS = torch.ops.torch_imgops
 
 
 def _levels(*arguments: Any, for_backward: bool) -> Any:
-    """Format 2. A trace that holds its own backward pass can only go on with a sampled mask."""
+    """Run format 2's op. A trace that holds its own backward can go on only with a sampled mask."""
     mask_mode = "sampled" if for_backward else "valid"
     return _OPS._laplacian_loss_bands(*arguments, mask_mode, for_backward=for_backward)
 
@@ -22,7 +22,7 @@ def _loss(input: Tensor, target: Tensor, weights: list[float], dim: Size) -> Any
 
 
 def _forward(input: Tensor, target: Tensor, strides: Size, weights: list[float], dim: Size) -> Any:
-    """Format 1. The second result goes only to its backward, so it can be the gradient."""
+    """Run format 1's op. Its second result goes only to its backward, so it is the gradient."""
     form = input.detach(), target.detach(), None, weights, 0.0, dim, "l1", "mean"
     loss, *kept = _levels(*form, for_backward=True)
     unit = torch.ones_like(loss), *kept, None, None, weights[0], dim, loss.dtype

@@ -68,15 +68,17 @@ def _plan_of_image(backend: Backend, out: Tensor, call: PyramidGradientCall) -> 
 # The adjoints as derivatives take them, with the options of their `call`
 
 
-def of_image(grads: Sequence[Tensor], call: ImageCall, *, of_bands: bool) -> Any:
-    """The adjoint of a Gaussian pyramid, or with ``of_bands`` that of a Laplacian one."""
+def pyramid_backward(grads: Sequence[Tensor], call: ImageCall, *, of_bands: bool) -> Any:
+    """Return the adjoint of a Gaussian pyramid, or with ``of_bands`` that of a Laplacian one."""
     if len(grads) == 1:
         return grads[0]
     return _OF_IMAGE(PyramidGradientCall(list(grads), of_bands=of_bands, **call.filtering))
 
 
-def of_image_from_some(grads: MaybeTensors, size: Size, call: ImageCall, *, of_bands: bool) -> Any:
-    """The same where None stands for zeros. Each run of levels that have a gradient is one call."""
+def sparse_pyramid_backward(
+    grads: MaybeTensors, size: Size, call: ImageCall, *, of_bands: bool
+) -> Any:
+    """Return `pyramid_backward` where None stands for zeros, with a call for each run of levels."""
     run: list[Tensor] = []
     for grad in grads:
         if grad is None:
@@ -84,16 +86,16 @@ def of_image_from_some(grads: MaybeTensors, size: Size, call: ImageCall, *, of_b
         run.append(grad)
     above = halved(image_size(run[-1], call.dim) if run else size)
     upper = grads[max(len(run), 1) :]
-    coarse = of_image_from_some(upper, above, call, of_bands=of_bands) if upper else None
+    coarse = sparse_pyramid_backward(upper, above, call, of_bands=of_bands) if upper else None
     if not run:
         return None if coarse is None else down_adjoint(coarse, size, call)
     if coarse is None and upper and of_bands:  # the last band is then no low-pass
         coarse = run[-1].new_zeros(with_size(run[-1].shape, call.dim, above))
-    return of_image(run if coarse is None else [*run, coarse], call, of_bands=of_bands)
+    return pyramid_backward(run if coarse is None else [*run, coarse], call, of_bands=of_bands)
 
 
-def of_levels(grad: Tensor, count: int, call: ImageCall) -> list[Tensor]:
-    """The adjoint of `collapse_pyramid`, for the first ``count`` levels."""
+def collapse_backward(grad: Tensor, count: int, call: ImageCall) -> list[Tensor]:
+    """Return the adjoint of `collapse_pyramid`, for the first ``count`` levels."""
     if count == 1:
         return [grad]
     return [grad, *_OF_LEVELS(PyramidCall(grad, count, **call.filtering))]

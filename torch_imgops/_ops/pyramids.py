@@ -22,7 +22,7 @@ from .._runtime.derivative import MaybeTensors
 from .._runtime.op import CompositeOp, Implementation
 from .filters import down, up_add
 from .fused import FusedDerivative, fused_op
-from .pyramid_gradients import of_image_from_some, of_levels
+from .pyramid_gradients import collapse_backward, sparse_pyramid_backward
 
 # Definitions
 
@@ -114,7 +114,7 @@ class GaussianPyramid(_Decomposition):
 
     @staticmethod
     def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
-        return [of_image_from_some([None, *grads], ctx.size, ctx.call, of_bands=False)]
+        return [sparse_pyramid_backward([None, *grads], ctx.size, ctx.call, of_bands=False)]
 
 
 class LaplacianPyramid(_Decomposition):
@@ -122,7 +122,7 @@ class LaplacianPyramid(_Decomposition):
 
     @staticmethod
     def gradients(ctx: Any, *grads: Tensor | None) -> MaybeTensors:
-        return [of_image_from_some(grads, ctx.size, ctx.call, of_bands=True)]
+        return [sparse_pyramid_backward(grads, ctx.size, ctx.call, of_bands=True)]
 
 
 class CollapsePyramid(FusedDerivative):
@@ -137,7 +137,7 @@ class CollapsePyramid(FusedDerivative):
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
         is_needed = ctx.needs_input_grad[: ctx.levels]
         last = max(level for level, needed in enumerate(is_needed) if needed)
-        grads = of_levels(grad.to(ctx.dtype), last + 1, ctx.call)
+        grads = collapse_backward(grad.to(ctx.dtype), last + 1, ctx.call)
         return [x if is_needed[level] else None for level, x in enumerate(grads)]
 
 

@@ -13,7 +13,7 @@ from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp
 from .blends import FUSED_OPTIONS, OPTIONS, gaussian_levels, laplacian_levels
 from .fused import FusedDerivative, fused_op, in_order
-from .pyramid_gradients import of_image, of_levels
+from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import COLLAPSE_PYRAMID
 
 
@@ -70,7 +70,7 @@ class BlendStack(FusedDerivative):
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
         (images, weights), call, layers = ctx.saved_tensors, ctx.call, ctx.shape[0]
-        grads = of_levels(grad.to(ctx.compute).unsqueeze(0), call.levels, call)
+        grads = collapse_backward(grad.to(ctx.compute).unsqueeze(0), call.levels, call)
         levels = gaussian_levels(weights, grads[0], call)
         pairs, of_images, of_weights = [_shares(x, layers) for x in levels], None, None
         if images is not None:
@@ -80,11 +80,11 @@ class BlendStack(FusedDerivative):
                 dots = dots.sum_to_size(layers, *shares.shape[1:])
                 term = _over(dots - (shares * dots).sum(0), total)
                 terms.append(term.sum_to_size(shares.shape))
-            of_weights = of_image(terms, call, of_bands=False).reshape(weights.shape)
+            of_weights = pyramid_backward(terms, call, of_bands=False).reshape(weights.shape)
             del bands, terms
         if ctx.needs_input_grad[0]:
             terms = [grads[i] * shares for i, (shares, _) in enumerate(pairs)]
-            of_images = of_image(terms, call, of_bands=True).expand(ctx.shape)
+            of_images = pyramid_backward(terms, call, of_bands=True).expand(ctx.shape)
         return of_images, of_weights
 
 

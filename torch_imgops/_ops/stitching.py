@@ -78,7 +78,7 @@ def stitch(call: StitchCall) -> Tensor:
 
 
 def _levels_for(size: Size, most: int) -> int:
-    """A fade far wider than its tile would make each small tile cost as much as the canvas."""
+    """Return a tile's levels. With a far wider fade, a small tile would cost as the canvas."""
     levels = 1
     while levels < most and 1 << levels <= 2 * max(size):
         levels += 1
@@ -86,7 +86,7 @@ def _levels_for(size: Size, most: int) -> int:
 
 
 def _depths(tile: Tensor, mask: Tensor | None, margin: int, levels: int) -> Any:
-    """They grow towards the tile's inside, and are 1 or more exactly where it is known.
+    """Return depths that grow towards the tile's inside, and are 1 or more where it is known.
 
     Outside they fall off slowly, so that a pixel of no tile takes the side of the nearest one.
     """
@@ -112,7 +112,7 @@ def _share(difference: Tensor, side: Tensor, seam: _Seam) -> Any:
 
 
 def _joined(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> Tensor:
-    """Each side gets its own share, or else rounding errors would lie far from the seam."""
+    """Return the canvas with the tile. Each side gets its own share, to keep errors by the seam."""
     new = torch.zeros_like(old)
     new[box] = tile
     difference = _filled((new - old).nan_to_num(0, 0, 0), seam)  # an infinity would spread
@@ -121,7 +121,7 @@ def _joined(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> Tensor:
 
 
 def _join_integers(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> None:
-    """The same in place, in fewer passes. All is finite, and is rounded in the end."""
+    """Write `_joined` in place, in fewer passes. All is finite, and is rounded in the end."""
     difference, covered = -old, old[box]
     difference[box].add_(tile)
     difference = _filled(difference, seam)
@@ -130,7 +130,7 @@ def _join_integers(old: Tensor, tile: Tensor, box: _Box, seam: _Seam) -> None:
 
 
 def _on_the_canvas(offset: Size, size: Size, canvas: Size) -> tuple[_Box, _Box]:
-    """The part of an image that is not cut off: within the canvas, and within the image."""
+    """Return the part of an image that is not cut off: within the canvas, and within the image."""
     outer, inner = [], []
     for first, length, limit in zip(offset, size, canvas, strict=True):
         start = max(first, 0)

@@ -12,7 +12,7 @@ from .torch_private import add_to_compile_cache_key
 
 
 def keyed_by_source(fake: Callable[..., Any]) -> Callable[..., Any]:
-    """The key is added by the fake implementation, which always runs before the cache is read."""
+    """Return the fake, made to add the key first, since it always runs before the cache is read."""
 
     def add_key_and_run(*args: Any, **options: Any) -> Any:
         add_to_compile_cache_key("torch_imgops", source_digest())

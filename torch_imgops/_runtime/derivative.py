@@ -73,7 +73,7 @@ class Derivative(GraphNode):
         return tuple(result) if type(result) is list else result  # a node does not look into lists
 
     def __init_subclass__(cls) -> None:
-        """Compiled autograd traces ``backward``, and takes only plain functions.
+        """Give the class a plain function as ``backward``, as compiled autograd needs.
 
         Torch 2.11's cannot read ``vars``, so ``gradients`` may read a call only field by field.
         """
@@ -100,7 +100,7 @@ def needs_more_than_backward(*tensors: Tensor) -> bool:
 
 
 def needs_definition(call: Call) -> bool:
-    """Whether a call asks more than a fused op does."""
+    """Return whether a call asks more than a fused op does."""
     tensors = call.tensors()
     return needs_more_than_backward(*tensors) or any(map(is_dtensor, tensors))
 

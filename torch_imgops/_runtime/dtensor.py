@@ -34,7 +34,7 @@ def register(rules: dict[Operator, Callable[..., Any]]) -> None:
 
 
 def dispatch(rule: Callable[[], Any], proceed: Callable[[Call], Any], call: Call) -> Any:
-    """``proceed`` is DTensor's own way. This does first, or after, what that would get wrong."""
+    """Return DTensor's own result, by ``proceed``, with what that would get wrong put right."""
     tensors = {name: x for name, x in vars(call).items() if isinstance(x, DTensor)}
     if any(x.dtype in _SENT_AS for x in tensors.values()):
         taken = [inputs for _, inputs in _as_placements(rule)]
@@ -55,7 +55,7 @@ def _like(x: DTensor, local: Tensor, axis: int, placement: Placement) -> DTensor
 
 
 def _replicated(x: DTensor, axis: int) -> DTensor:
-    """Along that axis of the mesh."""
+    """Return ``x`` replicated along that axis of the mesh."""
     placement = x.placements[axis]
     bits = x.to_local().view(x.dtype if placement.is_partial() else _SENT_AS.get(x.dtype, x.dtype))
     placements = [*x.placements[:axis], Replicate(), *x.placements[axis + 1 :]]
@@ -64,7 +64,7 @@ def _replicated(x: DTensor, axis: int) -> DTensor:
 
 
 def _completed(x: DTensor, axis: int) -> DTensor:
-    """A collective's own maximum can drop a NaN, so the parts are gathered and reduced here."""
+    """Return a partial extreme, gathered and reduced here, since a collective can drop a NaN."""
     local, extreme = x.to_local(), getattr(torch.ops.torch_imgops, _EXTREMES[x.placements[axis]])
     # Along the mesh's other axes, this passes for replicated, so that nothing moves there.
     placements = [Shard(0) if i == axis else Replicate() for i in range(x.device_mesh.ndim)]

@@ -35,7 +35,7 @@ _ALL_BUT_PLAIN = _ALL_BUT_INERT & ~reduce(or_, _PLAIN_KEYS)
 
 
 def choose(args: Sequence[Any], with_graph: _Route, without_graph: _Route) -> _Route | None:
-    """What to call in place of the dispatcher, or None if the dispatcher has work to do.
+    """Return what to call in place of the dispatcher, or None if the dispatcher has work to do.
 
     It has work for a mode, a subclass, a transform, a tracer, the profiler, forward mode, and any
     tensor that is not plain, strided and on a CPU or GPU.
@@ -59,7 +59,7 @@ def choose(args: Sequence[Any], with_graph: _Route, without_graph: _Route) -> _R
 
 
 def only_the_device_is_left(keys: torch.DispatchKeySet) -> bool:
-    """Whether an Autograd kernel may skip its second trip through the dispatcher."""
+    """Return whether an Autograd kernel may skip its second trip through the dispatcher."""
     return keys.raw_repr() in _PLAIN_KEYS
 
 

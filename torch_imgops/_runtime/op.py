@@ -61,13 +61,13 @@ class _Registered(Generic[CallT]):
         return self.dispatch(call) if is_dynamo_compiling() else self._run(call)
 
     def take_shortcuts(self, runner: Runner[CallT]) -> None:
-        """For an op whose plain calls ``runner`` computes as they are."""
+        """Let warm plain calls go straight to the ``runner``, which computes them as they are."""
         if shortcuts:
             self._run = shortcuts.trying(runner, self._route)
             self.without_graph = shortcuts.making(runner)
 
     def _route(self, call: CallT) -> Any:
-        """The dispatcher takes much of a small call's time, so it is skipped if it has no work."""
+        """Return the result, skipping the dispatcher if it has no work, since it is slow."""
         if fast_path and (
             run := fast_path.choose(call.inputs(), self.with_graph, self.without_graph)
         ):
@@ -82,14 +82,14 @@ class _Registered(Generic[CallT]):
             _library.impl(self.overload, self.signature.bound(implementation), key)
 
     def _unless_for_onnx(self, proceed: Implementation, call: CallT) -> Any:
-        """The exporter passes tensors of its own classes, and gets the definition."""
+        """Return ``proceed(call)``, or the definition for the ONNX exporter's own tensors."""
         is_traced = type(call.inputs()[0]) is not Tensor and not is_dynamo_compiling()
         if is_traced and self.definition and is_exporting_to_onnx():
             return self.definition(call)
         return proceed(call)
 
     def _in_a_kernel(self, proceed: Implementation, call: CallT) -> Any:
-        """Inductor hands on a graph's inputs as they came, such as torchvision's images.
+        """Return the result, also where Inductor hands on a graph's inputs, such as tv_tensors.
 
         torch's check of a first run would fail on those. No result of ours is an alias.
         """

@@ -41,7 +41,7 @@ def clear() -> None:
 
 
 def keep(cache: OrderedDict[Any, Any], key: Any, value: Any) -> None:
-    """A full cache loses its oldest entry, since noting each use would cost every call."""
+    """Add the entry. A full cache loses its oldest, since noting each use would cost every call."""
     cache[key] = value
     if len(cache) > CAPACITY:
         with suppress(KeyError):  # another thread may have cleared the cache
@@ -60,7 +60,7 @@ class Runner(Generic[CallT]):
         self.signature, self._prepare, self._plan = signature, prepare, plan
 
     def run(self, call: CallT, backend: Backend | None = None, key: Any = None) -> Any:
-        """Plan afresh, on ``backend`` or on the results' device. A ``key`` keeps the plan."""
+        """Return the results of a new plan, on ``backend`` or their device. A ``key`` keeps it."""
         result = self._prepare(call)
         pack = _PACKERS.get(type(result), _ONLY_RESULT)
         results = [result] if pack is _ONLY_RESULT else result or ()
@@ -75,7 +75,7 @@ class Runner(Generic[CallT]):
         return result
 
     def run_cached(self, call: CallT, on_hit: Callable[[CallT, Known], None] | None = None) -> Any:
-        """The tensors must be strided and have memory, since their addresses are read."""
+        """Return the results of a cached plan. The tensors must be strided, and have memory."""
         key = [self, *map(facts_of, self.signature.operands(call))]
         for option in self.signature.options(call):
             key.append(tuple(option) if type(option) is list else option)
@@ -109,7 +109,7 @@ def alignment_of(tensor: Tensor) -> int:
 
 
 def facts_of(operand: Any) -> Any:
-    """All that a plan may depend on. It may not depend on the value of a float."""
+    """Return all that a plan may depend on. It may not depend on the value of a float."""
     if isinstance(operand, Tensor):
         return operand.dtype, operand.shape, operand.stride(), operand.device, alignment_of(operand)
     if (kind := type(operand)) is float:

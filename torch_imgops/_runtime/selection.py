@@ -61,7 +61,7 @@ def fall_back(error: UnusableError) -> None:
 
 @functools.cache
 def _is_reference_forced() -> bool:
-    """The variable is read once, since cached plans would not follow a change."""
+    """Return whether the variable asks for it. Cached plans would not follow a later change."""
     value = os.environ.get(VARIABLE, "")
     if value not in ("", "reference"):
         raise ValueError(f"torch_imgops: {VARIABLE} must be 'reference' or unset, got {value!r}")
@@ -69,7 +69,7 @@ def _is_reference_forced() -> bool:
 
 
 def _for_cpus() -> Choice:
-    """Numba is not imported yet, since many calls have no loop."""
+    """Return the CPU's back end. Numba is not imported yet, since many calls have no loop."""
     if importlib.util.find_spec("numba"):
         return Choice(NumbaBackend(), "Numba is installed and has not failed to import")
     return Choice(REFERENCE, "Numba is not installed. For a faster CPU, add torch_imgops[numba]")

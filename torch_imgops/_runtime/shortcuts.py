@@ -28,7 +28,7 @@ _NONE: tuple[Any, bool, Any] = None, False, None
 
 
 def _guard(tensor: Tensor) -> Callable[[Tensor], bool]:
-    """One of several tensors would refuse a call that passes a tensor twice."""
+    """Return one tensor's guard. A guard of several refuses a call that passes a tensor twice."""
     return _TensorGuards(tensor, dynamic_dims_sizes=None, dynamic_dims_strides=None).check  # type: ignore[no-any-return]
 
 
@@ -44,7 +44,7 @@ def _alignments(tensors: Sequence[Tensor], guards: Sequence[Any]) -> int | None:
 
 
 def _kind_of(operand: Any) -> Any:
-    """A guard knows the rest of an optional tensor."""
+    """Return an operand's facts, or for an optional tensor only whether it is there."""
     return operand is not None and (isinstance(operand, Tensor) or facts_of(operand))
 
 
@@ -55,7 +55,7 @@ def _key_of(runner: Runner[Any], call: Any, tensors: Sequence[Tensor]) -> tuple[
 
 
 def trying(runner: Runner[Any], otherwise: _Route) -> _Route:
-    """What takes a call's shortcut if it has one."""
+    """Return what takes a call's shortcut if it has one."""
     tensors_of, find = runner.signature.tensors, plan_cache.shortcuts.get
 
     def run(call: Any) -> Any:
@@ -86,7 +86,7 @@ def trying(runner: Runner[Any], otherwise: _Route) -> _Route:
 
 
 def making(runner: Runner[Any]) -> _Route:
-    """What runs a plain call, and makes its shortcut once the plan cache has met it twice."""
+    """Return what runs a plain call, and makes its shortcut once the plan cache meets it twice."""
 
     def remember(call: Any, known: Known) -> None:
         tensors = runner.signature.tensors(call)

@@ -12,7 +12,7 @@ CallT = TypeVar("CallT", bound=Call)
 
 
 class Signature(Generic[CallT]):
-    """``numbers`` names the floats, and lists of them, whose values no plan depends on."""
+    """Maps a schema to its record. ``numbers`` names the floats that no plan depends on."""
 
     def __init__(self, op: Operator, kind: type[CallT], numbers: Collection[str] = ()) -> None:
         self.kind, self.names = kind, [x.name for x in dataclasses.fields(kind)]  # type: ignore[arg-type]
@@ -37,7 +37,7 @@ class Signature(Generic[CallT]):
         self.others = _getter(others + optional) if others + optional else None
 
     def bind(self, *args: Any, **options: Any) -> CallT:
-        """The dispatcher leaves out the arguments that have their default values."""
+        """Return the call's record, with the defaults that the dispatcher leaves out."""
         if options:
             return self.kind(*args, *self._defaults[len(args) :], **self._keywords | options)
         return self.kind(*args, *self._defaults[len(args) :], *self._keywords.values())
@@ -48,7 +48,7 @@ class Signature(Generic[CallT]):
         return function(*[getattr(call, name) for name in self._positional], **options)
 
     def bound(self, function: Callable[[CallT], Any]) -> Callable[..., Any]:
-        """A function of the record, as one of the schema's arguments."""
+        """Return a function of the record, as one of the schema's arguments."""
         return lambda *args, **options: function(self.bind(*args, **options))
 
 

@@ -47,7 +47,7 @@ def call_below_version_counting(op: Operator, *args: Any) -> Any:
 
 
 def is_checking_aliases() -> bool:
-    """Whether a compiled graph is on its first run, under a mode that refuses tensor subclasses."""
+    """Return whether a compiled graph is on its first run, whose mode refuses tensor subclasses."""
     return type(_get_current_dispatch_mode()).__name__ == "_AnalyzeCustomOpInputOutputMode"
 
 
@@ -94,7 +94,7 @@ def _is_tracing_to_compile() -> bool:
 def decompose_when_compiled(
     op: Operator, decomposition: Callable[..., Any], library: torch.library.Library
 ) -> None:
-    """In torch.compile's last trace, run ``decomposition`` for ``op``, unless it returns None."""
+    """Make torch.compile's last trace run ``decomposition`` for ``op``, unless it returns None."""
 
     def rule(mode: Any, op: Operator, types: Any, args: Any, options: Any) -> Any:
         # A subclass, such as DTensor, comes back here with its inner tensors.
@@ -108,21 +108,21 @@ def decompose_when_compiled(
 
 
 def add_to_compile_cache_key(name: str, key: str) -> None:
-    """Inductor's settings are part of every key, and this one is meant for a library's own."""
+    """Add to Inductor's settings, which are part of every key. This one is meant for libraries."""
     config: Any = sys.modules.get("torch._inductor.config")
     if config and (keys := config.unsafe_marked_cacheable_functions).get(name) != key:
         config.unsafe_marked_cacheable_functions = {**keys, name: key}
 
 
 def dtensor_dispatches_in_python() -> bool:
-    """This is true of torch 2.9, and may be of a pre-release of 2.10."""
+    """Return whether it does, as in torch 2.9 and perhaps a pre-release of 2.10."""
     from torch.distributed.tensor import DTensor
 
     return hasattr(DTensor._op_dispatcher, "dispatch")
 
 
 def key_sharding_by_every_argument(op: Operator) -> None:
-    """``register_sharding`` caches by int arguments alone, and would mix up sizes and dims."""
+    """Key the op's cached shardings by all arguments. By ints alone they mix up sizes and dims."""
     from torch.distributed.tensor import DTensor
     from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 
@@ -133,6 +133,6 @@ def key_sharding_by_every_argument(op: Operator) -> None:
 
 
 def without_guards(*sizes: Any) -> AbstractContextManager[Any]:
-    """Within this, what a tracer finds out about these sizes does not narrow its graph."""
+    """Return a context in which what a tracer learns of these sizes does not narrow its graph."""
     symbols: list[Any] = [n for n in sizes if isinstance(n, torch.SymInt)]
     return symbols[0].node.shape_env.suppress_guards() if symbols else nullcontext()

@@ -34,7 +34,7 @@ def _for_inductor(call: PointwiseGradientCall) -> tuple[Tensor, ...] | None:
 
 
 def _prepare(call: PointwiseGradientCall) -> tuple[Tensor, ...]:
-    """The gradients have the result's shape. Autograd sums them over broadcast axes."""
+    """Return the empty gradients, in the result's shape. Autograd sums over broadcast axes."""
     # The operands go first, so that a gradient gets its operand's memory order.
     shape, strides, device = rules.result_geometry(call.formula, call.input, call.other, call.grad)
     return tuple(
@@ -67,7 +67,7 @@ def saved_operands(ctx: Any) -> tuple[Tensor, Any]:
 def operand_gradients(
     ctx: Any, grad: Tensor, count: int, input: Tensor, other: Operand
 ) -> MaybeTensors:
-    """By ``ctx.formula`` in ``ctx.compute``. The operands broadcast to ``count`` elements."""
+    """Return both gradients, by ``ctx.formula``. The operands broadcast to ``count`` elements."""
     # Autograd sums over broadcast axes, then casts. Where there is no sum, the kernel casts.
     pair: tuple[Any, Any] = input, other
     wanted = [
@@ -81,7 +81,7 @@ def operand_gradients(
 def weighted_sum(
     pair: MaybeTensors, input: Tensor, other: Operand, formula: str, compute: torch.dtype
 ) -> Tensor | None:
-    """The sum over both operands of a factor in ``pair`` times the derivative in that one."""
+    """Return the sum over both operands of a factor in ``pair`` times that one's derivative."""
     total = None
     for wrt, factor in enumerate(pair):
         if factor is not None:
@@ -94,7 +94,7 @@ def weighted_sum(
 
 @functools.cache
 def _torch_splits_fmax_ties() -> bool:
-    """torch splits them from 2.14 on. It is asked, since a pre-release may follow either rule."""
+    """Return whether it does, as from 2.14 on. A pre-release may follow either rule."""
 
     def ask_torch() -> bool:
         one = torch.ones((), device="cpu", requires_grad=True)

@@ -30,7 +30,7 @@ def define(op: PointwiseOp, call: PointwiseCall) -> Tensor:
 
 
 def _for_inductor(op: PointwiseOp, call: PointwiseCall) -> Tensor | None:
-    """This is traced below autograd, so the gradients are still ours. Export keeps the op."""
+    """Return the formula for Inductor to fuse, or None. Below autograd, gradients stay ours."""
     out = _prepare(op, call)
     if isinstance(call.other, torch.SymInt):  # reading it would recompile for each new value
         return None
@@ -65,7 +65,7 @@ def plan(op: PointwiseOp, backend: Backend, out: Tensor, call: PointwiseCall) ->
 def _vmap(
     op: PointwiseOp, registered: Op[Any], call: PointwiseCall, mapped: dict[str, int], length: int
 ) -> tuple[Tensor, int]:
-    """The mapped axis goes in front as one more batch axis, and the op is called once."""
+    """Return the result of one call with the mapped axis in front of the batch, and that axis."""
     sample, batched = rules.one_sample(call, mapped), rules.mapped_in_front(call, mapped)
     if len(batched) == 2 and any(x.dim() == 0 for x in sample.tensors()):
         # A 0-d sample yields to the other operand's dtype, but a batch of them would not.

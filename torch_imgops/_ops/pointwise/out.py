@@ -47,7 +47,7 @@ def _plan(op: PointwiseOp, backend: Backend, _: None, call: OutCall) -> Plan:
     strides_differ = any(x.stride() != out.stride() for x in call.tensors())
 
     def check_and_write(_: None, call: OutCall) -> None:
-        """These checks depend on addresses and modes, so they run at every call."""
+        """Write the result, after checks that depend on addresses and modes, and so always run."""
         out = call.out
         if out.is_inference() and not torch.is_inference_mode_enabled():
             raise RuntimeError(
@@ -64,7 +64,7 @@ def _plan(op: PointwiseOp, backend: Backend, _: None, call: OutCall) -> Plan:
 
 
 def _or_out(operand: Any, out: Tensor) -> Any:
-    """Replace an operand that is ``out`` reshaped, which torch would refuse as an overlap."""
+    """Return ``out`` for an operand that is ``out`` reshaped, which would count as an overlap."""
     is_alike = isinstance(operand, Tensor) and operand.dtype == out.dtype
     return out if is_alike and operand.data_ptr() == out.data_ptr() else operand
 
@@ -82,13 +82,13 @@ def refuse_derivatives(name: str, compute: Implementation, call: OutCall) -> Non
 
 
 def _count_version(op: Op[OutCall], call: OutCall) -> None:
-    """A wrapper subclass has its own version counter, which the device's kernel never sees."""
+    """Run the op, and count a wrapper subclass's version, which the device's kernel never sees."""
     op.signature.unbind(partial(call_below_version_counting, op.overload), call)
     torch.autograd.graph.increment_version(call.out)
 
 
 def _resolve_negation(op: Op[OutCall], call: OutCall) -> None:
-    """For lazily negated tensors. torch's own fallback needs an op that returns its ``out``."""
+    """Run the op on lazily negated tensors. torch's fallback needs one that returns ``out``."""
     other = call.other.resolve_neg() if isinstance(call.other, Tensor) else call.other
     out = torch.empty_like(call.out) if call.out.is_neg() else call.out
     op.dispatch(OutCall(call.input.resolve_neg(), other, out))

@@ -34,7 +34,7 @@ class Overloads:
 
     @classmethod
     def of(cls, register: Callable[[str, str], Op[Any]]) -> "Overloads":
-        """``register`` takes an overload's suffix, and its declaration of ``other``."""
+        """Return both overloads. ``register`` takes a suffix and a declaration of ``other``."""
         return cls(register("", "Tensor other"), register(".Scalar", "Scalar other"))
 
     def taking(self, call: Any) -> Op[Any]:
@@ -51,22 +51,22 @@ def check_operands(op: str, input: Tensor, other: Operand) -> None:
 
 
 def dtypes_of(op: str, call: PointwiseCall) -> tuple[torch.dtype, torch.dtype]:
-    """The dtype that a call computes in, and that of its result."""
+    """Return the dtype that a call computes in, and that of its result."""
     promoted = promoted_dtype(op, call.input, call.other)
     result = call.result_dtype or promoted
     return dtypes.compute_dtype(call.input, call.other, promoted, result), result
 
 
 def is_host_scalar(operand: Operand, result: Tensor) -> bool:
-    """Only a 0-d CPU tensor may stand beside the tensors of another device."""
+    """Return whether it is a 0-d CPU tensor, the only kind that may lie on another device."""
     return isinstance(operand, Tensor) and operand.device != result.device
 
 
 def plan_pair(planner: Callable[[Tensor, Any], Plan], out: Tensor, call: Any) -> Plan:
-    """``planner(out, call)``, for an op in which ``input`` and ``other`` may swap places."""
+    """Return ``planner(out, call)``, for an op in which ``input`` and ``other`` may swap places."""
 
     def with_host_scalar(out: Tensor, call: Any) -> None:
-        """A 0-d CPU tensor is passed on as a number. Its value can change the plan."""
+        """Run with a 0-d CPU tensor passed on as a number, whose value can change the plan."""
         image, scalar = (call.other, call.input) if swaps else (call.input, call.other)
         call = call.replace(input=image, other=scalar.item())
         planner(out, call)(out, call)
@@ -76,13 +76,13 @@ def plan_pair(planner: Callable[[Tensor, Any], Plan], out: Tensor, call: Any) ->
 
 
 def result_geometry(op: str, *operands: Operand) -> tuple[Sizes, Sizes, torch.device]:
-    """The shape, strides and device of a result."""
+    """Return the shape, strides and device of a result."""
     shape, order, device = broadcast(op, *operands)
     return shape, dense_strides(shape, order), device
 
 
 def broadcast(op: str, *operands: Operand) -> tuple[Sizes, Sequence[int], torch.device]:
-    """The operands' common shape, its axes from the fastest to the slowest, and their device."""
+    """Return the operands' common shape, its axes from fastest to slowest, and their device."""
     tensors = [x for x in operands if isinstance(x, Tensor)]
     first, last = tensors[0], tensors[-1]
     shape = tuple(first.shape)
@@ -121,7 +121,7 @@ def _broadcast_shape(op: str, shapes: list[Sizes]) -> Sizes:
 
 
 def _telling_strides(shape: Sizes, strides: Sizes, rank: int) -> list[int]:
-    """The strides once broadcast. An axis of one element says nothing about memory order."""
+    """Return the broadcast strides, with 0 for an axis of one element, which shows no order."""
     own = (0 if is_certainly(n == 1) else step for n, step in zip(shape, strides, strict=True))
     return [*[0] * (rank - len(shape)), *own]
 
@@ -143,14 +143,14 @@ def _suits(operand: Any, compute: torch.dtype) -> bool:
 
 
 def rounded_for_inductor(other: Any, result: Tensor, compute: torch.dtype) -> Any:
-    """Eager torch on a CPU rounds a number to 16 bits first, but Inductor in 2.9 does not."""
+    """Return a number rounded to 16 bits, as eager torch on a CPU does but Inductor 2.9 not."""
     if result.is_cpu and compute in _HALVES:
         return as_tensor(other).to(compute)
     return other
 
 
 def mapped_in_front(call: Call, mapped: dict[str, int]) -> dict[str, Tensor]:
-    """The call's tensors, each mapped axis in front of all that the samples broadcast over."""
+    """Return the call's tensors, each mapped axis in front of all that the samples broadcast."""
     tensors = {name: x for name, x in vars(call).items() if isinstance(x, Tensor)}
     rank = max(x.dim() - (name in mapped) for name, x in tensors.items())
     for name, axis in mapped.items():
@@ -160,7 +160,7 @@ def mapped_in_front(call: Call, mapped: dict[str, int]) -> dict[str, Tensor]:
 
 
 def one_sample(call: CallT, mapped: dict[str, int]) -> CallT:
-    """A stand-in for the call that a mapped function makes, for the rules to look at."""
+    """Return the call as one sample of a mapped function makes it, for the rules to check."""
     for name, axis in mapped.items():
         x = getattr(call, name)
         sample = torch.empty(x.shape[:axis] + x.shape[axis + 1 :], dtype=x.dtype, device="meta")
@@ -169,7 +169,7 @@ def one_sample(call: CallT, mapped: dict[str, int]) -> CallT:
 
 
 def shardings(call: Call) -> Iterator[tuple[int | None, list[int | None]]]:
-    """The result may be sharded on any axis. An operand that broadcasts over it is replicated."""
+    """Yield each axis that the result may be sharded on, with the operands' own, or None."""
     shapes = [operand.shape for operand in call.inputs() if hasattr(operand, "placements")]
     result = torch.broadcast_shapes(*shapes)
     yield None, [None] * len(shapes)

@@ -25,7 +25,7 @@ def derivative_of(op: Reduction) -> type[Derivative]:
 def _chosen(
     op: Reduction, operands: Sequence[Any], axes: rules.Axes, out_dtype: torch.dtype | None
 ) -> tuple[Tensor, Tensor]:
-    """Which elements are extremes, and how many of them share each result."""
+    """Return which elements are extremes, and how many of them share each result."""
     values, *other = (x.detach() if isinstance(x, Tensor) else x for x in operands)
     if other:
         values = pointwise.OPS[ABSDIFF.name](ConvertingCall(values, other[0], out_dtype))
@@ -42,7 +42,7 @@ class _ReductionDerivative(Derivative):
 
     @classmethod
     def _describe(cls, call: ReductionCall) -> tuple[Sequence[int], rules.Axes, torch.dtype]:
-        """The operands' shape, the reduced axes, and the dtype that the call computes in."""
+        """Return the operands' shape, the reduced axes, and the dtype that the call computes in."""
         shape, _, _, axes = rules.geometry(cls.op, call)
         compute = rules.compute_dtype(cls.op, call, rules.promoted(cls.op, call.operands))
         return shape, axes, compute

@@ -73,7 +73,7 @@ def _plan(op: Reduction, backend: Backend, out: Tensor, call: ReductionCall) -> 
 
 
 def _largest_in_floats(out: Tensor, call: Any) -> None:
-    """A distance of 64-bit integers can have 65 bits, which no running maximum holds."""
+    """Write the largest distance by way of floats. No running maximum holds one of 65 bits."""
     distances = pointwise.OPS[ABSDIFF.name](ConvertingCall(call.input, call.other, out.dtype))
     out.copy_(OF_ONE["amax"](ExtremeCall(distances, call.dim, call.keepdim)))
 
@@ -93,7 +93,7 @@ def _merged_axes(
 def _vmap(
     op: Reduction, registered: Op[Any], call: ReductionCall, mapped: dict[str, int], length: int
 ) -> tuple[Tensor, int]:
-    """The mapped axis goes in front as one more axis to keep, and the op is called once."""
+    """Return the result of one call with the mapped axis in front and kept, and that axis."""
     sample = operand_rules.one_sample(call, mapped)
     ranks = [x.dim() for x in sample.tensors()]
     batched = operand_rules.mapped_in_front(call, mapped)
@@ -116,7 +116,7 @@ def _vmap(
 
 
 def _shard(op: Reduction, call: ReductionCall) -> Shardings:
-    """A shard of a kept axis gives a shard of the result, and one of a reduced axis a partial."""
+    """Return the shardings. A kept axis gives shards of the result, and a reduced one partials."""
     specs = [x for x in call.operands if hasattr(x, "placements")]
     shape = torch.broadcast_shapes(*[x.shape for x in specs])
     axes, found = rules.reduced_axes(op.name, len(shape), call.dim), Shardings()

@@ -33,7 +33,7 @@ def geometry(op: Reduction, call: ReductionCall) -> Geometry:
 
 
 def reduced_axes(op: str, rank: int, dim: Sequence[int] | None) -> Axes:
-    """Counted from the front, in order. As in torch, an empty ``dim`` means all."""
+    """Return the axes in order, counted from the front. As in torch, an empty ``dim`` is all."""
     if not dim:
         return tuple(range(rank))
     bound = max(rank, 1)  # torch lets 0 and -1 name the axis that a 0-d tensor lacks
@@ -48,7 +48,7 @@ def reduced_axes(op: str, rank: int, dim: Sequence[int] | None) -> Axes:
 
 
 def count_of(shape: Sequence[int], axes: Sequence[int]) -> int:
-    """How many elements make each value of the result."""
+    """Return how many elements make each value of the result."""
     return math.prod([shape[axis] for axis in axes])
 
 
@@ -108,7 +108,7 @@ def _check_sum_fits(op: str, count: int, input: Tensor, other: Operand) -> None:
 
 
 def bounding(compute: torch.dtype, a: Tensor, b: Operand) -> Callable[[Any], float]:
-    """Gives a count's bound: -1, or a value in the distances' own dtype.
+    """Return what gives a count's bound: -1, or a value in the distances' own dtype.
 
     A distance is above the bound just when it is above the threshold.
     """
