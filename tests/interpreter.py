@@ -11,7 +11,7 @@ from triton.runtime import interpreter
 from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
 from torch_imgops.triton_kernels.launch import Launch
-from torch_imgops.triton_kernels.levels.schedule import Limits
+from torch_imgops.triton_kernels.levels.planning.schedule import Limits
 
 
 def _convert_float(data, source, target, rounding):

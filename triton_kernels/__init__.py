@@ -3,8 +3,9 @@
 from functools import partial
 
 from .filters import filter_planners
-from .levels import band_gains, blend_gradients, blends, holes, loss, pyramids
-from .levels.schedule import LIMITS, Limits
+from .levels.jobs import band_gains, blend, blend_gradients, blend_stack, holes, pyramids
+from .levels.jobs.loss import backward, forward
+from .levels.planning import LIMITS, Limits
 from .pointwise import pointwise_planners
 from .reductions import reduction_planners
 
@@ -28,8 +29,8 @@ class TritonBackend:
         self.plan_collapse_gradient = partial(pyramids.plan_collapse_gradient, limits)
         self.plan_scale_bands = partial(band_gains.plan_scale_bands, limits)
         self.plan_fill_holes = partial(holes.plan_fill_holes, limits)
-        self.plan_laplacian_loss = partial(loss.plan_loss, limits)
-        self.plan_laplacian_loss_gradient = partial(loss.plan_gradient, limits)
-        self.plan_blend = partial(blends.plan_blend, limits)
+        self.plan_laplacian_loss = partial(forward.plan_loss, limits)
+        self.plan_laplacian_loss_gradient = partial(backward.plan_gradient, limits)
+        self.plan_blend = partial(blend.plan_blend, limits)
         self.plan_blend_gradients = partial(blend_gradients.plan_gradients, limits)
-        self.plan_blend_stack = partial(blends.plan_blend_stack, limits)
+        self.plan_blend_stack = partial(blend_stack.plan_blend_stack, limits)

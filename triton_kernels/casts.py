@@ -24,7 +24,7 @@ def _to_float32(value: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def promote(value: tl.tensor, COMPUTE: tl.constexpr, IS_NUMBER: tl.constexpr) -> tl.tensor:
-    """Convert an operand to COMPUTE, held in at least 32 bits.
+    """Return an operand converted to COMPUTE, held in at least 32 bits.
 
     uint64 stands for "64 bits, each operand with its own signedness".
     """
@@ -44,7 +44,7 @@ def promote(value: tl.tensor, COMPUTE: tl.constexpr, IS_NUMBER: tl.constexpr) ->
 
 @triton.jit
 def saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
-    """Clamp to an integer OUT's range, or round to a float OUT as torch does: through float32."""
+    """Return it clamped to an integer OUT, or rounded to a float one through float32, as torch."""
     if OUT.is_floating():
         value = value.to(tl.float64) if OUT.is_fp64() else _to_float32(value)
     else:
@@ -77,7 +77,7 @@ def _to_any_integer(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def convert(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
-    """As `saturate`, but from a float to an integer too: to nearest, ties to even, NaN to 0."""
+    """Return it saturated to OUT. Floats round to nearest, ties to even, and NaN to 0."""
     if value.dtype.is_floating() and not OUT.is_floating():
         value = value if value.dtype.is_fp64() else _to_float32(value)
         value = tl.where(value == value, value, 0.0)

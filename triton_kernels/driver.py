@@ -27,7 +27,7 @@ _idle_buffers: list[tuple[Any, Any]] = []
 
 
 def _new_buffer() -> tuple[Any, Any]:
-    """With the list of options that points the driver to it."""
+    """Return a buffer for parameters, and the list of options that points the driver to it."""
     start = ctypes.addressof(buffer := (ctypes.c_uint64 * ((_PARAMETERS_AT + _MOST_BYTES) // 8))())
     options = _BUFFER_POINTER, start + _PARAMETERS_AT, _BUFFER_SIZE, start + _SIZE_AT, 0
     return buffer, (ctypes.c_void_p * len(options))(*options)
@@ -39,7 +39,7 @@ def _cuda() -> ctypes.CDLL:
 
 
 def size_of_parameters(ptx: str, codes: str) -> int | None:
-    """In bytes, if the kernel takes what `struct` packs for these codes."""
+    """Return their bytes, if the kernel takes what `struct` packs for these codes, or else None."""
     declared = ptx.partition(".entry")[2].partition(")")[0]
     found = [int(bits) // 8 for bits in re.findall(r"\.param \.[bfsu](\d+) ", declared)]
     # Triton adds pointers to scratch memory, which stay null for a kernel that has none.
@@ -49,7 +49,7 @@ def size_of_parameters(ptx: str, codes: str) -> int | None:
 
 
 def binder(kernel: CompiledKernel, device: int, data: str, sizes: str) -> Binder | None:
-    """``data`` and ``sizes`` are the kernel's parameters, as `struct` writes them."""
+    """Return what binds sizes to a launch by the driver, or None. Strings are `struct` codes."""
     try:
         facts, function, hooks = kernel.metadata, ctypes.c_void_p(kernel.function), knobs.runtime
         if facts.target.backend != "cuda" or facts.global_scratch_size + facts.profile_scratch_size:

@@ -13,7 +13,7 @@ def block_indices(BLOCK: tl.constexpr, INDEX: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _quotient_and_remainder(index: tl.tensor, divisor: Divisor) -> tl.tuple:
-    """This takes a few instructions, where ``//`` takes some twenty."""
+    """Return both in a few instructions, where ``//`` takes some twenty."""
     UNSIGNED: tl.constexpr = tl.uint32 if index.dtype.is_int32() else tl.uint64
     multiplier = (tl.zeros_like(index) + divisor.multiplier).to(UNSIGNED)
     scaled = tl.umulhi(index.to(UNSIGNED), multiplier) + index.to(UNSIGNED)
@@ -23,7 +23,7 @@ def _quotient_and_remainder(index: tl.tensor, divisor: Divisor) -> tl.tuple:
 
 @triton.jit
 def unravel(index: tl.tensor, sizes: tl.tuple) -> tl.tuple:
-    """The position of a flat index on each axis. ``sizes`` has a `Divisor` for each."""
+    """Return the position of a flat index on each axis. ``sizes`` has a `Divisor` for each."""
     position: tl.tuple = ()
     for axis in tl.static_range(len(sizes) - 1):
         if len(sizes[axis]) == 1:  # a `ConstantDivisor`

@@ -49,6 +49,9 @@ class Index:
     multiple_of: int = 1
 
 
+NUMBER = Scalar(torch.float64)
+
+
 class Kernel:
     """A Triton function, and what the compiler may assume of its arguments.
 
@@ -101,7 +104,7 @@ class Kernel:
                 return "constexpr"
 
     def flattener(self, first: int, stop: int) -> Callable[[Any], Any]:
-        """What gives those arguments as one flat tuple, without the constants."""
+        """Return what gives those arguments as one flat tuple, without the constants."""
         if not (found := self._flatteners.get((first, stop))):
             # One expression is many times as quick as a walk, which each new shape would pay for.
             paths = [(path[0] - first, *path[1:]) for path in self.codes if first <= path[0] < stop]
@@ -111,7 +114,7 @@ class Kernel:
 
     @functools.cached_property
     def nest(self) -> Callable[[tuple[Any, ...]], Any]:
-        """The reverse, for all arguments. Triton's launcher takes any value for a constant."""
+        """Return the inverse of `flattener`. Triton's launcher takes any value for a constant."""
         places = {path: i for i, path in enumerate(self.codes)}
 
         def source(x: Any, *path: int) -> str:
@@ -122,7 +125,7 @@ class Kernel:
         return eval(f"lambda x: {source(self.arguments)}")  # type: ignore[no-any-return]
 
     def launch(self, programs: int, *sizes: Any) -> "Launch":
-        """``sizes`` are the last arguments before the constants, in their declared shape."""
+        """Return a launch. ``sizes`` are the last arguments before the constants, nested."""
         stop = self._first_constant
         return Launch(self, programs, self.flattener(stop - len(sizes), stop)(sizes))
 
@@ -147,7 +150,7 @@ class Launch:
     sizes: tuple[Any, ...]
 
     def bind(self, device: int) -> driver.Run:
-        """The result takes the data, and runs in the device's current stream."""
+        """Return a function that takes the data, and runs in the device's current stream."""
         _, bind = self.kernel.loaded.get(device) or self.kernel.load(device, len(self.sizes))
         if bind:
             return bind(self._by_triton, self.programs, self.sizes)
@@ -163,12 +166,12 @@ class Launch:
 
 
 def _like(original: Any, items: list[Any]) -> Any:
-    """A tuple of ``items``, with the field names of ``original`` if it has any."""
+    """Return a tuple of ``items``, with the field names of ``original`` if it has any."""
     return type(original)(*items) if hasattr(original, "_fields") else tuple(items)
 
 
 def _as_declared(declared: Any, leaves: Iterator[Any]) -> Any:
-    """The interpreter needs the field names and the constants that a compiled kernel has."""
+    """Return the arguments with their field names and constants, which the interpreter needs."""
     if isinstance(declared, tuple):
         return _like(declared, [_as_declared(x, leaves) for x in declared])
     if not isinstance(declared, (Pointer, Scalar, Index)):
@@ -184,7 +187,7 @@ def _as_declared(declared: Any, leaves: Iterator[Any]) -> Any:
 
 
 def float_bits(number: float) -> int:
-    """Triton would round a float argument to 32 bits, so its bits are passed as an int64."""
+    """Return a float64's bits as an int64, since Triton would round a float argument to 32 bits."""
     return int.from_bytes(struct.pack("<d", number), "little", signed=True)
 
 
@@ -193,7 +196,7 @@ def _type_name(dtype: tl.dtype) -> str:
 
 
 def compile_time(kind: Callable[..., _Record], **fields: Any) -> _Record:
-    """A record of constants for a kernel. To pass on one within it, name that by a constexpr."""
+    """Return a record of constants. To pass on an inner one, a kernel names it as a constexpr."""
 
     def wrapped(x: Any) -> Any:
         if type(x) is tuple:

@@ -18,23 +18,23 @@ _INT32_LIMIT = 2**31 - 2**20
 
 
 def cdiv(count: int, size: int) -> int:
-    """Triton's own takes microseconds."""
+    """Return the quotient, rounded up. Triton's own takes microseconds."""
     return -(-count // size)
 
 
 def span(x: Tensor) -> int:
-    """The number of elements from the first to the last, gaps included."""
+    """Return the number of elements from the first to the last, gaps included."""
     strides = x.stride()
     return 1 + sum(map(mul, x.shape, strides)) - sum(strides)
 
 
 def vector_length(x: Tensor, *steps: int) -> int:
-    """The most elements one access can take at any sum of multiples of ``steps``."""
+    """Return the most elements one access can take at any sum of multiples of ``steps``."""
     return math.gcd(math.gcd(x.data_ptr(), VECTOR_BYTES) // x.itemsize, *steps)
 
 
 def needs_wide_indices(*tensors: Tensor) -> bool:
-    """32 bits are used where they suffice, since 64-bit arithmetic costs several times as much."""
+    """Return whether 32 bits are too few. 64-bit arithmetic costs several times as much."""
     for x in tensors:
         # A stride can pass the span where its axis has one element, and the count of elements can
         # where a stride is 0.
@@ -64,7 +64,7 @@ ANY_DIVISOR = Divisor(Index(), Index(), Index())
 
 @functools.lru_cache(4096)
 def divisor(size: int, wide: bool) -> tuple[int, int, int]:
-    """A `Divisor`'s values: a multiplication and a shift, after Granlund and Montgomery (1994)."""
+    """Return a `Divisor`'s multiplier and shift, after Granlund and Montgomery (1994)."""
     bits, shift = 64 if wide else 32, (size - 1).bit_length()
     multiplier = (((1 << shift) - size) << bits) // size + 1
     return size, multiplier - (multiplier >> (bits - 1) << bits), shift

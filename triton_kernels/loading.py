@@ -118,7 +118,7 @@ def load_together(variants: Collection[Variant], device: int) -> None:
 
 
 def capacity(variant: Variant, device: int) -> int:
-    """How many programs of a kernel the GPU runs at once, as far as registers decide that."""
+    """Return how many programs of a kernel the GPU runs at once, as far as registers decide."""
     gpu = torch.cuda.get_device_properties(device)
     registers = (
         -(-max(getattr(load(variant, device), "n_regs", 0), 1) // _REGISTER_GRAIN) * _REGISTER_GRAIN

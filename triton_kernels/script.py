@@ -21,7 +21,7 @@ Picker = Callable[[list[Any]], Any]  # gives a launch's data
 
 
 def picker(kernel: Kernel, *data: Any) -> Picker:
-    """``data`` has the shape of the kernel's first parameters, with a slot for each value."""
+    """Return what picks a launch's data. ``data`` has a slot for each of the first parameters."""
     return itemgetter(*kernel.flattener(0, len(data))(data))
 
 
@@ -29,7 +29,7 @@ class Script:
     __slots__ = "_constants", "_dtypes", "_place", "_starts", "_steps", "numbers", "tensors"
 
     def __init__(self, beside: Tensor, tensors: int, numbers: int = 0) -> None:
-        """Each call gives that many ``tensors`` and ``numbers``, whose slots have those names."""
+        """Start a script. Each call gives that many ``tensors`` and ``numbers`` for its slots."""
         self._place = beside.get_device(), allocator(beside.device)
         self.tensors, self.numbers = _slots(0, tensors), _slots(tensors, numbers)
         self._starts = [0]  # the last is the length
@@ -40,7 +40,7 @@ class Script:
     def scratch(
         self, dtype: torch.dtype, counts: Sequence[int], alignment: int = VECTOR_BYTES
     ) -> Slots:
-        """Arrays of those lengths. A call allocates one buffer for all that it needs."""
+        """Return the slots of new arrays of those lengths. A call allocates one buffer for all."""
         starts, size = self._starts, dtype.itemsize
         first, start = len(self.tensors) + len(self.numbers) + len(starts) - 1, starts[-1]
         for count in counts:
@@ -49,9 +49,10 @@ class Script:
         self._dtypes += [dtype] * len(counts)
         return _slots(first, len(counts))
 
-    def constant(self, value: int) -> int:
-        self._constants.insert(0, value)
-        return -len(self._constants)
+    def constants(self, *values: int) -> Slots:
+        """Return slots that hold these values in every call."""
+        self._constants[:0] = values
+        return _slots(-len(self._constants), len(values))
 
     def add(self, launch: Launch, pick: Picker) -> None:
         self._steps.append((launch.bind(self._place[0]), pick))

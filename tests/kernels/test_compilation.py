@@ -136,7 +136,7 @@ def test_counts_of_launches(launches, name, shape, count):
 @pytest.mark.parametrize("call", [partial(loss_step, penalty="l2"), CALLS["scaled bands"][0]])
 def test_a_walk_is_longer_than_the_steps_that_fill_its_registers(launches, call):
     """Strips of one row made the same pixels, with several times the work."""
-    from torch_imgops.triton_kernels.levels.sweep import split_of
+    from torch_imgops.triton_kernels.levels.planning.sweep import split_of
 
     call(torch.empty(8, 3, 1024, 1024, memory_format=torch.channels_last))
     assert split_of(launches[-1])[2] >= 8

@@ -86,7 +86,7 @@ def test_crops_have_the_bits_of_the_strided_form(device, dtype, height, width, o
     ],
     ids=short,
 )
-def test_blends_of_layers_that_each_have_their_own_skew(device, dtype, channels, kind):
+def test_blends_of_layers_that_each_have_their_own_misalignment(device, dtype, channels, kind):
     images = random((3, 5, 13, channels), dtype, device)
     weights = torch.randint(2, (3, 5, 13, 1), device=device).to(kind)
     exact = cv2_blend_stack(images, weights, 2, (1, 2))

@@ -7,10 +7,10 @@ import triton
 import triton.language as tl
 
 from ..stencil import taps
-from .expanding import expand
+from .downsampling import downsample, filter_row, load_row
 from .geometry import Grid, Image
-from .shrinking import filter_row, load_row, shrink
 from .threads import locate, origin, row_index, row_mask, slots, store_rows
+from .upsampling import upsample
 
 
 @triton.jit
@@ -23,7 +23,7 @@ def pyr_up(
     STRIP: tl.constexpr,
 ) -> None:
     threads = locate(grid, STRIP)
-    sums = expand(input, sizes, out_sizes, threads, STRIP)
+    sums = upsample(input, sizes, out_sizes, threads, STRIP)
     tiles = [taps.rounded(total, taps.UP_SHIFT, STRIP.half_even) for total in sums]
     store_rows(out, out_sizes, threads, tiles, STRIP)
     if STRIP.extra_row:  # the extra row repeats row 2n-2
@@ -46,7 +46,7 @@ def pyr_up_adjoint(
 ) -> None:
     TAPS: tl.constexpr = STRIP.across
     threads, height = locate(grid, STRIP), out_sizes.height
-    tiles = shrink(input, sizes, out_sizes, threads, STRIP)
+    tiles = downsample(input, sizes, out_sizes, threads, STRIP)
     if STRIP.extra_row:  # the extra row repeats row 2n-2, so its gradient has that row's taps
         start = origin(input, sizes, threads) + 2 * height * sizes.row_stride
         pieces = load_row(
@@ -72,7 +72,7 @@ def pyr_down(
     STRIP: tl.constexpr,
 ) -> None:
     threads = locate(grid, STRIP)
-    sums = shrink(input, sizes, out_sizes, threads, STRIP)
+    sums = downsample(input, sizes, out_sizes, threads, STRIP)
     tiles = [taps.rounded(total, taps.DOWN_SHIFT, STRIP.half_even) for total in sums]
     store_rows(out, out_sizes, threads, tiles, STRIP)
 
@@ -87,4 +87,4 @@ def pyr_down_adjoint(
     STRIP: tl.constexpr,
 ) -> None:
     threads = locate(grid, STRIP)
-    store_rows(out, out_sizes, threads, expand(input, sizes, out_sizes, threads, STRIP), STRIP)
+    store_rows(out, out_sizes, threads, upsample(input, sizes, out_sizes, threads, STRIP), STRIP)

@@ -17,7 +17,7 @@ from ..launch import Launch, address
 from ..stencil import weights
 from . import filter_kernels as kernels
 from .strips import Problem, is_transposed, plan_strips
-from .tiles import expanding, shrinking
+from .tiles import downsampling, upsampling
 
 _UP_ADJOINT_TAPS = partial(weights.up_adjoint, zero_border=True)
 # The gradient of an extra line reaches the last two lines of the smaller image. Four are filtered
@@ -27,7 +27,7 @@ _LINES_REACHED, _LINES_FILTERED = 2, 4
 
 def plan_pyr_up(out: Tensor, call: PyrUpCall) -> Plan:
     problem = Problem(kernels.pyr_up, weights.up, call.filters, call.rounding == "half_even")
-    run = plan_strips(expanding, problem, out, call.input, dim := call.axes).bind(out.get_device())
+    run = plan_strips(upsampling, problem, out, call.input, dim := call.axes).bind(out.get_device())
     if not (is_transposed(out, dim) and _axes_with_extra_line(out, call.input, dim)):
         return lambda out, call: run(address(out), address(call.input))
 
@@ -38,32 +38,32 @@ def plan_pyr_up(out: Tensor, call: PyrUpCall) -> Plan:
     return with_extra_lines
 
 
-def shrinking_launch(
+def downsampling_launch(
     out: Tensor, input: Tensor, call: ImageCall, *, adjoint: bool = False, half_even: bool = False
 ) -> Launch:
-    """Of pyr_down, or of the adjoint of pyr_up."""
+    """Return the launch of pyr_down, or of the adjoint of pyr_up."""
     if adjoint:
         problem = Problem(kernels.pyr_up_adjoint, _UP_ADJOINT_TAPS, call.filters)
     else:
         problem = Problem(kernels.pyr_down, weights.down, call.filters, half_even)
-    return plan_strips(shrinking, problem, out, input, call.axes)
+    return plan_strips(downsampling, problem, out, input, call.axes)
 
 
 def plan_pyr_down(out: Tensor, call: PyrDownCall) -> Plan:
-    launch = shrinking_launch(out, call.input, call, half_even=call.rounding == "half_even")
+    launch = downsampling_launch(out, call.input, call, half_even=call.rounding == "half_even")
     run = launch.bind(out.get_device())
     return lambda out, call: run(address(out), address(call.input))
 
 
 def plan_pyr_down_adjoint(out: Tensor, call: AdjointCall) -> Plan:
     problem = Problem(kernels.pyr_down_adjoint, weights.down_adjoint, call.filters)
-    run = plan_strips(expanding, problem, out, call.grad, call.axes).bind(out.get_device())
+    run = plan_strips(upsampling, problem, out, call.grad, call.axes).bind(out.get_device())
     return lambda out, call: run(address(out), address(call.grad))
 
 
 def plan_pyr_up_adjoint(out: Tensor, call: AdjointCall) -> Plan:
     def bound(out: Tensor, grad: Tensor) -> Run:
-        return shrinking_launch(out, grad, call, adjoint=True).bind(out.get_device())
+        return downsampling_launch(out, grad, call, adjoint=True).bind(out.get_device())
 
     run, dim = bound(out, call.grad), call.axes
     if not (is_transposed(out, dim) and (axes := _axes_with_extra_line(call.grad, out, dim))):
@@ -89,7 +89,7 @@ def _last(x: Tensor, axis: int, count: int) -> Tensor:
 
 
 def _far_edge(out: Tensor, grad: Tensor, axis: int, dim: Dim) -> tuple[Tensor, Tensor]:
-    """A new image like the last lines of ``out`` but not transposed, and its part of ``grad``."""
+    """Return an untransposed image like the last lines of ``out``, and its part of ``grad``."""
     shape = _last(out, axis, _LINES_FILTERED).movedim(dim, (-2, -1)).shape
     edge = out.new_empty(shape).movedim((-2, -1), dim)
     return edge, _last(grad.detach(), axis, 2 * _LINES_FILTERED + 1)

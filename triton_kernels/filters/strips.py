@@ -74,7 +74,7 @@ class Facts(NamedTuple):
     def pixel_runs(
         self, problem: Problem, tile: StripTile, out_pixels: int, load_length: int | None
     ) -> Strategy:
-        """Without a ``load_length``, the input is read one element at a time."""
+        """Return the strategy. Without a ``load_length``, the input is read by the element."""
         channels = self.run_channels
         assert channels
         stored = math.gcd(self.store_length, out_pixels * channels)
@@ -88,7 +88,7 @@ class Facts(NamedTuple):
         return self._strategy(problem, tile, (1, vector), None, image + image)
 
     def _image(self, vector: int, advance: Any, pixel_stride: Any, channel_stride: Any) -> Any:
-        """An image's pointer and sizes. ``vector`` divides its address and its strides.
+        """Return an image's pointer and sizes. ``vector`` divides its address and its strides.
 
         ``advance`` is the distance from one channel vector to the next.
         """
@@ -128,7 +128,7 @@ def is_transposed(out: Tensor, dim: Dim) -> bool:
 def plan_strips(
     choose: Callable[..., Strategy], problem: Problem, out: Tensor, input: Tensor, dim: Dim
 ) -> Launch:
-    """``out`` is dense. The channels are the batch elements that lie within one of its pixels."""
+    """Return the launch for a dense ``out``. Channels are the batch elements within its pixels."""
     # Threads must run along memory, so a transposed image swaps its rows and columns.
     rows, columns = dim
     if is_transposed(out, dim):

@@ -23,7 +23,7 @@ def locate(grid: Grid, STRIP: tl.constexpr) -> Threads:
 
 @triton.jit
 def origin(image: tl.tensor, sizes: Image, threads: Threads) -> tl.tensor:
-    """The address of row 0 and column 0, in each thread's own image and first channel."""
+    """Return the address of row 0 and column 0, in each thread's own image and first channel."""
     return image + offset(threads.position, sizes.thread_strides)
 
 
@@ -31,7 +31,7 @@ def origin(image: tl.tensor, sizes: Image, threads: Threads) -> tl.tensor:
 def slots(
     image: tl.tensor, sizes: Image, threads: Threads, COUNT: tl.constexpr, STRIP: tl.constexpr
 ) -> tl.tensor:
-    """The addresses of each thread's slots in the first of its COUNT rows."""
+    """Return the addresses of each thread's slots in the first of its COUNT rows."""
     slot = tl.arange(0, STRIP.slots)[None, :]
     if sizes.channel_stride is not None:
         slot = slot.to(STRIP.index)
@@ -46,13 +46,13 @@ def slots(
 
 @triton.jit
 def row_index(threads: Threads, i: tl.constexpr, COUNT: tl.constexpr) -> tl.tensor:
-    """The image row that is row ``i`` of each thread's COUNT."""
+    """Return the image row that is row ``i`` of each thread's COUNT."""
     return threads.strip[:, None] * COUNT + i
 
 
 @triton.jit
 def row_mask(sizes: Image, threads: Threads, i: tl.constexpr, COUNT: tl.constexpr) -> tl.tensor:
-    """Which slots of that row lie within the image."""
+    """Return which slots of that row lie within the image."""
     return threads.inside & (i < sizes.height - threads.strip[:, None] * COUNT)
 
 

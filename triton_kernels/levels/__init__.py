@@ -1,1 +1,5 @@
-"""The engine of whole pyramids, blends and the loss. Start with the drawing in ``geometry.py``."""
+"""The level engine, which makes each level of a pyramid in one pass over memory.
+
+``jobs/`` says what is computed, ``planning/`` chooses the kernels and launches on the host, and
+``device/`` runs on the GPU. Start with `Job` in ``planning/job.py``, and ``device/walk.py``.
+"""

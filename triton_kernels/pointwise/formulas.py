@@ -13,7 +13,7 @@ from ..casts import promote, saturate
 
 @triton.jit
 def distance_64(a: tl.tensor, b: tl.tensor) -> tl.tuple:
-    """The low 64 bits of ``|a - b|``, and whether it has a 65th."""
+    """Return the low 64 bits of ``|a - b|``, and whether it has a 65th."""
     a_bits, b_bits = a.to(tl.uint64), b.to(tl.uint64)
     opposite_signs = (a < 0) != (b < 0)
     a_larger = tl.where(opposite_signs, b < 0, a_bits > b_bits)
@@ -81,7 +81,7 @@ def fmin(a: tl.tensor, b: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _rounded(value: tl.tensor, COMPUTE: tl.constexpr) -> tl.tensor:
-    """Round a number or a difference to COMPUTE, as torch would by storing it in a tensor."""
+    """Return a number or a difference rounded to COMPUTE, as storing it in a tensor would."""
     return promote(value, COMPUTE, IS_NUMBER=False)
 
 

@@ -29,7 +29,7 @@ def _place_in_word(pointer: tl.tensor) -> tl.tensor:
 def _load_in_words(
     tensor: tl.tensor, start: tl.tensor, count: tl.tensor, last: tl.tensor, LENGTH: tl.constexpr
 ) -> tl.tensor:
-    """``count`` 8- or 16-bit elements from each offset in ``start``, cut out of aligned words of 4.
+    """Return ``count`` narrow elements from each offset in ``start``, cut from aligned words of 4.
 
     That takes half the loads that single elements would. The word that holds the tensor's ``last``
     element may reach past its memory, so that one is put together from elements.
@@ -44,13 +44,13 @@ def _load_in_words(
         element = tl.load(tensor + (last - spare + i), i <= spare, 0)
         last_word |= element.to(UNSIGNED, bitcast=True).to(WORD) << BITS * i
 
-    skew = _place_in_word(tensor + start)[:, None]
+    misalignment = _place_in_word(tensor + start)[:, None]
     word = tl.arange(0, LENGTH // 4)[None, :]
-    words = (tensor + (start[:, None] - skew)).to(tl.pointer_type(WORD)) + word
-    limit = tl.minimum(count, last - start - 2)[:, None] + skew
+    words = (tensor + (start[:, None] - misalignment)).to(tl.pointer_type(WORD)) + word
+    limit = tl.minimum(count, last - start - 2)[:, None] + misalignment
     low = tl.load(words, 4 * word < limit, last_word).to(tl.uint64)
     high = tl.load(words + 1, 4 * word + 4 < limit, last_word).to(tl.uint64)
-    shift = (BITS * skew).to(tl.uint64)
+    shift = (BITS * misalignment).to(tl.uint64)
     if BITS == 8:
         quads = ((high << 32 | low) >> shift).to(WORD)
     else:  # a shift by all 64 bits is not defined
@@ -72,7 +72,7 @@ def read_segments(
     NUMBER: tl.constexpr,
     COMPUTE: tl.constexpr,
 ) -> tl.tensor:
-    """``left`` is how much of its row lies ahead of each ``start``, or -4 if not ``in_range``."""
+    """Return the segments. ``left`` is the row's rest at each ``start``, or -4 out of range."""
     LENGTH: tl.constexpr = mask.shape[1]
     if NUMBER is not None:
         values = broadcast_number(operand, mask, NUMBER, COMPUTE)

@@ -27,7 +27,7 @@ def pack(operand: Operand) -> Any:
 
 
 def last_offset(x: Tensor, step: int, in_vectors: bool, widest: int = 1) -> int | None:
-    """That of its last element, where unaligned rows are to be cut out of words.
+    """Return the last element's offset if unaligned rows are cut out of words, or else None.
 
     Those are rows of adjacent numbers of up to ``widest`` bytes, which is 1 or 2.
     """

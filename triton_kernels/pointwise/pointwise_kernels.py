@@ -23,7 +23,7 @@ class PerOperand(NamedTuple):
 
 
 def _name_with(strategy: str) -> Callable[[Any], str]:
-    """The kernel's name in a profile, such as ``pointwise_absdiff_flat``."""
+    """Return the kernel's name in a profile, such as ``pointwise_absdiff_flat``."""
     return lambda kernel: f"pointwise_{kernel.constants['FORMULA'].__name__}_{strategy}"
 
 
@@ -83,7 +83,7 @@ def pointwise_flat(
     TAIL_BLOCK: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """A program takes BLOCK consecutive elements. A tensor whose strides are None is dense.
+    """Store the results of BLOCK consecutive elements. A tensor whose strides are None is dense.
 
     A mask of unknown length splits 16-byte accesses into single elements, so only the tail has
     one. It goes in smaller blocks, or it would double the registers that every program is given.
@@ -121,7 +121,7 @@ def pointwise_rows(
     LENGTH: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """A program takes SEGMENTS segments of rows, LENGTH elements each, and locates each once.
+    """Store the results of SEGMENTS segments of rows, LENGTH elements each, located once each.
 
     ``sizes`` and ``strides`` count segments; ROW_AXIS is the axis that runs along a row. ``steps``
     are the strides within a segment, None for a tensor that is constant along the row. An input

@@ -150,7 +150,7 @@ def _flat_kernel(
     rank: int,
     few: int | None,
 ) -> tuple[Kernel, int, int]:
-    """With the lengths of its blocks."""
+    """Return the kernel, and the lengths of its full blocks and of its tail's."""
     tile = flat_tile(problem.vector)
     tail_block = tile.warps * THREADS_PER_WARP
     kernel = problem.kernel(
@@ -202,7 +202,7 @@ def _rows_kernel(
     rank: int,
     row_axis: int,
 ) -> Kernel:
-    """A step of 2 stands for any above 1."""
+    """Return the kernel. A step of 2 stands for any above 1."""
     vectors = [problem.vector if whole else 1 for whole in in_vectors]
     return problem.kernel(
         pointwise_rows,

@@ -37,7 +37,7 @@ def ragged_tile(vector: int, row_length: int) -> SegmentTile:
 def segment_axes(
     row: Axis, outer: Sequence[Axis], segments: int, length: int
 ) -> tuple[list[Axis], int]:
-    """The axes over which segments lie, and which of them runs along the row."""
+    """Return the axes over which segments lie, and which of them runs along the row."""
     # With one segment the advance is set to 0, since it could overflow the index type.
     advance = length if segments > 1 else 0
     along_row = Axis(segments, tuple([advance * step for step in row.strides]))

@@ -79,7 +79,7 @@ def reduce(
     TILE: tl.constexpr,
     INDEX: tl.constexpr,
 ) -> None:
-    """``steps``, ``last_offsets`` and NUMBERS are as in the pointwise kernels.
+    """Store a tile's results. ``steps``, ``last_offsets`` and NUMBERS are as in `pointwise_rows`.
 
     RUNS has for each input the count of aligned vectors that make a segment: 0 if it is unaligned,
     and more than 1 if channels that are reduced interleave in a kept row.

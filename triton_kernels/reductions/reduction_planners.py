@@ -90,7 +90,7 @@ def plan_reduction(op: table.Reduction, out: Tensor, call: ReductionCall, extent
 
 
 def _packed(call: ReductionCall, extent: Extent) -> list[Any]:
-    """The operands, and the low and high 64 bits of any bound."""
+    """Return the operands, and the low and high 64 bits of any bound."""
     data = [*map(pack, call.operands)]
     for x in extent.bound(call):
         data += (float_bits(x), 0) if isinstance(x, float) else (pack(x % 2**64), x >> 64)
@@ -100,7 +100,7 @@ def _packed(call: ReductionCall, extent: Extent) -> list[Any]:
 def _total_dtypes(
     problem: _Problem, tiling: Tiling, largest: int | None
 ) -> tuple[torch.dtype, torch.dtype]:
-    """The dtype of a thread's running totals, and that in which they are folded."""
+    """Return the dtype of a thread's running totals, and that in which they are folded."""
     compute, terms = problem.compute, tiling.terms_for_each_total
     if largest is not None:
         fits = largest * terms <= INTEGER_RANGES[torch.int32][1]
@@ -118,7 +118,7 @@ def _total_dtypes(
 def _total_launch(
     first: _Problem, out: Tensor, dtype: torch.dtype, splits: int, mean_of: int | None
 ) -> Launch:
-    """Reduces the partial results. It reads them one by one, so that few kernels serve all."""
+    """Return the launch that reduces partial results. It reads one by one, so few kernels serve."""
     name, term = f"{first.name}_total", table.itself.__name__
     problem = _Problem(name, term, first.how, dtype, (dtype,), (None,), 1, first.wide)
     tiling = total_tiling(out.numel(), splits)
@@ -168,7 +168,7 @@ def _kernel(
     *,
     averages: bool,
 ) -> Kernel:
-    """A step above `FEW` stands for any such. The others are constants."""
+    """Return the kernel. A step above `FEW` stands for any such; the others are constants."""
     running, folded, out = dtypes
     vectors = [problem.vector if whole else 1 for whole in in_vectors]
     target, *pointers = (

@@ -21,7 +21,7 @@ def distance(a: tl.tensor, b: tl.tensor, bound: tl.tuple, OUT: tl.constexpr) -> 
 
 @triton.jit
 def exceeds(a: tl.tensor, b: tl.tensor, bound: tl.tuple, OUT: tl.constexpr) -> tl.tensor:
-    """``bound`` has the bits of a float64, or the low 64 bits of an integer and then the rest."""
+    """Return 1 above ``bound``: a float64's bits, or an integer's low 64 bits and then the rest."""
     low = bound[0].to(tl.int64)
     if a.dtype.is_floating():
         above = formulas.absdiff(a, b, a.dtype) > low.to(tl.float64, bitcast=True).to(a.dtype)
@@ -48,7 +48,7 @@ def combine(total: tl.tensor, term: tl.tensor, HOW: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def fold(terms: tl.tensor, AXIS: tl.constexpr, HOW: tl.constexpr) -> tl.tensor:
-    """Within a warp, threads combine their values by shuffles."""
+    """Return the terms reduced along AXIS. Within a warp, threads combine them by shuffles."""
     if HOW == "sum":
         total = tl.sum(terms, AXIS)
     else:

@@ -47,7 +47,7 @@ def count_of(axes: list[Axis]) -> int:
 def choose_tiling(
     axes: list[Axis], alignments: list[int], vector: int, *, has_bytes: bool
 ) -> Tiling:
-    """``alignments`` has, for the result and each input, how many elements one access may take."""
+    """Return the tiling. ``alignments`` has the longest access to the result and to each input."""
     nowhere = Axis(1, (0,) * len(alignments))
     row, outer, channels = _choose_row(axes)
     row_is_kept = channels == 1 and row.strides[0] > 0
@@ -105,7 +105,7 @@ def choose_tiling(
 
 
 def _reduced_at_once(shape: SegmentTile, in_kept_row: int, kept: int, reduced: int) -> int:
-    """How many of a tile's segments go to reduced indices. All the arguments count segments."""
+    """Return how many of a tile's segments go to reduced indices. All arguments count segments."""
     most = shape.segments
     if in_kept_row:
         # The tile first runs along the row, but gives each warp its own index if programs are few.
@@ -117,14 +117,14 @@ def _reduced_at_once(shape: SegmentTile, in_kept_row: int, kept: int, reduced: i
 
 
 def _count_splits(*, warps: int, turns: int, terms: int) -> int:
-    """How many programs share a tile. ``warps`` and ``turns`` are what it would take unshared."""
+    """Return how many programs share a tile that would take ``warps`` and ``turns`` alone."""
     if turns <= _TURNS_FOR_A_LAUNCH or warps >= _ENOUGH_WARPS:
         return 1
     return min(_MOST_WARPS // warps, _MOST_SPLITS, turns // _LEAST_TURNS, terms // _LEAST_TERMS)
 
 
 def total_tiling(results: int, splits: int) -> Tiling:
-    """Over partial results. Where results are many each has few, and a tile holds several."""
+    """Return the tiling of partial results. Where results are many, a tile holds several."""
     segments, warps = 32 * THREADS_PER_WARP, 4
     at_once = segments if results * warps < _ENOUGH_WARPS else 8
     tile = Tile(
@@ -143,7 +143,7 @@ def total_tiling(results: int, splits: int) -> Tiling:
 
 
 def _choose_row(axes: list[Axis]) -> tuple[Axis, list[Axis], int]:
-    """The row, the other axes, and the count of kept channels that interleave in the row."""
+    """Return the row, the other axes, and the count of kept channels that interleave in the row."""
     row, *outer = axes
     if row.size > FEW or not outer:
         return row, outer, 1
@@ -163,7 +163,7 @@ def _choose_row(axes: list[Axis]) -> tuple[Axis, list[Axis], int]:
 def _is_in_vectors(
     i: int, row: Axis, outer: list[Axis], few: list[Axis], alignment: int, vector: int
 ) -> bool:
-    """Whether the rows of tensor ``i`` are made of aligned vectors, channels and all."""
+    """Return whether the rows of tensor ``i`` are made of aligned vectors, channels and all."""
     if few and (few[0].strides[i], row.strides[i]) == (1, few[0].size):
         outer = [axis for axis in outer if axis is not few[0]]
     elif row.strides[i] != 1:
@@ -174,7 +174,7 @@ def _is_in_vectors(
 def _choose_segments(
     row: Axis, vector: int, *, whole: bool, has_bytes: bool, few: bool, is_plain: bool
 ) -> tuple[SegmentTile, int]:
-    """With the count of loads from each input in one turn of the loop.
+    """Return the tile of segments, and the loads from each input in one turn of the loop.
 
     A plain row is reduced, and has no channels to keep apart.
     """

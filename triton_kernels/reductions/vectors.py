@@ -12,7 +12,7 @@ from ..stencil.registers import stack, unstack
 def _read_vector(
     start: tl.tensor, in_range: tl.tensor, LENGTH: tl.constexpr, COMPUTE: tl.constexpr
 ) -> tl.tuple:
-    """An aligned vector for each thread, as a tuple of its elements."""
+    """Return an aligned vector for each thread, as a tuple of its elements."""
     DTYPE: tl.constexpr = start.dtype.element_ty
     if DTYPE.primitive_bitwidth == 8 and LENGTH >= 4:
         # Loaded as bytes, these would be paired in 16-bit registers, at twice the instructions.
@@ -37,7 +37,7 @@ def read_channels(
     LENGTH: tl.constexpr,
     COMPUTE: tl.constexpr,
 ) -> tl.tuple:
-    """LENGTH aligned pixels for each thread, as a tile for each of their interleaved channels."""
+    """Return LENGTH aligned pixels for each thread, as a tile for each interleaved channel."""
     elements: tl.tuple = ()
     for i in tl.static_range(CHANNELS):
         elements = elements + _read_vector(start + i * LENGTH, in_range, LENGTH, COMPUTE)

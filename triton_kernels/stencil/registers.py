@@ -10,7 +10,7 @@ import triton.language as tl
 
 @triton.jit
 def widen(pixels: tl.tensor) -> tl.tensor:
-    """Convert to the type that a filter accumulates in."""
+    """Return the pixels in the type that a filter accumulates in."""
     if pixels.dtype.is_floating():
         wide = pixels.to(tl.float64 if pixels.dtype == tl.float64 else tl.float32)
     else:
@@ -20,7 +20,7 @@ def widen(pixels: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def unstack(tile: tl.tensor) -> tl.tuple:
-    """The columns of a ``[threads, n]`` tile."""
+    """Return the columns of a ``[threads, n]`` tile."""
     THREADS: tl.constexpr = tile.shape[0]
     HALF: tl.constexpr = tile.shape[1] // 2
     if HALF == 0:
@@ -36,7 +36,7 @@ def unstack(tile: tl.tensor) -> tl.tuple:
 
 @triton.jit
 def stack(columns: tl.tuple, WIDTH: tl.constexpr) -> tl.tensor:
-    """A ``[threads, WIDTH]`` tile of the columns, padded with the last. WIDTH is a power of two."""
+    """Return the columns as one tile, padded with the last up to WIDTH, a power of two."""
     for _ in tl.static_range(WIDTH - len(columns)):
         columns = columns + (columns[len(columns) - 1],)
     return tl.reshape(_join_halves(columns), (columns[0].shape[0], WIDTH))
@@ -64,45 +64,16 @@ def sums(a: tl.tuple, b: tl.tuple) -> tl.tuple:
 
 
 @triton.jit
-def differences(minuends: tl.tuple, subtrahends: tl.tuple) -> tl.tuple:
-    results: tl.tuple = ()
-    for i in tl.static_range(len(minuends)):
-        results = results + (minuends[i] - subtrahends[i],)
-    return results
-
-
-@triton.jit
-def products(tiles: tl.tuple, factors: tl.tuple) -> tl.tuple:
-    results: tl.tuple = ()
-    for i in tl.static_range(len(tiles)):
-        results = results + (tiles[i] * factors[i],)
-    return results
-
-
-@triton.jit
-def unless_zero(tiles: tl.tuple, masks: tl.tuple) -> tl.tuple:
-    """Where a mask is 0, this gives 0 even for a NaN, as a product would not."""
-    results: tl.tuple = ()
-    for i in tl.static_range(len(tiles)):
-        results = results + (tl.where(masks[i] != 0, tiles[i], 0.0),)
-    return results
-
-
-@triton.jit
-def quotients(tiles: tl.tuple, divisors: tl.tuple) -> tl.tuple:
-    """A divisor of 0 gives 0.
+def quotient(a: tl.tensor, b: tl.tensor) -> tl.tensor:
+    """Return ``a / b``, correctly rounded, or 0 where ``b`` is 0.
 
     A GPU's float32 division can be two units off in the last place. Its remainder corrects it.
     `tl.div_rn` would branch, and on Triton 3.5 take a subnormal divisor for zero.
     """
-    results: tl.tuple = ()
-    for i in tl.static_range(len(tiles)):
-        a, b = tiles[i], divisors[i]
-        rough = a / b
-        exact = rough + tl.fma(-rough, b, a) / b
-        exact = tl.where(exact == exact, exact, rough)  # an infinity has no remainder
-        results = results + (tl.where(b == 0, 0, exact),)
-    return results
+    rough = a / b
+    exact = rough + tl.fma(-rough, b, a) / b
+    exact = tl.where(exact == exact, exact, rough)  # an infinity has no remainder
+    return tl.where(b == 0, 0, exact)
 
 
 @triton.jit

@@ -8,16 +8,16 @@ import triton
 import triton.language as tl
 
 from ..._core import filter
-from . import rings
+from . import circular
 
 DOWN_SHIFT, UP_SHIFT = tl.constexpr(filter.DOWN_SHIFT), tl.constexpr(filter.UP_SHIFT)
 
 
 @triton.jit
 def from_end(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
-    """`source_index`, for an index that is not negative."""
+    """Return `source_index` of an index that is not negative."""
     if TAPS.wraps:
-        index = rings.source_index(index, size, TAPS)
+        index = circular.source_index(index, size, TAPS)
     elif TAPS.mirrors_end:
         index = tl.maximum(size - 1 - tl.abs(size - 1 - index), 0)
     else:
@@ -36,8 +36,8 @@ def source_index(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.te
 
 @triton.jit
 def has_gradient(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
-    """Whether pyr_up made that pixel."""
-    return rings.exists(index, size) if TAPS.wraps else (index >= 0) & (index < size)
+    """Return whether pyr_up made that pixel."""
+    return circular.exists(index, size) if TAPS.wraps else (index >= 0) & (index < size)
 
 
 @triton.jit
@@ -55,10 +55,10 @@ def weights_at(i: tl.tensor, n: tl.tensor, DTYPE: tl.constexpr, TAPS: tl.constex
 
 
 @triton.jit
-def shrink(five: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
-    """From pixels 2i-2 to 2i+2. Of OpenCV's taps, only powers of two are fused."""
+def downsample(five: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
+    """Return coarse pixel i, from 2i-2 to 2i+2. Of OpenCV's taps, only powers of two are fused."""
     if TAPS.seam == "turns":
-        five = rings.turned(five, i, n)
+        five = circular.turned(five, i, n)
     if five[2].dtype.is_floating():
         w = weights_at(i, n, five[2].dtype, TAPS)
         total = tl.fma(five[4], w[4], tl.fma(five[0], w[0], five[2] * w[2]))
@@ -70,13 +70,13 @@ def shrink(five: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl
 
 
 @triton.jit
-def expand(window: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
-    """Pixels 2i and 2i+1, from i-1 to ``i + TAPS.reach``."""
+def upsample(window: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
+    """Return fine pixels 2i and 2i+1, from coarse pixels i-1 to ``i + TAPS.reach``."""
     before, centre, after = window[0], window[1], window[2]
     if TAPS.adjoint and not TAPS.wraps:
         before, after = tl.where(i == 0, 0.0, before), tl.where(n - 1 - 2 * i < 2, 0.0, after)
     if TAPS.seam == "spreads":
-        even, odd = rings.spread(window, i, n, weights_at(i, n, centre.dtype, TAPS))
+        even, odd = circular.spread(window, i, n, weights_at(i, n, centre.dtype, TAPS))
     elif centre.dtype.is_floating():
         w = weights_at(i, n, centre.dtype, TAPS)
         even = tl.fma(after, w[4], tl.fma(before, w[0], centre * w[2]))
@@ -89,7 +89,7 @@ def expand(window: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -> 
 
 @triton.jit
 def rounded(total: tl.tensor, SHIFT: tl.constexpr, HALF_EVEN: tl.constexpr) -> tl.tensor:
-    """Divide an integer sum by ``2**SHIFT``."""
+    """Return an integer sum over ``2**SHIFT``, rounded, or a float as it is."""
     if not total.dtype.is_floating():
         HALF: tl.constexpr = 2 ** (SHIFT - 1)
         total = (total + (HALF - 1 + ((total >> SHIFT) & 1) if HALF_EVEN else HALF)) >> SHIFT

@@ -41,8 +41,8 @@ class Taps:
     mirrors_end: bool
     doubles_edge: bool
     wraps: bool
-    seam: str  # what it does where an odd line wraps around, as in ``rings.py``; or ""
-    reach: int  # the coarse pixels past i that expanding reads
+    seam: str  # what it does where an odd line wraps around, as in ``circular.py``; or ""
+    reach: int  # the coarse pixels past i that upsampling reads
     before: tuple[int, int]  # the pixels that lie at -1 and -2
     after: tuple[int, int]  # the same at n and n+1, counted from n
 
@@ -76,7 +76,7 @@ def _taps(
 
 
 def _exceptions(weight: Callable[[int, int], float | None], usual: float) -> tuple[Any, ...]:
-    """``weight(i, n)`` is None where it does not matter. Later exceptions overrule earlier ones."""
+    """Return the places where ``weight(i, n)`` is neither usual nor None. Later ones overrule."""
     wanted = {place: x for place in _PLACES if (x := weight(*place[1:])) is not None}
     given: dict[_Place, float] = dict.fromkeys(wanted, usual)
     found = []
@@ -94,7 +94,7 @@ def _exceptions(weight: Callable[[int, int], float | None], usual: float) -> tup
 
 @functools.cache
 def down(filter: Filter, *, crosses_seam: bool = False) -> Taps:
-    """``crosses_seam`` is for a kernel that makes coarse pixels past the ends of an odd line."""
+    """Return pyr_down's taps. With ``crosses_seam`` they also serve past an odd line's ends."""
     return _taps(filter, filter.down_border, SCALE, "turns" * crosses_seam)
 
 
@@ -114,7 +114,7 @@ def down_adjoint(filter: Filter, *, may_be_odd: bool = True) -> Taps:
 
 @functools.cache
 def up_adjoint(filter: Filter, *, zero_border: bool, may_be_odd: bool = True) -> Taps:
-    """With a border of zeros it serves any size, 2n+1 too, and is told that the size is 2n.
+    """Return the adjoint's taps. With a zero border they serve any size, given as 2n.
 
     Without one, taps past a border get no weight, so what they read need only be finite.
     """

@@ -1,0 +1,83 @@
+"""`scale_bands`. With G the image's Gaussian pyramid and g the gains, from the top down:
+
+R[i] = (g[i] - g[i-1]) * G[i] + pyr_up(R[i+1])        g[-1] is 0
+"""
+
+import functools
+from dataclasses import replace
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ...._core.backend import Plan
+from ...._core.calls import ScaleCall
+from ...casts import convert
+from ...launch import NUMBER, Index, Pointer
+from ...script import Script
+from ..device.planes import origin_of
+from ..planning import Coarse, Fine, Job, Limits, PerLevel, Pyramid, Sweep, add_sweeps, in_scratch
+from .pyramids import descent
+
+
+@triton.jit
+def _scaled(fine: tl.tensor, up: tl.tensor, factor: tl.tensor, DTYPES: tl.constexpr) -> tl.tensor:
+    return convert(fine * factor + up, DTYPES.out)
+
+
+@triton.jit
+def _given_factor(factor: tl.tensor, DTYPES: tl.constexpr) -> tl.tensor:
+    return factor.to(DTYPES.level)
+
+
+@triton.jit
+def _loaded_factor(
+    gains: tl.tuple, level: tl.tensor, plane: tl.tensor, batch: tl.tuple, DTYPES: tl.constexpr
+) -> tl.tensor:
+    start, level_stride, strides = gains
+    own = origin_of(plane, start + level * level_stride, strides, batch)
+    finer = tl.load(own - level_stride, level > 0, 0.0)
+    return tl.load(own).to(DTYPES.level) - finer.to(DTYPES.level)
+
+
+_BY_NUMBERS = Job(
+    "scale_bands_levels",
+    inputs={"image": Fine(), "above": Coarse()},
+    outputs={"out": Fine()},
+    emit=_scaled,
+    parameters={"factor": PerLevel(NUMBER)},
+    per_plane={"factor": _given_factor},
+    longest_strip=16,
+)
+
+
+@functools.cache
+def _by_tensor(dtype: torch.dtype, batch_axes: int) -> Job:
+    gains = Pointer(dtype, dtype.itemsize), Index(), (Index(),) * (2 + batch_axes)
+    parameters = {"gains": gains, "level": PerLevel(Index())}
+    return replace(_BY_NUMBERS, parameters=parameters, per_plane={"factor": _loaded_factor})
+
+
+def plan_scale_bands(limits: Limits, out: Tensor, call: ScaleCall) -> Plan:
+    input, gains, dtype, levels = call.input, call.gains, call.compute, range(len(call.gains))
+    tensors = call.tensors()
+    pyramid = Pyramid(input, call, len(levels), *tensors[1:])
+    script = Script(out, 1 + len(tensors), 0 if tensors[1:] else len(levels))
+    totals = in_scratch(script, pyramid, dtype, out, script.tensors[0])
+    image = in_scratch(script, pyramid, dtype, input, script.tensors[1])
+    down = descent(limits, pyramid, image)
+
+    def ascent(job: Job) -> Sweep:
+        operands = {"image": image, "above": totals, "out": totals}
+        return Sweep(limits, job, pyramid, operands, has_coarsest=True)
+
+    if not isinstance(gains, Tensor):
+        add_sweeps(script, down, ascent(_BY_NUMBERS), factor=script.numbers)
+        return lambda out, call: script.run((out, call.input), call.factors())
+    strides = pyramid.strides(gains[0].expand_as(input).stride())
+    pyramid.may_join_channels = not pyramid.varies_within_pixels(strides)
+    own = script.tensors[2], *script.constants(gains.stride(0)), script.constants(*strides)
+    up = ascent(_by_tensor(gains.dtype, len(pyramid.batch)))
+    add_sweeps(script, down, up, gains=own, level=script.constants(*levels))
+    return lambda out, call: script.run((out, call.input, call.gains))

@@ -1,0 +1,61 @@
+"""The choices for a kernel that change only its speed. They come from sweeps on an H100."""
+
+import torch
+
+from ...launch import VECTOR_BYTES
+from ..device.access.vectors import VECTORS
+from ..device.access.words import WORDS
+from ..device.walk import walk
+from .job import Job
+from .schedule import Specialization
+
+
+def _filters_twice(job: Job) -> bool:
+    return job.downsamples and job.upsamples
+
+
+def keeps_rows(job: Job, spec: Specialization) -> bool:
+    """Return whether fine rows stay in registers, which pays only where memory is the limit."""
+    image, (method, channels, _) = spec.dtypes.inputs[0], spec.access
+    if image.is_floating_point:
+        return _filters_twice(job) and (channels == 1 or image.itemsize > 2)
+    return _filters_twice(job) and job.adjoint and not method.whole_pixels
+
+
+def prefetches(job: Job, spec: Specialization) -> bool:
+    method, channels, run = spec.access
+    if spec.multilevel:
+        return False
+    if not _filters_twice(job):  # with wide loads it already fills the memory's queues
+        return run * channels * spec.dtypes.inputs[0].itemsize < VECTOR_BYTES
+    # By words or by pairs of channels, a plain pyramid is short of instructions instead.
+    is_single = channels == 1 and not method.whole_pixels
+    return bool(method is VECTORS or is_single or job.sums or job.adjoint)
+
+
+def register_budget(job: Job, spec: Specialization) -> int | None:
+    """Return a thread's registers, if ptxas would otherwise save some by putting loads off."""
+    dtypes, (method, channels, _) = spec.dtypes, spec.access
+    may_need_more = spec.multilevel or spec.wide or dtypes.shared or dtypes.level.itemsize > 4
+    if torch.version.hip or may_need_more or not _filters_twice(job):
+        return None
+    if method is VECTORS:
+        return 80 if channels == dtypes.level.itemsize == 1 else None
+    if method is WORDS and not dtypes.inputs[0].is_floating_point:
+        return None
+    return 168 if dtypes.inputs[1:] or job.adjoint else 128
+
+
+def strip_lengths(job: Job, spec: Specialization) -> tuple[int, int]:
+    """Return the fewest and the most rows in a strip."""
+    method, channels, _ = spec.access
+    pixel_bytes = method.whole_pixels * channels * spec.dtypes.inputs[0].itemsize
+    if job.strip is not walk:
+        # Where a step reads much, the rows that the next one reads again would leave the L1 cache.
+        reads_much = pixel_bytes > (0 if job.merges_layers else 4)
+        return 1, 1 if reads_much else job.longest_strip
+    is_light = not _filters_twice(job) and not spec.dtypes.inputs[1:]
+    if is_light and method is VECTORS and channels == 1 and pixel_bytes == 4:
+        # It has instructions to spare, and memory is quicker when programs work side by side.
+        return 2, 2 if job.ascends else 3
+    return 2, job.longest_strip
