@@ -3,7 +3,15 @@
 from functools import partial
 
 from .filters import filter_planners
-from .levels.jobs import band_gains, blend, blend_gradients, blend_stack, holes, pyramids
+from .levels.jobs import (
+    band_gains,
+    blend,
+    blend_gradients,
+    blend_stack,
+    hole_gradients,
+    holes,
+    pyramids,
+)
 from .levels.jobs.loss import backward, forward
 from .levels.planning import LIMITS, Limits
 from .pointwise import pointwise_planners
@@ -29,6 +37,7 @@ class TritonBackend:
         self.plan_collapse_gradient = partial(pyramids.plan_collapse_gradient, limits)
         self.plan_scale_bands = partial(band_gains.plan_scale_bands, limits)
         self.plan_fill_holes = partial(holes.plan_fill_holes, limits)
+        self.plan_fill_holes_gradient = partial(hole_gradients.plan_gradient, limits)
         self.plan_laplacian_loss = partial(forward.plan_loss, limits)
         self.plan_laplacian_loss_gradient = partial(backward.plan_gradient, limits)
         self.plan_blend = partial(blend.plan_blend, limits)

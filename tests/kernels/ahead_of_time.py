@@ -68,6 +68,8 @@ def sample_calls():
     yield "dense merged levels", ti.blend_stack, rgb, image(torch.bool), 2
     yield "dense scaled levels", ti.scale_bands, x, (2, 1)
     yield "dense filled levels", ti.fill_holes, x, image(torch.bool)
+    fill = partial(ti.fill_holes, valid=image(torch.bool))
+    yield "dense filled levels' gradient", backward, fill, image(torch.half, 3)
     ring = {"border": "circular"}
     yield "dense planar down, circular", partial(ti.pyr_down, **ring), x
     yield "dense levels, circular", partial(ti.laplacian_pyramid, **ring), rgb, 2
@@ -157,6 +159,7 @@ def few_calls():
     yield "blend_stack", ti.blend_stack, x, x, 2
     yield "scale_bands", ti.scale_bands, x, torch.ones(2, 8, 1, 1)
     yield "fill_holes", ti.fill_holes, x, x > 0
+    yield "holes' gradient", backward, partial(ti.fill_holes, valid=x > 0), x
     yield "image gradients", backward, lambda a: ti.blend(a, x, x, 1), x
     gradient = torch.ops.torch_imgops._pyramid_backward
     yield "laplacian gradient", gradient, [x, x[..., ::2, ::2]], (2, 3), True

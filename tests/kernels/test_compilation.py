@@ -24,7 +24,7 @@ def test_each_kernel_compiles_under_the_name_of_its_op(target):
         *("blend_levels", "blend_stack_levels", "gaussian_level_pairs"),
         *(f"{job}_gradient" for job in ("laplacian", "collapse")),
         *("scale_bands_levels", "blend_image_gradients", "reduce_absdiff_sum"),
-        "fill_holes_levels",
+        *("fill_holes_levels", "fill_holes_gradient"),
     }
 
 
@@ -80,6 +80,11 @@ def loss_step(x, **form):
     return torch.autograd.grad(ti.laplacian_loss(x, x.detach(), 6, **form).sum(), x)
 
 
+def fill_step(x):
+    filled = ti.fill_holes(x := leaf(x.float()), x[:, :1] > 0)
+    return torch.autograd.grad(filled, x, filled)
+
+
 CALLS = {
     "up": (ti.pyr_up, 8),
     "down": (ti.pyr_down, 8),
@@ -93,6 +98,7 @@ CALLS = {
     "merge": (lambda x: ti.blend_stack(x, x[:, :1] > 0, 6), 8),
     "scaled bands": (lambda x: ti.scale_bands(x, (2, 1, 1, 1)), 6),
     "holes": (lambda x: ti.fill_holes(x, x[:, :1] > 0), 9),
+    "holes' step": (fill_step, 15),
     "loss step": (loss_step, 5),
     "masked step": (
         lambda x: loss_step(x, mask=x[:, :1], reduction="none", mask_mode="sampled"),

@@ -102,6 +102,13 @@ def test_fill_holes_runs_only_our_kernels(images):
     valid = images[:, :1] > 99
     names = kernels_of(lambda: ti.fill_holes(images, valid))
     assert [*dict.fromkeys(names)] == ["gaussian_levels", "mean_levels", "fill_holes_levels"]
+    filled = ti.fill_holes(image := leaf(images.float()), valid)
+    names = kernels_of(lambda: torch.autograd.grad(filled, image, filled, retain_graph=True))
+    assert [*dict.fromkeys(names)] == [
+        "gaussian_levels",
+        "fill_holes_shares",
+        "fill_holes_gradient",
+    ]
 
 
 def test_stitch_and_its_gradient_never_synchronise(images):

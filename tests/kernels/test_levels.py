@@ -167,6 +167,21 @@ def test_filled_holes_equal_a_loop_over_cv2(device, shape, dtype):
 
 
 @on_the_kernels
+@pytest.mark.parametrize("cut", SOME_SLOW)
+@pytest.mark.parametrize("dtype", [torch.float16, *slow(torch.float32, torch.float64)], ids=short)
+@pytest.mark.parametrize("known", [0.15, *slow(0.02)])
+def test_the_gradient_of_filled_holes_equals_that_of_matrices(device, shape, dtype, known):
+    """With few known pixels, even the coarsest level has too few to keep its own mean."""
+    images, valid = leaf(random((2, *shape), dtype, device)), torch.rand(shape[:2]) < known
+
+    def call(ops, x):
+        return [ops.fill_holes(x[0].movedim(-1, 1), valid.to(x[0].device))]
+
+    (gradient,) = assert_gradients_equal_the_twins(call, [images])
+    assert not gradient.cpu()[:, ~valid].any()
+
+
+@on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned", *slow("aligned RGB", "pairs of channels")])
 def test_a_loss_of_mixed_dtypes(device, shape):
     loss, oracle = (
@@ -387,9 +402,21 @@ def test_full_size_holes_equal_a_loop_over_cv2(shape, dtype):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=short)
+@pytest.mark.parametrize("shape", [(3, 3, 768, 1024), (3, 3, 701, 999)], ids=str)
+def test_the_gradient_of_full_size_holes_equals_that_of_matrices(shape, dtype):
+    image, valid = random(shape, dtype, "cuda"), torch.rand(shape[0], 1, *shape[2:]) < 0.3
+    valid[..., 100:600, 700:] = False
+    for x in (image, channels_last(image)):
+        assert_gradients_equal_the_twins(
+            lambda ops, x: [ops.fill_holes(*x, valid.to(x[0].device))], [leaf(x)]
+        )
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("size", [(1080, 1408), (1201, 1199)], ids=str)
-@pytest.mark.parametrize("name", ["laplacian_pyramid", "collapse_pyramid", "blend"])
-def test_full_size_rings_equal_their_matrices(monkeypatch, name, size):
+@pytest.mark.parametrize("name", ["laplacian_pyramid", "collapse_pyramid", "blend", "fill_holes"])
+def test_full_size_circular_borders_equal_their_matrices(monkeypatch, name, size):
     x = torch.randn(2, 3, *size, device="cuda")
     assert_equals_the_matrices(CALLS[name], use_filter(monkeypatch, "circular"), x)
 

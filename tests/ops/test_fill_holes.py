@@ -115,15 +115,30 @@ def test_an_empty_batch(real_device):
 
 @pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.float16, torch.float64)], ids=short)
 @pytest.mark.parametrize("size", [(9, 14), *slow((1, 1), (2, 40))], ids=str)
-def test_the_gradient_equals_that_of_matrices_and_is_0_in_holes(real_device, dtype, size):
-    valid = with_a_large_hole(*size, real_device)
-    image = leaf(random((2, *size), dtype, real_device).where(valid, math.nan))
+def test_the_gradient_equals_that_of_matrices_and_is_0_in_holes(device, dtype, size):
+    valid = with_a_large_hole(*size, device)
+    image = leaf(random((2, *size), dtype, device).where(valid, math.nan))
 
     def call(ops, inputs):
         return [ops.fill_holes(*inputs, valid.to(inputs[0].device))]
 
     (gradient,) = assert_gradients_equal_the_twins(call, [image])
     assert not gradient[:, ~valid].any()
+
+
+def test_the_gradient_of_a_sum_under_a_mask_of_numbers_counts_each_pixel_once(device):
+    """Such a gradient has strides of 0. The second plane has no known pixel, and stays 0."""
+    valid = torch.stack([with_a_large_hole(6, 11, device), torch.zeros(6, 11, device=device)])
+    image = leaf(torch.randn(2, 6, 11, device=device))
+    (gradient,) = torch.autograd.grad(ti.fill_holes(image, 3 * valid).sum(), image)
+    torch.testing.assert_close(gradient.sum((1, 2)).cpu(), torch.tensor([66.0, 0.0]))
+
+
+def test_a_known_pixel_keeps_its_infinite_gradient_to_itself(device):
+    valid, image = with_a_large_hole(6, 11, device), leaf(torch.randn(6, 11, device=device))
+    grad = torch.ones_like(image).masked_fill(valid & (image > 0), math.inf)
+    (gradient,) = torch.autograd.grad(ti.fill_holes(image, valid), image, grad)
+    assert_same(gradient.isfinite(), grad.isfinite())
 
 
 def test_gradcheck(real_device):

@@ -102,6 +102,9 @@ class Backend(Protocol):
     def plan_fill_holes(self, out: Tensor, call: FillCall) -> Plan:
         """Plan the filled image, for a bool mask."""
 
+    def plan_fill_holes_gradient(self, out: Tensor, call: FillCall) -> Plan | None:
+        """Plan the image's gradient, for a bool mask. None leaves it to the definition."""
+
     def plan_laplacian_loss(self, results: list[Tensor], call: FusedLossCall) -> Plan:
         """Plan the ``results``, which are the fields of `LossResults`."""
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._core.backend import Extent, Plan
-from .._core.calls import ImageCall, PointwiseCall, PointwiseGradientCall, ReductionCall
+from .._core.calls import FillCall, ImageCall, PointwiseCall, PointwiseGradientCall, ReductionCall
 from .._core.dtypes import has_dtype
 from .._core.pointwise_table import GRADIENTS, PointwiseOp
 from .._core.reduction_table import Reduction
@@ -61,6 +61,9 @@ class Reference:
         self, op: Reduction, out: Tensor, call: ReductionCall, extent: Extent
     ) -> Plan:
         return reducing.plan(op, call, extent)
+
+    def plan_fill_holes_gradient(self, out: Tensor, call: FillCall) -> None:
+        return None
 
     plan_pyr_up = _by_steps(lambda steps, out, call: steps.up(out, call.input, call.rounding))
     plan_pyr_down = _by_steps(lambda steps, out, call: steps.down(out, call.input, call.rounding))

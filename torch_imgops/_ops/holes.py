@@ -1,5 +1,6 @@
 """fill_holes, and the pyramid of the valid pixels' means, which the masked loss takes too."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from .filters import up, up_adjoint
 from .fused import FusedDerivative, by_definition, fused_op, in_order
 from .pyramid_gradients import pyramid_backward
 from .pyramids import GAUSSIAN_PYRAMID
+
+_Planner = Callable[[Backend, Tensor, FillCall], Plan]
 
 # Definitions
 
@@ -71,16 +74,27 @@ def _prepare(call: FillCall) -> Tensor:
     return resized(call.input, axes, image_size(call.input, axes))
 
 
+def _for_any_mask(planner: _Planner) -> _Planner:
+    """Return a planner that gives that one, and its plans, the mask as bools."""
+
+    def plan(backend: Backend, out: Tensor, call: FillCall) -> Plan:
+        if call.valid.dtype == torch.bool:
+            return planner(backend, out, call)
+        write = planner(backend, out, call.replace(valid=call.valid.bool()))
+        return lambda out, call: write(out, call.replace(valid=call.valid.bool()))
+
+    return plan
+
+
+@_for_any_mask
 def _plan(backend: Backend, out: Tensor, call: FillCall) -> Plan:
-    if call.valid.dtype == torch.bool:
-        return backend.plan_fill_holes(out, call)
-    plan = backend.plan_fill_holes(out, call.replace(valid=call.valid.bool()))
-    return lambda out, call: plan(out, call.replace(valid=call.valid.bool()))
+    return backend.plan_fill_holes(out, call)
 
 
+@_for_any_mask
 def _plan_gradient(backend: Backend, out: Tensor, call: FillCall) -> Plan:
-    """Plan the gradient, as one op so that a compiled graph need not know its count of levels."""
-    return lambda out, call: out.copy_(_define_gradient(call))
+    fused = backend.plan_fill_holes_gradient(out, call)
+    return fused or (lambda out, call: out.copy_(_define_gradient(call)))
 
 
 # Derivatives
@@ -101,6 +115,7 @@ class FillHoles(FusedDerivative):
 
 # Schemas
 
+# The gradient is one op, so that a compiled graph need not know its count of levels.
 _GRADIENT = fused_op(
     f"_fill_holes_backward(Tensor grad, Tensor valid, int[] dim, *, {FILTER_OPTIONS}) -> Tensor",
     FillCall,

@@ -35,7 +35,7 @@ _FILL = Job(
 )
 
 
-def _with_mask(limits: Limits, script: Script, call: FillCall) -> tuple[Pyramid, Levels, Sweep]:
+def with_mask(limits: Limits, script: Script, call: FillCall) -> tuple[Pyramid, Levels, Sweep]:
     """Return the image's pyramid, the mask's levels and their sweep. The mask has the last slot."""
     input, valid = call.input, unbroadcast(call.valid, call.input.dim())
     count = levels_to_one_pixel(image_size(input, call.dim))
@@ -46,7 +46,7 @@ def _with_mask(limits: Limits, script: Script, call: FillCall) -> tuple[Pyramid,
 
 def plan_fill_holes(limits: Limits, out: Tensor, call: FillCall) -> Plan:
     script, dtype = Script(out, 3), call.compute
-    pyramid, masks, mask_descent = _with_mask(limits, script, call)
+    pyramid, masks, mask_descent = with_mask(limits, script, call)
     means = in_scratch(script, pyramid, dtype, call.input, script.tensors[1])
     upper = *script.scratch(dtype, pyramid.counts[1:-1]), means.slots[len(pyramid.sizes) - 1]
     filled = Levels((script.tensors[0], *upper), dtype, (out,))
