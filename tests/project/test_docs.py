@@ -1,6 +1,7 @@
 """Runs the Python examples of each page, in order, as one program, and follows the links."""
 
 import re
+import textwrap
 
 import pytest
 
@@ -27,6 +28,14 @@ def test_examples(page, tmp_path):
     assert blocks
     (tmp_path / "page.py").write_text("\n".join(blocks), "utf-8")
     run_python("page.py", cwd=tmp_path, PYTHONPATH=str(ROOT), **ONE_PROCESS)
+
+
+def test_the_example_of_a_job_is_the_source():
+    page = (ROOT / "docs/development.md").read_text("utf-8")
+    blocks = re.findall(r"```python\n(.*?) *```", page, re.DOTALL)
+    source = (ROOT / "triton_kernels/levels/jobs/holes.py").read_text("utf-8")
+    assert blocks
+    assert [x for x in blocks if textwrap.dedent(x) not in source] == []
 
 
 def anchors_of(page):
