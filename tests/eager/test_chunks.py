@@ -166,7 +166,8 @@ CALLS = {
     "absdiff gradient": (lambda x: backward(ti.absdiff, x, 0.5), 1 + 1),
     "loss gradient": (lambda x: backward(lambda a: ti.laplacian_loss(a, x), x), 1 / 4 + 1 / 4 + 1),
     "blend": (lambda x: ti.blend(x, x, x[0], 3), 1),
-    "blend gradient": (lambda x: backward(ti.blend, x, x, x[0], 3), 1 + 1),
+    # It keeps a byte for each element, which says where the images' difference is usable.
+    "blend gradient": (lambda x: backward(ti.blend, x, x, x[0], 3), 1 + 1 / 4 + 1),
     "bands scaled": (lambda x: ti.scale_bands(x, (2, 0.5, 1)), 1),
     "blend_stack": (lambda x: ti.blend_stack(x, x[0], 3), 1 / 128),
     "bands filled in": (lambda x: ti.fill_holes(x, x[0] > 0.5), 1),

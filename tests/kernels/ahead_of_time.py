@@ -69,7 +69,8 @@ def sample_calls():
     yield "dense scaled levels", ti.scale_bands, x, (2, 1)
     yield "dense filled levels", ti.fill_holes, x, image(torch.bool)
     fill = partial(ti.fill_holes, valid=image(torch.bool))
-    yield "dense filled levels' gradient", backward, fill, image(torch.half, 3)
+    yield "dense filled levels' gradient", backward, fill, rgb
+    yield "holes' gradient of half RGB", backward, fill, image(torch.half, 3)
     ring = {"border": "circular"}
     yield "dense planar down, circular", partial(ti.pyr_down, **ring), x
     yield "dense levels, circular", partial(ti.laplacian_pyramid, **ring), rgb, 2
