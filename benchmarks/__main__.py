@@ -14,7 +14,7 @@ COMMANDS = {
     "borders": ("compare", "other borders and centre taps, beside the default"),
     "ops": ("compare", "the filters and the pointwise ops"),
     "reductions": ("compare", "sums, counts and maxima of batches of frames"),
-    "sweep": ("sweep", "our ops alone, over layouts and sizes"),
+    "sweep": ("sweep.command", "every function and its step, on shapes drawn from a seed"),
     "first-call": ("first_call", "compile times, and the host's time for a new shape"),
     "cpu": ("cpu.command", "both CPU back ends, beside cv2 and eager torch"),
     "tables": ("tables", "writes the page of all tables from a folder's records"),

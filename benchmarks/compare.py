@@ -41,8 +41,8 @@ def run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
     rows: list[Row] = []
     versions, failed = report.versions(), []
 
-    compile_here = partial(compile_case, device=device)
-    with workers.prepared(compile_here, chosen, options.processes) as call:
+    compile_here = partial(compile_case, device=device)  # a case that fails here tries again below
+    with workers.prepared(compile_here, chosen, options.processes) as (call, _):
         torch.set_num_threads(1)
         copy_speed = copy_bytes_per_us(device)
         for pair in tqdm(chosen, "Timing"):

@@ -4,7 +4,8 @@ import itertools
 import math
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from random import Random
 from typing import Any, TypedDict
@@ -12,6 +13,9 @@ from typing import Any, TypedDict
 import cv2
 import torch
 from torch import Tensor
+
+from torch_imgops import _eager
+from torch_imgops._runtime import plan_cache, selection
 
 from . import bands, blends, borders, holes, jobs, ops, photos, reductions
 from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
@@ -75,7 +79,20 @@ def random(dtype: torch.dtype, device: torch.device, shape: tuple[int, ...]) -> 
     return torch.randint(256, bytes_shape, dtype=torch.uint8, device=device).view(dtype)
 
 
-def _tensors(result: Any) -> list[Tensor]:
+@contextmanager
+def plain_torch(device: torch.device) -> Iterator[None]:
+    """Give that device's calls to our plain-torch back end."""
+    usual = selection.choose(device)
+    selection._choices[device.type] = selection.Choice(_eager.REFERENCE, "a benchmark asks for it")
+    plan_cache.clear()
+    try:
+        yield
+    finally:
+        selection._choices[device.type] = usual
+        plan_cache.clear()
+
+
+def tensors_of(result: Any) -> list[Tensor]:
     return [result] if isinstance(result, Tensor) else list(result)
 
 
@@ -109,7 +126,7 @@ def check(
             )
         result = contender(*inputs)
         if relative_error:
-            for actual, wanted in zip(_tensors(result), _tensors(expected), strict=True):
+            for actual, wanted in zip(tensors_of(result), tensors_of(expected), strict=True):
                 if not (actual.float() - wanted).norm() <= relative_error * wanted.float().norm():
                     raise AssertionError(f"{name} is wrong")
             continue
@@ -172,7 +189,7 @@ def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: flo
     first_peer = next(f for name, f in workload.contenders.items() if name != OURS)
     expected = first_peer(*workload.inputs)
     check(workload.contenders, workload.inputs, expected, workload.relative_error)
-    moved = (*workload.inputs, *_tensors(expected))
+    moved = (*workload.inputs, *tensors_of(expected))
     calls = {
         name: partial(contender, *workload.inputs)
         for name, contender in (workload.contenders | workload.unchecked).items()

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import first_call, report, sweep
+from . import first_call, report
 from .cpu import tables as cpu
+from .sweep import command as sweep
 
 _HEAD = """# All benchmark tables
 
@@ -27,8 +28,8 @@ peers. A cell such as 2.00x is a time over ours, so below 1x we lose.
 def _tables_of(record: dict[str, Any]) -> Iterator[str]:
     if "rows" in record:
         yield from (report.table(record["rows"]), report.memory_table(record["rows"]))
-    elif "layouts" in record:
-        yield sweep.table(record["layouts"])
+    elif "percents" in record:
+        yield from (sweep.table(record["percents"]), sweep.full_table(record["percents"]))
     else:
         for name, rows in record["tables"].items():
             is_cpu = isinstance(rows, list)

@@ -32,17 +32,22 @@ def _call_and_free(function: Callable[..., Any], *args: Any) -> Any:
 @contextmanager
 def prepared(
     prepare: Callable[..., None], jobs: Sequence[Job], processes: int
-) -> Iterator[Callable[..., Any]]:
-    """Prepare every job, then give ``call(job, function, *args)``, which runs in its process."""
+) -> Iterator[tuple[Callable[..., Any], set[Job]]]:
+    """Prepare every job. Yield ``call(job, function, *args)``, and the jobs that failed.
+
+    That call runs the function in the process that prepared the job.
+    """
     if processes > 1:
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     idle: queue.Queue[ProcessPoolExecutor] = queue.Queue()
     owners: dict[Job, ProcessPoolExecutor] = {}
+    failed: set[Job] = set()
 
     def prepare_on_an_idle_worker(job: Job) -> None:
         owners[job] = idle.get()
         if error := owners[job].submit(_call_and_free, prepare, *job).exception():
-            tqdm.write(f"{job} is left to compile when it is timed: {error!r}")
+            tqdm.write(f"Preparing {job} failed: {error!r}")
+            failed.add(job)
         idle.put(owners[job])
 
     with ExitStack() as stack:
@@ -52,4 +57,4 @@ def prepared(
             )
         with ThreadPoolExecutor(processes) as threads:
             list(tqdm(threads.map(prepare_on_an_idle_worker, jobs), "Compiling", len(jobs)))
-        yield lambda job, *call: owners[job].submit(_call_and_free, *call).result()
+        yield lambda job, *call: owners[job].submit(_call_and_free, *call).result(), failed

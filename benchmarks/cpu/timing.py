@@ -2,17 +2,14 @@
 
 import statistics
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from torch_imgops import _eager
-from torch_imgops._runtime import plan_cache, selection
-
-from ..measure import name_of, random
+from ..measure import name_of, plain_torch, random
 
 CPU = torch.device("cpu")
 FRAME = (1080, 1920)
@@ -27,17 +24,8 @@ def images(dtype: torch.dtype, layout: str, size: tuple[int, int], count: int = 
     return random(dtype, CPU, (count, 3, *size)).contiguous(memory_format=LAYOUTS[layout])
 
 
-@contextmanager
-def back_end_of(contender: str) -> Iterator[None]:
-    usual = selection.choose(CPU)
-    if contender.endswith(NO_EXTRA):
-        selection._choices["cpu"] = selection.Choice(_eager.REFERENCE, "a benchmark asks for it")
-    plan_cache.clear()
-    try:
-        yield
-    finally:
-        selection._choices["cpu"] = usual
-        plan_cache.clear()
+def back_end_of(contender: str) -> AbstractContextManager[None]:
+    return plain_torch(CPU) if contender.endswith(NO_EXTRA) else nullcontext()
 
 
 def median_ms(calls: Calls, seconds: float) -> dict[str, float]:

@@ -1,11 +1,14 @@
 """The benchmark's peers and bookkeeping. Nothing here depends on a time."""
 
 import json
+import math
+from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
 
+import torch_imgops as ti
 from benchmarks import (
     bands,
     blends,
@@ -20,6 +23,8 @@ from benchmarks import (
     reductions,
     report,
 )
+from benchmarks.sweep import cases, inputs
+from benchmarks.sweep import command as sweep
 from benchmarks.workload import OURS, Workload
 from tests.oracles import assert_is_pyr_down, assert_is_pyr_up
 from tests.support import random, run_python, short
@@ -116,6 +121,37 @@ def test_peers_compute_the_reductions(monkeypatch, case):
         )
         ours = workload.contenders[OURS](*workload.inputs)
         measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
+def test_the_sweep_has_every_public_function():
+    assert {name.partition(",")[0] for name in cases.BUILDERS} == {*ti.__all__} - {
+        "nn",
+        "reference",
+    }
+
+
+def test_a_seed_gives_the_sweep_its_shapes():
+    first, second = inputs.draw(1), inputs.draw(2)
+    assert first == inputs.draw(1)
+    assert all(first[kind].shape != second[kind].shape for kind in first)
+    assert all(8e7 < math.prod(x.shape) * x.dtype.itemsize < 2e8 for x in first.values())
+
+
+@pytest.mark.parametrize("kind", ["plane", "video", "crop"])
+@pytest.mark.usefixtures("_on_the_reference")
+def test_a_step_of_the_sweep_gives_each_float_argument_a_gradient(kind):
+    input = replace(inputs.draw(0)[kind], shape=(1 if kind == "plane" else 4, 3, 20, 18))
+    for name in filter(partial(cases.takes, input=input), cases.NAMES):
+        function, arguments = cases.build(name, input, torch.device("cpu"))
+        results = measure.tensors_of(function(*arguments))
+        leaves = [x.shape for x in arguments if x.requires_grad]
+        assert bool(leaves) == name.endswith(" step")
+        assert [x.shape for x in results[len(results) - len(leaves) :]] == leaves
+
+
+def test_the_sweep_shows_the_geometric_mean_and_the_worst_input():
+    cells = sweep.table({"blend": {"a": 40, "b": 10}}).splitlines()[-1].split("|")[1:-1]
+    assert [*map(str.strip, cells)] == ["blend", "20", "10", "b"]
 
 
 def test_a_report_shows_the_fastest_form_of_each_kind():

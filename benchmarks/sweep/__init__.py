@@ -1,0 +1,1 @@
+"""Every public function against a copy, on inputs that nothing was tuned to."""
