@@ -4,6 +4,7 @@ from functools import partial
 
 from .filters import filter_planners
 from .levels.jobs import (
+    band_gain_gradients,
     band_gains,
     blend,
     blend_gradients,
@@ -11,6 +12,7 @@ from .levels.jobs import (
     hole_gradients,
     holes,
     pyramids,
+    stack_gradients,
 )
 from .levels.jobs.loss import backward, forward
 from .levels.planning import LIMITS, Limits
@@ -36,6 +38,7 @@ class TritonBackend:
         self.plan_pyramid_gradient = partial(pyramids.plan_pyramid_gradient, limits)
         self.plan_collapse_gradient = partial(pyramids.plan_collapse_gradient, limits)
         self.plan_scale_bands = partial(band_gains.plan_scale_bands, limits)
+        self.plan_scale_bands_gradients = partial(band_gain_gradients.plan_gradients, limits)
         self.plan_fill_holes = partial(holes.plan_fill_holes, limits)
         self.plan_fill_holes_gradient = partial(hole_gradients.plan_gradient, limits)
         self.plan_laplacian_loss = partial(forward.plan_loss, limits)
@@ -43,3 +46,4 @@ class TritonBackend:
         self.plan_blend = partial(blend.plan_blend, limits)
         self.plan_blend_gradients = partial(blend_gradients.plan_gradients, limits)
         self.plan_blend_stack = partial(blend_stack.plan_blend_stack, limits)
+        self.plan_blend_stack_gradients = partial(stack_gradients.plan_gradients, limits)

@@ -110,7 +110,14 @@ FILTERING_SCHEMAS = {
     "ScalarType? out_dtype) -> Tensor",
     "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
     "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad, "
-    "Tensor? usable=None) -> Tensor[]",
+    "Tensor? usable=None, SymInt[]? mask_shape=None) -> Tensor[]",
+    "_blend_stack_backward(Tensor grad, Tensor? images, Tensor weights, int levels, int[] dim, "
+    "ScalarType compute, ScalarType? images_grad) -> Tensor[]",
+    *(
+        f"_scale_bands_backward{overload}(Tensor grad, Tensor? input, {gains} gains, int[] dim, "
+        "ScalarType compute, ScalarType? input_grad) -> Tensor[]"
+        for overload, gains in (("", "Tensor"), (".floats", "float[]"))
+    ),
     "_blend_levels_for_backward(Tensor input, Tensor other, Tensor mask, int levels, int[] dim, "
     "ScalarType? out_dtype) -> Tensor[]",
     *(

@@ -7,13 +7,13 @@ import torch
 
 import torch_imgops as ti
 from tests.borders import CALLS, OTHER_FILTERS, assert_equals_the_matrices, use_filter
-from tests.conftest import KERNELS
 from tests.gradients import (
     PYRAMIDS,
     assert_gradients_equal_the_twins,
     assert_infinities_reach_only_their_taps,
     inputs_of,
 )
+from tests.kernels.cuts import CUTS, SOME_SLOW, on_the_kernels
 from tests.losses import assert_equals_oracle
 from tests.ops.blends.expected import (
     assert_is_rounded,
@@ -34,39 +34,11 @@ from tests.support import (
     short,
     slow,
 )
-from torch_imgops._runtime import selection
 
-kernels = pytest.importorskip("torch_imgops.triton_kernels")
+pytest.importorskip("torch_imgops.triton_kernels")
 pytestmark = pytest.mark.ragged
-on_the_kernels = pytest.mark.parametrize("backend", [KERNELS], indirect=True)
 
 HWC = (0, 1)
-APART = {"small_level": 0, "enough_threads": 40}  # that few threads make strips of several rows
-# The limits to set, and the shape of an image.
-CUTS = {
-    "aligned": (APART | {"large_image": 0}, (11, 32, 1)),
-    "aligned RGB": (APART | {"large_image": 0}, (10, 16, 3)),
-    "aligned RGBA, one run wide": (APART | {"large_image": 0}, (5, 4, 4)),
-    "unaligned": (APART | {"large_image": 0}, (7, 25, 1)),
-    "unaligned RGB": (APART | {"large_image": 0}, (6, 18, 3)),
-    "large and odd": (APART | {"large_image": 200}, (9, 13, 2)),
-    "pairs of channels": (APART | {"large_image": 0}, (6, 9, 6)),
-    "strided": (APART, (13, 10, 5)),
-    "apart and then multilevel": ({"small_level": 100}, (14, 19, 1)),
-    "blocks": ({"programs": 4, "shortest_block": 1}, (43, 6, 1)),
-    "more threads than a program has": ({}, (2, 1100, 1)),
-}
-QUICK = ["aligned", "aligned RGB", "unaligned", "unaligned RGB", "blocks"]
-SOME_SLOW = [*QUICK, *slow(*[cut for cut in CUTS if cut not in QUICK])]
-
-
-@pytest.fixture
-def shape(backend, monkeypatch, cut):
-    changed, shape = CUTS[cut]
-    usual = kernels.Limits(programs=1) if backend == "interpreter" else kernels.Limits()
-    limited = kernels.TritonBackend(usual._replace(**changed))
-    monkeypatch.setattr(selection, "for_device", lambda device: limited)
-    return shape
 
 
 def in_a_wider_image(image):
@@ -247,15 +219,6 @@ def test_an_infinite_gradient_reaches_only_its_taps(device, shape, name):
 
 @on_the_kernels
 @pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
-@pytest.mark.parametrize("dtype", [torch.float32, *slow(torch.bfloat16)], ids=short)
-def test_a_blends_gradients_equal_those_of_matrices(device, shape, dtype):
-    a, b = random((2, 2, *shape), dtype, device).movedim(-1, -3)
-    inputs = [*map(leaf, (a, b, torch.rand(shape[:2], device=device)))]
-    assert_gradients_equal_the_twins(lambda ops, x: [ops.blend(*x, 3)], inputs)
-
-
-@on_the_kernels
-@pytest.mark.parametrize("cut", ["aligned", *slow(*[cut for cut in CUTS if cut != "aligned"])])
 @pytest.mark.parametrize("dtype", [torch.float16, *slow(torch.float32)], ids=short)
 def test_a_blend_and_its_gradients_beside_holes(device, shape, dtype):
     a, b, mask = holed_pair(device, (2, shape[2], *shape[:2]))
@@ -423,15 +386,7 @@ def test_full_size_circular_borders_equal_their_matrices(monkeypatch, name, size
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("shape", [(3, 3, 768, 1024), (3, 3, 701, 999)], ids=str)
-@pytest.mark.parametrize("name", [*PYRAMIDS, "blend", "scale_bands"])
+@pytest.mark.parametrize("name", PYRAMIDS)
 def test_full_size_gradients_equal_those_of_matrices(name, shape):
-    a, b, mask = (leaf(x) for x in torch.rand(3, *shape, device="cuda"))
-    if name in PYRAMIDS:
-        call, inputs = partial(PYRAMIDS[name], levels=6), inputs_of(name, a, 6)
-    elif name == "blend":
-        call, inputs = lambda ops, x: [ops.blend(*x, 6)], [a, b, leaf(mask[:, :1])]
-    else:
-        gains = 2 * torch.rand(6, 3, 1, 1, 1, device="cuda")
-        assert_is_rounded(ti.scale_bands(a, gains), cv2_scale_bands(a, gains), a)
-        call, inputs = lambda ops, x: [ops.scale_bands(*x)], [a, gains]
-    assert_gradients_equal_the_twins(call, inputs)
+    inputs = inputs_of(name, torch.rand(shape, device="cuda"), 6)
+    assert_gradients_equal_the_twins(partial(PYRAMIDS[name], levels=6), inputs)

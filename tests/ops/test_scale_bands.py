@@ -108,9 +108,9 @@ def test_an_empty_batch_and_the_most_levels(real_device):
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=short)
 @pytest.mark.parametrize("shape", [(3,), (3, 3, 1, 1), (1, 2, 1, 1, 1)], ids=str)
-def test_gradients_equal_those_of_matrices(real_device, shape, dtype):
-    image = leaf(channels_last(random((2, 3, 6, 9), dtype, real_device)))
-    gains = leaf(torch.rand(shape, device=real_device).to(dtype))
+def test_gradients_equal_those_of_matrices(device, shape, dtype):
+    image = leaf(channels_last(random((2, 3, 6, 9), dtype, device)))
+    gains = leaf(torch.rand(shape, device=device).to(dtype))
     assert_gradients_equal_the_twins(lambda ops, x: [ops.scale_bands(*x)], [image, gains])
     assert_gradients_equal_the_twins(lambda ops, x: [ops.scale_bands(*x, GAINS)], [image])
 

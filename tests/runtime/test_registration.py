@@ -195,6 +195,15 @@ def test_opcheck_backward_ops(real_device):
     options = 2, (0, 1), torch.float32, None, torch.float16
     tensors = [x.detach() for x in (grad, a, -a, b)]
     torch.library.opcheck(OPS._blend_backward.default, (*tensors, *options))
+    torch.library.opcheck(OPS._blend_backward.default, (*tensors, *options, None, (1, 5)))
+    stack, options = torch.stack(tensors[1:3]), (torch.float32, torch.float16)
+    arguments = tensors[0][None], stack, stack[:, :1].abs(), 2, (1, 2), *options
+    torch.library.opcheck(OPS._blend_stack_backward.default, arguments)
+    torch.library.opcheck(
+        OPS._scale_bands_backward.default, (*tensors[:2], b.data, (0, 1), *options)
+    )
+    arguments = tensors[0], None, [2.0, 0.5], (0, 1), *options
+    torch.library.opcheck(OPS._scale_bands_backward.floats, arguments)
     both, one = (torch.float32, torch.float32), (torch.float32, None)
     backward = OPS._pointwise_backward
     torch.library.opcheck(backward.default, (grad, a, b, "fmax", torch.float32, *both))

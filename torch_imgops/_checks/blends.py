@@ -4,11 +4,12 @@ import torch
 from torch import Tensor
 
 from .._core import dtypes
-from .._core.calls import BlendCall, BlendGradientCall, StackCall
+from .._core.calls import BlendCall, BlendGradientCall, StackCall, StackGradientCall
 from .._core.images import Dim
+from .._core.symbolic import is_certainly
 from . import arguments
 from .dtypes import check_dtype, check_tensor
-from .images import check_broadcasts, check_same_shape, image_axes
+from .images import broadcasts, check_broadcasts, check_gradient_call, check_same_shape, image_axes
 
 _MASKS = (torch.bool, *dtypes.FLOATS)
 
@@ -36,26 +37,39 @@ def check_blend_stack(call: StackCall) -> torch.dtype:
     return _check_options(op, call) or images.dtype
 
 
-def check_blend_gradients(call: BlendGradientCall) -> Dim:
+def check_blend_gradients(call: BlendGradientCall) -> None:
     op, grad = "blend's backward", call.grad
-    check_tensor(op, "grad", grad, dtypes.FLOATS)
-    check_dtype(op, "compute", call.compute, (torch.float32, torch.float64))
+    axes = check_gradient_call(op, call, call.input_grad, call.other_grad)
     arguments.levels(op, call.levels)
-    axes = image_axes(op, grad, call, "grad")
     if call.input is not None or call.other is not None:
         for name, image in (("input", call.input), ("other", call.other)):
             arguments.tensor(op, name, image)
             check_tensor(op, name, image, dtypes.PYRAMID)  # type: ignore[arg-type]
             check_same_shape(op, name, image, grad)  # type: ignore[arg-type]
-    for dtype in filter(None, (call.input_grad, call.other_grad)):
-        check_dtype(op, "a gradient's dtype", dtype, dtypes.FLOATS)
+    if call.input_grad or call.other_grad:
         arguments.tensor(op, "mask", call.mask)
     if call.mask is not None:
         _check_mask(op, "mask", call.mask, "grad", grad, axes)
     if call.usable is not None:
         check_tensor(op, "usable", call.usable, (torch.uint8,))
         check_same_shape(op, "usable", call.usable, grad)
-    return axes
+    if (shape := call.mask_shape) is not None and (
+        len(shape) != grad.dim() or not broadcasts(shape, grad.shape)
+    ):
+        raise ValueError(f"{op}: mask_shape must be {tuple(grad.shape)}, with 1 on any axes")
+
+
+def check_stack_gradients(call: StackGradientCall) -> None:
+    op, grad, weights = "blend_stack's backward", call.grad, call.weights
+    axes = check_gradient_call(op, call, call.images_grad)
+    arguments.levels(op, call.levels)
+    if 0 in axes or is_certainly(grad.shape[0] != 1) or weights.dim() != grad.dim():
+        raise ValueError(f"{op}: grad must have a first axis of 1 for the layers of the weights")
+    for_each = grad.expand(weights.shape[0], *grad.shape[1:])
+    _check_mask(op, "weights", weights, "grad", for_each, axes)
+    if call.images is not None:
+        check_tensor(op, "images", call.images, dtypes.PYRAMID)
+        check_same_shape(op, "images", call.images, for_each)
 
 
 def _check_mask(

@@ -1,14 +1,17 @@
 """Checks an image's axes, and the tensors that go with it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._core import dtypes
 from .._core.calls import ImageCall
 from .._core.filter import BORDERS, OPENCV_CENTER
 from .._core.images import Dim, halved, image_size, with_size
 from .._core.symbolic import is_certainly, is_known
+from .dtypes import check_dtype, check_tensor
 from .messages import shown
 
 
@@ -90,15 +93,18 @@ def check_same_shape(op: str, name: str, tensor: Tensor, input: Tensor) -> None:
         )
 
 
+def broadcasts(shape: Sequence[int], to: Sequence[int]) -> bool:
+    # Torch 2.9 cannot trace a zip of unequal lengths.
+    sizes = [(shape[-i], to[-i]) for i in range(1, 1 + min(len(shape), len(to)))]
+    differs = any(is_certainly(m != 1) and is_certainly(m != n) for m, n in sizes)
+    return len(shape) <= len(to) and not differs
+
+
 def check_broadcasts(
     op: str, name: str, mask: Tensor, image_name: str, image: Tensor, axes: Dim
 ) -> None:
     check_same_device(op, name, mask, image)
-    # Torch 2.9 cannot trace a zip of unequal lengths.
-    sizes = [(mask.shape[-i], image.shape[-i]) for i in range(1, 1 + min(mask.dim(), image.dim()))]
-    if mask.dim() > image.dim() or any(
-        is_certainly(m != 1) and is_certainly(m != n) for m, n in sizes
-    ):
+    if not broadcasts(mask.shape, image.shape):
         shape, hint = tuple(image.shape), ""
         if tuple(mask.shape) == (shape[0], *shape[2:]):
             hint = f"; give it a channel axis, with {name}[:, None]"
@@ -158,3 +164,12 @@ def image_axes(op: str, input: Tensor, call: ImageCall, name: str = "input") -> 
             f"got shape {tuple(input.shape)} with dim={tuple(dim)}"
         )
     return rows, columns
+
+
+def check_gradient_call(op: str, call: Any, *wanted: torch.dtype | None) -> Dim:
+    """Check a backward's ``grad``, its ``compute`` and the ``wanted`` dtypes. Return the axes."""
+    check_tensor(op, "grad", call.grad, dtypes.FLOATS)
+    check_dtype(op, "compute", call.compute, (torch.float32, torch.float64))
+    for dtype in filter(None, wanted):
+        check_dtype(op, "a gradient's dtype", dtype, dtypes.FLOATS)
+    return image_axes(op, call.grad, call, "grad")

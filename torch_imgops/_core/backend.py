@@ -25,7 +25,9 @@ from .calls import (
     PyrUpCall,
     ReductionCall,
     ScaleCall,
+    ScaleGradientCall,
     StackCall,
+    StackGradientCall,
     UpAddCall,
 )
 from .pointwise_table import PointwiseOp
@@ -56,7 +58,10 @@ class Extent(NamedTuple):
 
 
 class Backend(Protocol):
-    """A planner takes a checked call and its results, which are not empty. It reads no data."""
+    """A planner takes a checked call and its results, which are not empty. It reads no data.
+
+    One that gives None leaves the call to its op's definition.
+    """
 
     @property
     def name(self) -> str: ...
@@ -99,11 +104,15 @@ class Backend(Protocol):
 
     def plan_scale_bands(self, out: Tensor, call: ScaleCall) -> Plan: ...
 
+    def plan_scale_bands_gradients(
+        self, outs: list[Tensor], call: ScaleGradientCall
+    ) -> Plan | None: ...
+
     def plan_fill_holes(self, out: Tensor, call: FillCall) -> Plan:
         """Plan the filled image, for a bool mask."""
 
     def plan_fill_holes_gradient(self, out: Tensor, call: FillCall) -> Plan | None:
-        """Plan the image's gradient, for a bool mask. None leaves it to the definition."""
+        """Plan the image's gradient, for a bool mask."""
 
     def plan_laplacian_loss(self, results: list[Tensor], call: FusedLossCall) -> Plan:
         """Plan the ``results``, which are the fields of `LossResults`."""
@@ -113,9 +122,13 @@ class Backend(Protocol):
     def plan_blend(self, outs: list[Tensor], call: BlendCall) -> Plan:
         """Plan the blend and, for backward, the flags of where the difference is usable."""
 
-    def plan_blend_gradients(self, outs: list[Tensor], call: BlendGradientCall) -> Plan: ...
+    def plan_blend_gradients(self, outs: list[Tensor], call: BlendGradientCall) -> Plan | None: ...
 
     def plan_blend_stack(self, out: Tensor, call: StackCall) -> Plan: ...
+
+    def plan_blend_stack_gradients(
+        self, outs: list[Tensor], call: StackGradientCall
+    ) -> Plan | None: ...
 
 
 class UnusableError(Exception):

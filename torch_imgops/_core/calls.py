@@ -259,6 +259,23 @@ class ScaleCall(ImageCall):
         return level_factors(self.gains, self.compute)
 
 
+@dataclass
+class ScaleGradientCall(ImageCall):
+    """The call for the gradients of the image, and of the gains with the image's axes.
+
+    One that is not wanted is empty.
+    """
+
+    grad: Tensor
+    input: Tensor | None  # given if the gains' gradient is wanted
+    gains: Tensor | Sequence[float]
+    dim: Size
+    compute: torch.dtype
+    input_grad: torch.dtype | None  # None if the gradient is not wanted
+    border: str
+    center: float
+
+
 def level_factors(gains: Any, compute: torch.dtype) -> list[Any]:
     """Return a factor for each Gaussian level, so that they collapse as the scaled bands do."""
     if isinstance(gains, Tensor):
@@ -284,7 +301,7 @@ class BlendCall(ImageCall):
 
 @dataclass
 class BlendGradientCall(ImageCall):
-    """The call for the gradients of the input, the other image, and the broadcast mask.
+    """The call for the gradients of the input, the other image, and the mask.
 
     One that is not wanted is empty.
     """
@@ -299,12 +316,9 @@ class BlendGradientCall(ImageCall):
     input_grad: torch.dtype | None  # None where the gradient is not wanted
     other_grad: torch.dtype | None
     usable: Tensor | None  # uint8, and 0 where forward counted the images as equal
+    mask_shape: Size | None  # of its gradient, with the images' rank. None is their own shape.
     border: str
     center: float
-
-    @property
-    def wanted(self) -> tuple[torch.dtype | None, ...]:
-        return self.input_grad, self.other_grad, None if self.input is None else self.compute
 
 
 @dataclass
@@ -320,6 +334,21 @@ class StackCall(ImageCall):
     @property
     def compute(self) -> torch.dtype:
         return dtypes.of_bands(self.images.dtype, self.weights.dtype)
+
+
+@dataclass
+class StackGradientCall(ImageCall):
+    """The call for the gradients of the images and the weights. One that is not wanted is empty."""
+
+    grad: Tensor  # with a first axis of 1
+    images: Tensor | None  # given if the weights' gradient is wanted
+    weights: Tensor  # with the images' rank, and their count of layers
+    levels: int
+    dim: Size
+    compute: torch.dtype
+    images_grad: torch.dtype | None  # None if the gradient is not wanted
+    border: str
+    center: float
 
 
 @dataclass

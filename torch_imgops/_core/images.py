@@ -47,10 +47,17 @@ def resized(image: Tensor, dim: Dim, size: Size, dtype: torch.dtype | None = Non
     return torch.empty_strided(shape, strides, dtype=dtype or image.dtype, device=image.device)
 
 
-def level_layouts(image: Tensor, dim: Dim, levels: range, dtype: torch.dtype) -> list[Layout]:
-    """Return the layouts of those levels, all dense in the memory order of ``image``."""
+def dense_layout(shape: Size, order: Sequence[int], dtype: torch.dtype | None) -> Layout | None:
+    """Return the layout in that memory order, or None for no dtype."""
+    return (tuple(shape), dense_strides(shape, order), dtype) if dtype else None
+
+
+def level_layouts(
+    image: Tensor, dim: Dim, levels: range, dtype: torch.dtype, order: Sequence[int] = ()
+) -> list[Layout]:
+    """Return the layouts of those levels, all dense in that memory order or the image's."""
     shape, (rows, columns), layouts = list(image.shape), dim, []
-    order = memory_order(shape, image.stride())
+    order = order or memory_order(shape, image.stride())
     for level in range(levels.stop):
         if level >= levels.start:
             layouts.append((tuple(shape), dense_strides(shape, order), dtype))

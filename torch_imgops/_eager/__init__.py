@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._core.backend import Extent, Plan
-from .._core.calls import FillCall, ImageCall, PointwiseCall, PointwiseGradientCall, ReductionCall
+from .._core.calls import ImageCall, PointwiseCall, PointwiseGradientCall, ReductionCall
 from .._core.dtypes import has_dtype
 from .._core.pointwise_table import GRADIENTS, PointwiseOp
 from .._core.reduction_table import Reduction
@@ -27,6 +27,10 @@ def _by_steps(write: Callable[[Steps, Any, Any], None]) -> Callable[..., Plan]:
         return partial(write, backend.steps(call.axes, call.filters))
 
     return planner
+
+
+def _by_definition(backend: "Reference", out: Any, call: ImageCall) -> None:
+    """Plan nothing, since steps would be hardly quicker than the op's definition."""
 
 
 class Reference:
@@ -62,9 +66,6 @@ class Reference:
     ) -> Plan:
         return reducing.plan(op, call, extent)
 
-    def plan_fill_holes_gradient(self, out: Tensor, call: FillCall) -> None:
-        return None
-
     plan_pyr_up = _by_steps(lambda steps, out, call: steps.up(out, call.input, call.rounding))
     plan_pyr_down = _by_steps(lambda steps, out, call: steps.down(out, call.input, call.rounding))
     plan_pyr_up_adjoint = _by_steps(lambda steps, out, call: steps.up_adjoint(out, call.grad))
@@ -80,8 +81,9 @@ class Reference:
     plan_laplacian_loss = _by_steps(band_sums.loss)
     plan_laplacian_loss_gradient = _by_steps(band_sums.loss_gradient)
     plan_blend = _by_steps(mixing.blend)
-    plan_blend_gradients = _by_steps(mixing.blend_gradients)
     plan_blend_stack = _by_steps(mixing.blend_stack)
+    plan_fill_holes_gradient = plan_scale_bands_gradients = _by_definition
+    plan_blend_gradients = plan_blend_stack_gradients = _by_definition
 
 
 REFERENCE = Reference()

@@ -9,13 +9,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._checks.gains import check_scale_bands
-from .._core.calls import FILTER_OPTIONS, CollapseCall, PyramidCall, ScaleCall, level_factors
-from .._core.images import image_size, resized
+from .._checks.gains import check_scale_bands, check_scale_gradients
+from .._core.calls import (
+    FILTER_OPTIONS,
+    CollapseCall,
+    PyramidCall,
+    ScaleCall,
+    ScaleGradientCall,
+    level_factors,
+)
+from .._core.images import Layout, dense_layout, image_size, resized
 from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors, saveable
-from .._runtime.op import CompositeOp
-from .fused import FusedDerivative, fused_op, in_order
+from .._runtime.op import CompositeOp, Op
+from .fused import FusedDerivative, fused_op, gradient_op, in_order
 from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import COLLAPSE_PYRAMID, GAUSSIAN_PYRAMID, LAPLACIAN_PYRAMID
 
@@ -26,6 +33,38 @@ def _define(call: ScaleCall) -> Tensor:
     scaled = [level * factor for level, factor in zip(levels, factors, strict=True)]
     result = COLLAPSE_PYRAMID(CollapseCall(scaled, out_dtype=dtype, **call.filtering))
     return in_order(result, memory_order(input.shape, input.stride()))
+
+
+def _define_gradients(call: ScaleGradientCall) -> MaybeTensors:
+    grads = collapse_backward(call.grad.to(call.compute), len(call.gains), call)
+    of_input, of_gains = None, None
+    if call.input is not None:
+        image = PyramidCall(call.input.to(call.compute), len(grads), **call.filtering)
+        # One axis at a time keeps the error of a CPU's sum small.
+        sums = [
+            (x * band).sum(call.dim[0], keepdim=True).sum(call.dim[1], keepdim=True)
+            for x, band in zip(grads, LAPLACIAN_PYRAMID(image), strict=True)
+        ]
+        of_gains = torch.stack(sums).sum_to_size(_shape_of_gains(call))
+    if call.input_grad:
+        scaled = [*map(torch.mul, grads, level_factors(call.gains, call.compute))]
+        of_input = pyramid_backward(scaled, call, of_bands=False)
+    return of_input, of_gains
+
+
+def _shape_of_gains(call: Any) -> tuple[int, ...]:
+    """Return their shape, with an axis for each of the image's after the first."""
+    levels, *rest = call.gains.shape
+    return levels, *[1] * (call.grad.dim() - len(rest)), *rest
+
+
+def _gradient_layouts(call: ScaleGradientCall) -> list[Layout | None]:
+    order = memory_order(call.grad.shape, call.grad.stride())
+    of_input = dense_layout(call.grad.shape, order, call.input_grad)
+    if call.input is None:
+        return [of_input, None]
+    levels_last = [*[axis + 1 for axis in order], 0]
+    return [of_input, dense_layout(_shape_of_gains(call), levels_last, call.compute)]
 
 
 def _prepare(call: ScaleCall) -> Tensor:
@@ -41,27 +80,18 @@ class ScaleBands(FusedDerivative):
         gains = call.gains if isinstance(call.gains, Tensor) else None
         input = call.input if ctx.needs_input_grad[1] else None
         ctx.save_for_backward(saveable(input), saveable(gains))
-        ctx.compute = call.compute
+        ctx.compute, ctx.input_grad = call.compute, None
+        if ctx.needs_input_grad[0]:
+            ctx.input_grad = call.input.dtype
         ctx.call = call.replace(input=None, gains=call.gains if gains is None else None)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        (input, gains), grad, call = ctx.saved_tensors, grad.to(ctx.compute), ctx.call
-        gains = call.gains if gains is None else gains
-        grads, of_input, of_gains = collapse_backward(grad, len(gains), call), None, None
-        if ctx.needs_input_grad[0]:
-            factors = level_factors(gains, ctx.compute)
-            scaled = [x * factor for x, factor in zip(grads, factors, strict=True)]
-            of_input = pyramid_backward(scaled, call, of_bands=False)
-        if input is not None:
-            image = PyramidCall(input.to(grad.dtype), len(grads), **call.filtering)
-            # One axis at a time keeps the error of a CPU's sum small.
-            sums = [
-                (x * band).sum(call.dim[0], keepdim=True).sum(call.dim[1], keepdim=True)
-                for x, band in zip(grads, LAPLACIAN_PYRAMID(image), strict=True)
-            ]
-            of_gains = torch.stack([x.sum_to_size(gains.shape[1:]) for x in sums])
-        return of_input, of_gains
+        (input, tensor), dtype = ctx.saved_tensors, ctx.input_grad
+        options = {"compute": ctx.compute, "input_grad": dtype, **ctx.call.filtering}
+        gains, op = (ctx.call.gains, _OF_NUMBERS) if tensor is None else (tensor, _OF_TENSOR)
+        of_input, of_gains = op(ScaleGradientCall(grad, input, gains, **options))
+        return of_input if dtype else None, None if input is None else of_gains.reshape(gains.shape)
 
 
 def _register(overload: str, gains: str, *numbers: str) -> CompositeOp[ScaleCall]:
@@ -79,4 +109,19 @@ def _register(overload: str, gains: str, *numbers: str) -> CompositeOp[ScaleCall
     return CompositeOp(f"scale_bands{operands}, {options}) -> Tensor", ScaleCall, _define, fused)
 
 
-BY_TENSOR, BY_NUMBERS = _register("", "Tensor"), _register(".floats", "float[]", "gains")
+def _register_gradients(overload: str, gains: str, *numbers: str) -> Op[ScaleGradientCall]:
+    return gradient_op(
+        f"_scale_bands_backward{overload}(Tensor grad, Tensor? input, {gains} gains, int[] dim, "
+        f"ScalarType compute, ScalarType? input_grad, *, {FILTER_OPTIONS}) -> Tensor[]",
+        ScaleGradientCall,
+        check_scale_gradients,
+        _gradient_layouts,
+        lambda backend, outs, call: backend.plan_scale_bands_gradients(outs, call),
+        _define_gradients,
+        numbers,
+    )
+
+
+_OVERLOADS = ("", "Tensor"), (".floats", "float[]", "gains")
+BY_TENSOR, BY_NUMBERS = (_register(*x) for x in _OVERLOADS)
+_OF_TENSOR, _OF_NUMBERS = (_register_gradients(*x) for x in _OVERLOADS)

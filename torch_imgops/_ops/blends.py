@@ -6,21 +6,27 @@ import torch
 from torch import Tensor
 
 from .._checks.blends import check_blend, check_blend_gradients
-from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
 from .._core.blends import is_usable
-from .._core.calls import FILTER_OPTIONS, BlendCall, BlendGradientCall, PyramidCall, StackCall
+from .._core.calls import (
+    FILTER_OPTIONS,
+    BlendCall,
+    BlendGradientCall,
+    PyramidCall,
+    StackCall,
+    StackGradientCall,
+)
 from .._core.conversions import convert
-from .._core.images import image_size, level_layouts, resized, with_rank
+from .._core.images import Layout, Size, dense_layout, image_size, resized, with_rank, with_size
 from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp, Implementation
 from .filters import up
-from .fused import FusedDerivative, by_definition, fused_op, in_order
+from .fused import FusedDerivative, fused_op, gradient_op, in_order
 from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import GAUSSIAN_PYRAMID, LAPLACIAN_PYRAMID
 
-_AnyCall = BlendCall | BlendGradientCall | StackCall
+_AnyCall = BlendCall | BlendGradientCall | StackCall | StackGradientCall
 
 # Definitions
 
@@ -54,20 +60,33 @@ def _lerp(input: Tensor, other: Tensor, difference: Tensor, usable: Tensor, mask
     return other.where(is_other, input) - change
 
 
-def _define_gradients(call: BlendGradientCall) -> list[Tensor]:
+def _define_gradients(call: BlendGradientCall) -> MaybeTensors:
     grad = call.grad.to(call.compute)
-    grads, found = collapse_backward(grad, call.levels, call), [grad.new_empty(0)] * 3
-    if call.mask is not None:
-        masks = gaussian_levels(call.mask, grad, call)
-        found[1] = pyramid_backward([*map(torch.mul, grads, masks)], call, of_bands=True)
-        if call.usable is not None:
-            found[1] = found[1].where(call.usable != 0, grad * masks[0].detach())
-        found[0] = grad - found[1]
+    grads, of_input, of_other, of_mask = (
+        collapse_backward(grad, call.levels, call),
+        None,
+        None,
+        None,
+    )
     if call.input is not None and call.other is not None:
         difference = call.other.to(grad.dtype) - call.input.to(grad.dtype)
         bands = laplacian_levels(difference.where(is_usable(difference), 0), call)
-        found[2] = pyramid_backward([*map(torch.mul, grads, bands)], call, of_bands=False)
-    return [x.to(to) if to else grad.new_empty(0) for x, to in zip(found, call.wanted, strict=True)]
+        shape = call.mask_shape or grad.shape
+        dots = [summed_planes(x * y, shape, call) for x, y in zip(grads, bands, strict=True)]
+        of_mask = pyramid_backward(dots, call, of_bands=False).sum_to_size(shape)
+        del difference, bands, dots
+    if call.mask is not None:
+        masks = gaussian_levels(call.mask, grad, call)
+        of_other = pyramid_backward([*map(torch.mul, grads, masks)], call, of_bands=True)
+        if call.usable is not None:
+            of_other = of_other.where(call.usable != 0, grad * masks[0].detach())
+        of_input = grad - of_other if call.input_grad else None
+    return of_input, of_other, of_mask
+
+
+def summed_planes(level: Tensor, shape: Size, call: _AnyCall) -> Tensor:
+    """Return the level, summed to that shape on all axes but its rows and columns."""
+    return level.sum_to_size(with_size(shape, call.dim, image_size(level, call.dim)))
 
 
 def laplacian_levels(image: Tensor, call: _AnyCall) -> Any:
@@ -93,10 +112,11 @@ def _prepare_for_backward(call: BlendCall) -> list[Tensor]:
     return [out, out.new_empty_strided(out.shape, out.stride(), dtype=torch.uint8)]
 
 
-def _prepare_gradients(call: BlendGradientCall) -> list[Tensor]:
-    ((*dense, _),) = level_layouts(call.grad, check_blend_gradients(call), range(1), call.compute)
-    layouts: Any = [(*dense, x) if x else ((0,), (1,), call.compute) for x in call.wanted]
-    return allocate_beside(call.grad, layouts)
+def _gradient_layouts(call: BlendGradientCall) -> list[Layout | None]:
+    order = memory_order(shape := call.grad.shape, call.grad.stride())
+    of_images = [dense_layout(shape, order, x) for x in (call.input_grad, call.other_grad)]
+    dtype = None if call.input is None else call.compute
+    return [*of_images, dense_layout(call.mask_shape or shape, order, dtype)]
 
 
 def _plan(backend: Backend, out: Tensor, call: BlendCall) -> Plan:
@@ -141,11 +161,12 @@ class Blend(FusedDerivative):
             mask,
             ctx.call.levels,
             usable=usable,
+            mask_shape=(*[1] * (grad.dim() - len(ctx.mask_shape)), *ctx.mask_shape),
             **ctx.call.filtering,
             **options,
         )
         of_input, of_other, of_mask = _GRADIENTS(call)
-        of_mask = None if input is None else of_mask.sum_to_size(ctx.mask_shape)
+        of_mask = None if input is None else of_mask.reshape(ctx.mask_shape)
         return of_input if input_grad else None, of_other if other_grad else None, of_mask
 
 
@@ -182,12 +203,13 @@ _FOR_BACKWARD = fused_op(
     lambda backend, outs, call: backend.plan_blend(outs, call),
     BlendForBackward,
 )
-_GRADIENTS = fused_op(
+_GRADIENTS = gradient_op(
     "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
     "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad, "
-    f"Tensor? usable=None, *, {FILTER_OPTIONS}) -> Tensor[]",
+    f"Tensor? usable=None, SymInt[]? mask_shape=None, *, {FILTER_OPTIONS}) -> Tensor[]",
     BlendGradientCall,
-    _prepare_gradients,
+    check_blend_gradients,
+    _gradient_layouts,
     lambda backend, outs, call: backend.plan_blend_gradients(outs, call),
-    by_definition(_define_gradients),
+    _define_gradients,
 )

@@ -5,8 +5,10 @@ from typing import Any
 
 from torch import Tensor
 
+from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
-from .._runtime.derivative import Derivative, needs_definition, needs_graph
+from .._core.images import Layout
+from .._runtime.derivative import Derivative, MaybeTensors, needs_definition, needs_graph
 from .._runtime.op import Implementation, Op
 from .._runtime.signature import CallT
 
@@ -48,6 +50,41 @@ def fused_op(
     op = Op(schema, call, prepare, plan, derivative, numbers=numbers, definition=definition)
     op.implement(definition, "FuncTorchBatched", "Batched")  # the second serves `is_grads_batched`
     return op
+
+
+def gradient_op(
+    schema: str,
+    call: type[CallT],
+    check: Callable[[CallT], None],
+    layouts: Callable[[CallT], Sequence[Layout | None]],
+    plan: Callable[[Backend, list[Tensor], CallT], Plan | None],
+    formulas: Callable[[CallT], MaybeTensors],
+    numbers: Sequence[str] = (),
+) -> Op[CallT]:
+    """Return an op of several gradients, whose first argument is the result's gradient.
+
+    ``layouts`` and ``formulas`` give None for one that is not wanted, and the op an empty tensor.
+    """
+
+    def prepare(call: Any) -> list[Tensor]:
+        check(call)
+        empty = (0,), (1,), call.compute
+        return allocate_beside(call.grad, [x or empty for x in layouts(call)])
+
+    def define(call: Any) -> list[Tensor]:
+        empty = call.grad.new_empty(0, dtype=call.compute)
+        pairs = zip(formulas(call), layouts(call), strict=True)
+        return [x.to(to[2]).expand(to[0]) if x is not None and to else empty for x, to in pairs]
+
+    def write(outs: list[Tensor], call: CallT) -> None:
+        for out, gradient in zip(outs, formulas(call), strict=True):
+            if out.numel() and gradient is not None:
+                out.copy_(gradient)
+
+    def plan_any(backend: Backend, outs: list[Tensor], call: Any) -> Plan:
+        return (call.grad.numel() and plan(backend, outs, call)) or write
+
+    return fused_op(schema, call, prepare, plan_any, by_definition(define), numbers)
 
 
 def in_order(x: Tensor, order: list[int]) -> Tensor:

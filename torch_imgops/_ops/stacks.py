@@ -1,18 +1,19 @@
-"""blend_stack. Its backward is composed from the pyramid ops."""
+"""blend_stack: at each level, the weighted mean of the layers' bands."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from .._checks.blends import check_blend_stack
+from .._checks.blends import check_blend_stack, check_stack_gradients
 from .._core.backend import Backend, Plan
-from .._core.calls import CollapseCall, StackCall
+from .._core.calls import FILTER_OPTIONS, CollapseCall, StackCall, StackGradientCall
+from .._core.images import Layout, dense_layout, with_rank
 from .._core.memory_order import dense_strides, memory_order
 from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp
 from .blends import FUSED_OPTIONS, OPTIONS, gaussian_levels, laplacian_levels
-from .fused import FusedDerivative, fused_op, in_order
+from .fused import FusedDerivative, fused_op, gradient_op, in_order
 from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import COLLAPSE_PYRAMID
 
@@ -28,6 +29,23 @@ def _define(call: StackCall) -> Tensor:
     collapse = CollapseCall(means, out_dtype=dtype, **call.filtering)
     collapse.dim = [axis - 1 for axis in call.axes]
     return in_order(COLLAPSE_PYRAMID(collapse), _order_of_layers(call.images))
+
+
+def _define_gradients(call: StackGradientCall) -> MaybeTensors:
+    grads = collapse_backward(call.grad.to(call.compute), call.levels, call)
+    shape, of_images, of_weights = call.weights.shape, None, None
+    pairs = [_shares(x, shape[0]) for x in gaussian_levels(call.weights, grads[0], call)]
+    if call.images is not None:
+        bands, terms = laplacian_levels(call.images.to(call.compute), call), []
+        for grad, band, (shares, total) in zip(grads, bands, pairs, strict=True):
+            dots = (grad * band.nan_to_num(0, 0, 0)).sum_to_size(shares.shape)
+            terms.append(_over(dots - (shares * dots).sum(0), total))
+        of_weights = pyramid_backward(terms, call, of_bands=False)
+        del bands, terms
+    if call.images_grad:
+        terms = [grad * shares for grad, (shares, _) in zip(grads, pairs, strict=True)]
+        of_images = pyramid_backward(terms, call, of_bands=True)
+    return of_images, of_weights
 
 
 def _shares(weights: Tensor, layers: int) -> tuple[Tensor, Tensor]:
@@ -51,6 +69,15 @@ def _prepare(call: StackCall) -> Tensor:
     return torch.empty_strided(shape, strides, dtype=dtype, device=call.images.device)
 
 
+def _gradient_layouts(call: StackGradientCall) -> list[Layout | None]:
+    grad, shape = call.grad, call.weights.shape
+    order = [*[axis + 1 for axis in _order_of_layers(grad)], 0]
+    return [
+        dense_layout((shape[0], *grad.shape[1:]), order, call.images_grad),
+        dense_layout(shape, order, None if call.images is None else call.compute),
+    ]
+
+
 def _plan(backend: Backend, out: Tensor, call: StackCall) -> Plan:
     if not len(call.images):  # no weights sum to zero
         return lambda out, call: out.zero_()
@@ -64,28 +91,19 @@ class BlendStack(FusedDerivative):
     def save(ctx: Any, call: StackCall) -> None:
         images = call.images if ctx.needs_input_grad[1] else None
         ctx.save_for_backward(saveable(images), saveable(call.weights))
-        ctx.compute, ctx.shape = call.compute, call.images.shape
+        ctx.compute, ctx.layers = call.compute, call.images.shape[0]
+        ctx.images_grad = call.images.dtype if ctx.needs_input_grad[0] else None
         ctx.call = call.replace(images=None, weights=None)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        (images, weights), call, layers = ctx.saved_tensors, ctx.call, ctx.shape[0]
-        grads = collapse_backward(grad.to(ctx.compute).unsqueeze(0), call.levels, call)
-        levels = gaussian_levels(weights, grads[0], call)
-        pairs, of_images, of_weights = [_shares(x, layers) for x in levels], None, None
-        if images is not None:
-            bands, terms = laplacian_levels(images.to(ctx.compute), call), []
-            for i, (shares, total) in enumerate(pairs):
-                dots = grads[i] * bands[i].nan_to_num(0, 0, 0)
-                dots = dots.sum_to_size(layers, *shares.shape[1:])
-                term = _over(dots - (shares * dots).sum(0), total)
-                terms.append(term.sum_to_size(shares.shape))
-            of_weights = pyramid_backward(terms, call, of_bands=False).reshape(weights.shape)
-            del bands, terms
-        if ctx.needs_input_grad[0]:
-            terms = [grads[i] * shares for i, (shares, _) in enumerate(pairs)]
-            of_images = pyramid_backward(terms, call, of_bands=True).expand(ctx.shape)
-        return of_images, of_weights
+        (images, weights), grad, dtype = ctx.saved_tensors, grad.unsqueeze(0), ctx.images_grad
+        for_each = with_rank(weights, grad.dim()).expand(ctx.layers, *[-1] * (grad.dim() - 1))
+        options = {"compute": ctx.compute, "images_grad": dtype, **ctx.call.filtering}
+        call = StackGradientCall(grad, images, for_each, ctx.call.levels, **options)
+        of_images, of_weights = _GRADIENTS(call)
+        of_weights = None if images is None else of_weights.sum_to_size(weights.shape)
+        return of_images if dtype else None, of_weights
 
 
 _STACK = "Tensor images, Tensor weights"
@@ -100,4 +118,13 @@ BLEND_STACK = CompositeOp(
         _plan,
         BlendStack,
     ),
+)
+_GRADIENTS = gradient_op(
+    "_blend_stack_backward(Tensor grad, Tensor? images, Tensor weights, int levels, int[] dim, "
+    f"ScalarType compute, ScalarType? images_grad, *, {FILTER_OPTIONS}) -> Tensor[]",
+    StackGradientCall,
+    check_stack_gradients,
+    _gradient_layouts,
+    lambda backend, outs, call: backend.plan_blend_stack_gradients(outs, call),
+    _define_gradients,
 )

@@ -29,10 +29,18 @@ def load_at_fine_level(
 
 
 @triton.jit
+def evaluate(
+    work: Work, row: tl.tensor, known: tl.tuple, FORMULA: tl.constexpr, CONFIG: tl.constexpr
+) -> tl.tuple:
+    """Return a formula's result for a pair of fine rows, from the ``known`` runs and its inputs."""
+    runs = [load_at_fine_level(work, row, x, CONFIG) for x in FORMULA.inputs]
+    return apply(FORMULA, [x for x in known] + runs, work.per_plane)  # noqa: C416
+
+
+@triton.jit
 def gather(work: Work, sizes: Sizes, CONFIG: tl.constexpr) -> None:
     """Make a strip by the job's `emit` alone, which gets each coarse input upsampled."""
     EMIT: tl.constexpr = CONFIG.emit
     for step in range(work.place.rows):
         row = work.place.row + step
-        runs = [load_at_fine_level(work, row, x, CONFIG) for x in EMIT.inputs]
-        rows.store_results(work, row, apply(EMIT, runs, work.per_plane), CONFIG)
+        rows.store_results(work, row, evaluate(work, row, (), EMIT, CONFIG), CONFIG)

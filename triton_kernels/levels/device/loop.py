@@ -88,10 +88,11 @@ def _place_threads(level: Level, done: tl.tensor, sizes: Sizes, CONFIG: tl.const
     last = level.stop - 1
     plane, run, strip = _position(tl.minimum(thread, last), level, sizes, CONFIG)
     end = tl.minimum(2 * level.stop_row, level.height)
-    column, row = run * CONFIG.pixels, level.first_row + strip * level.rows
+    first, row = run * CONFIG.pixels, level.first_row + strip * level.rows
+    column = first
     if CONFIG.access.whole_pixels and not CONFIG.access.whole_runs:
         column = tl.minimum(column, level.coarse_width - CONFIG.pixels)
-    return Place(thread, plane, column, row, level.rows, end, thread < level.stop)
+    return Place(thread, plane, column, first - column, row, level.rows, end, thread < level.stop)
 
 
 @triton.jit

@@ -5,20 +5,20 @@ import triton.language as tl
 
 from ...stencil.registers import or_else, pick
 from .formulas import call
-from .records import Level, Operands, Place, Plane, Sizes, Work
+from .records import Layers, Level, Operands, Place, Plane, Sizes, Work
 
 
 @triton.jit
 def _dense(
-    start: tl.tensor, size: tl.tuple, sizes: Sizes, place: Place, CONFIG: tl.constexpr
+    start: tl.tensor, size: tl.tuple, plane: tl.tensor, layout: Sizes | Layers, ACCESS: tl.constexpr
 ) -> Plane:
     height, width = size
-    inner = CONFIG.access.channels if CONFIG.access.whole_pixels else sizes.inner
-    rest, row_length = place.plane // inner, width * inner
-    offset = (rest + rest // sizes.middle * (height - 1) * sizes.middle) * row_length
-    if not CONFIG.access.whole_pixels:
-        offset += place.plane - rest * inner
-    return Plane(start + offset, height, width, sizes.middle * row_length, sizes.inner, 0)
+    inner = ACCESS.channels if ACCESS.whole_pixels else layout.inner
+    rest, row_length = plane // inner, width * inner
+    offset = (rest + rest // layout.middle * (height - 1) * layout.middle) * row_length
+    if not ACCESS.whole_pixels:
+        offset += plane - rest * inner
+    return Plane(start + offset, height, width, layout.middle * row_length, layout.inner, 0)
 
 
 @triton.jit
@@ -32,9 +32,9 @@ def origin_of(plane: tl.tensor, start: tl.tensor, strides: tl.tuple, batch: tl.t
 
 @triton.jit
 def _strided(
-    start: tl.tensor, strides: tl.tuple, size: tl.tuple, sizes: Sizes, place: Place
+    start: tl.tensor, strides: tl.tuple, size: tl.tuple, sizes: Sizes, index: tl.tensor
 ) -> Plane:
-    origin = origin_of(place.plane, start, strides, sizes.batch)
+    origin = origin_of(index, start, strides, sizes.batch)
     return Plane(origin, size[0], size[1], strides[0], strides[1], 0)
 
 
@@ -61,29 +61,40 @@ def prepared(plane: Plane, INPUT: tl.constexpr) -> Plane:
 
 
 @triton.jit
+def _planes_in_a_layer(batch: tl.tuple) -> tl.tensor:
+    count = batch[0]
+    for axis in tl.static_range(1, len(batch) - 1):
+        count *= batch[axis]
+    return count
+
+
+@triton.jit
 def _input_plane(
     every: tl.tuple,
     sizes: Sizes,
     level: Level,
-    place: Place,
+    index: tl.tensor,
     INPUT: tl.constexpr,
     CONFIG: tl.constexpr,
 ) -> Plane:
+    ACCESS: tl.constexpr = INPUT.access
     starts = every[INPUT.index]
     start, size = pick(starts, level.number), (level.height, level.width)
     if INPUT.is_coarse:
         size = level.coarse_height, level.coarse_width
     if INPUT.is_shared:
         strides = strides_at(sizes.shared_strides[INPUT.strides], level.number)
-        plane = _strided(start, strides, size, sizes, place)
+        plane = _strided(start, strides, size, sizes, index)
     elif INPUT.is_coarse:
-        plane = _dense(start, size, sizes, place, CONFIG)
+        plane = _dense(start, size, index, sizes, ACCESS)
         if CONFIG.has_coarsest:  # any element stands in for a level that is not there
             plane = _either(level.is_coarsest, Plane(starts[0], 1, 1, 0, 0, 0), plane)
     else:
-        plane = _strided(starts[0], sizes.strides[INPUT.strides], size, sizes, place)
+        plane = _strided(starts[0], sizes.strides[INPUT.strides], size, sizes, index)
+        if INPUT.shared_by_layers:
+            index %= _planes_in_a_layer(sizes.batch)
         if not INPUT.finest_only:
-            plane = _either(level.is_given, plane, _dense(start, size, sizes, place, CONFIG))
+            plane = _either(level.is_given, plane, _dense(start, size, index, sizes, ACCESS))
     return prepared(plane, INPUT)  # type: ignore[no-any-return]
 
 
@@ -98,11 +109,18 @@ def parameters_at(operands: Operands, number: tl.tensor) -> tl.tuple:
 def find_work(
     operands: Operands, sizes: Sizes, level: Level, place: Place, CONFIG: tl.constexpr
 ) -> Work:
-    n, fine = level.number, (level.height, level.width)
-    inputs = [_input_plane(operands.inputs, sizes, level, place, x, CONFIG) for x in CONFIG.inputs]
-    outputs = [_dense(pick(x, n), fine, sizes, place, CONFIG) for x in operands.outputs]
+    ACCESS: tl.constexpr = CONFIG.access
+    OUTPUT: tl.constexpr = CONFIG.output_access
+    n, size, index = level.number, (level.height, level.width), place.plane
+    if CONFIG.shares_output:  # the threads are then numbered by the output's planes
+        layers, own = sizes.layers, index // ACCESS.channels
+        outputs = [_dense(pick(x, n), size, own, layers, OUTPUT) for x in operands.outputs]
+        index += index // layers.step * layers.step * (layers.count - 1)
+    else:
+        outputs = [_dense(pick(x, n), size, index, sizes, OUTPUT) for x in operands.outputs]
+    inputs = [_input_plane(operands.inputs, sizes, level, index, x, CONFIG) for x in CONFIG.inputs]
     size = level.coarse_height, level.coarse_width
-    coarse = [_dense(pick(x, n), size, sizes, place, CONFIG) for x in operands.coarse_outputs]
-    where, parameters = (place.plane, sizes.batch, level.is_given), parameters_at(operands, n)
+    coarse = [_dense(pick(x, n), size, index, sizes, ACCESS) for x in operands.coarse_outputs]
+    where, parameters = (index, sizes.batch, level.is_given), parameters_at(operands, n)
     per_plane = [call(x, where, parameters) for x in CONFIG.per_plane]
     return Work(inputs, outputs, coarse, per_plane, place, level)

@@ -76,6 +76,7 @@ class Input(Constants):
     finest_only: bool
     is_downsampled: bool
     repeats: int  # the thread's channels that each of its elements serves
+    shared_by_layers: bool
     strides: int  # its index in `Sizes.strides`, or in `Sizes.shared_strides`
 
 
@@ -85,6 +86,8 @@ class Config(Constants):
     name: str
     inputs: tuple[Input, ...]
     per_plane: tuple[Formula, ...]
+    layer_sums: tuple[Formula, ...]
+    layer_sum_count: int
     outputs: tuple[int, ...]  # the place of each fine output among the results of `emit`
     sums: tuple[int, ...]  # the place of each sum's term
     results: int  # how many `emit` returns
@@ -97,6 +100,8 @@ class Config(Constants):
     has_coarsest: bool
     level: tl.dtype  # of the coarse level
     access: Access  # of all operands that are not shared
+    shares_output: bool
+    output_access: Access  # of the fine outputs
     pixels: int  # in a run of the coarse level
     keeps_rows: bool  # whether fine rows wait in registers for `emit`, or are read again
     prefetches: bool
@@ -121,6 +126,17 @@ class Operands(NamedTuple):
     parameters: tl.tuple  # all others
 
 
+class Layers(NamedTuple):
+    """The planes that a thread goes through, to sum over them."""
+
+    count: Any
+    step: Any  # the planes from one to the next
+    axis: Any  # of the batch, on which they lie
+    entries: Any  # of that axis, from one to the next
+    inner: Any  # as in `Sizes`, of a level that has one plane for all layers
+    middle: Any
+
+
 class Sizes(NamedTuple):
     """A launch's sizes. A dense level lies in memory as (outer, row, middle, column, inner)."""
 
@@ -139,6 +155,7 @@ class Sizes(NamedTuple):
     strides: tl.tuple  # for each fine input there: of a row, a pixel, and each axis of the batch
     shared_strides: tl.tuple  # for each shared input, at each level
     sharers: tl.tensor | None  # images that take turns, to find their shared plane in the cache
+    layers: Layers  # None in a job that has none
 
 
 class Level(NamedTuple):
@@ -166,6 +183,7 @@ class Place(NamedTuple):
     thread: tl.tensor  # among all of the level's
     plane: tl.tensor  # its index among all channels of all images, in a dense level's order
     column: tl.tensor  # the first of its run, in the coarse level
+    overlap: tl.tensor  # the columns of its run that the one before has too
     row: tl.tensor  # the first of its strip, in the coarse level
     rows: tl.tensor
     stop_row: tl.tensor  # the fine row at which the program's work ends

@@ -107,9 +107,8 @@ def store_run(
     first: tl.tensor,
     exists: tl.tensor,
     pieces: tl.tuple,
-    CONFIG: tl.constexpr,
+    ACCESS: tl.constexpr,
 ) -> None:
-    ACCESS: tl.constexpr = CONFIG.access
     pieces = [x.to(plane.origin.dtype.element_ty) for x in pieces]
     ACCESS.store(plane, row, first, exists, pieces, ACCESS)
 
@@ -118,11 +117,12 @@ def store_run(
 def store_pair(
     plane: Plane, row: tl.tensor, place: Place, pieces: tl.tuple, CONFIG: tl.constexpr
 ) -> None:
+    ACCESS: tl.constexpr = CONFIG.output_access
     COUNT: tl.constexpr = len(pieces) // 2
     for i in tl.static_range(2):
         inside = place.active & (2 * row + i < place.stop_row)
         run = pieces[i * COUNT : (i + 1) * COUNT]
-        store_run(plane, 2 * row + i, 2 * place.column, inside, run, CONFIG)
+        store_run(plane, 2 * row + i, 2 * place.column, inside, run, ACCESS)
 
 
 @triton.jit

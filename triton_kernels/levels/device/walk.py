@@ -86,12 +86,16 @@ def _plus_terms(
 ) -> tl.tuple:
     """Return the running sums, with the terms of a pair of rows added where they are pixels."""
     COUNT: tl.constexpr = len(results) // 2
+    EACH: tl.constexpr = COUNT // (2 * CONFIG.pixels)  # the pieces in a pixel, if the run is ragged
     place = work.place
     for y in tl.static_range(2):
         for i in tl.static_range(COUNT):
             exists = place.active & (2 * row + y < place.stop_row)
-            if i > 0 and not CONFIG.access.whole_runs:
-                exists &= 2 * place.column + i < work.level.width
+            if not CONFIG.access.whole_runs:
+                if i >= EACH:
+                    exists &= 2 * place.column + i // EACH < work.level.width
+                if CONFIG.access.whole_pixels:
+                    exists &= i // EACH >= 2 * place.overlap
             added: tl.tuple = ()
             for k in tl.static_range(len(totals)):
                 term = results[y * COUNT + i][CONFIG.sums[k]]
@@ -105,6 +109,7 @@ def walk(work: Work, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
     """Make a strip of one level by the job's formulas. Return each thread's part of its sums."""
     COARSE: tl.constexpr = CONFIG.coarse
     EMIT: tl.constexpr = CONFIG.emit
+    ACCESS: tl.constexpr = CONFIG.access
     C: tl.constexpr = CONFIG.access.channels
     PIECE: tl.constexpr = CONFIG.access.piece
     HALO: tl.constexpr = 1 if CONFIG.upsamples else 0
@@ -146,7 +151,7 @@ def walk(work: Work, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
                 exists &= ~work.level.is_coarsest
             run = coarse[HALO * C : (HALO + CONFIG.pixels) * C]
             run = rows.as_pieces(run, CONFIG.access.coarse_piece)
-            rows.store_run(work.coarse_outputs[0], ahead, place.column, exists, run, CONFIG)
+            rows.store_run(work.coarse_outputs[0], ahead, place.column, exists, run, ACCESS)
 
         if CONFIG.upsamples:
             coarse = filters.unless_coarsest(coarse, work.level, CONFIG)

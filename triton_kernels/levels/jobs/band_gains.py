@@ -4,7 +4,9 @@ R[i] = (g[i] - g[i-1]) * G[i] + pyr_up(R[i+1])        g[-1] is 0
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 import triton
@@ -22,7 +24,7 @@ from .pyramids import descent
 
 
 @triton.jit
-def _scaled(fine: tl.tensor, up: tl.tensor, factor: tl.tensor, DTYPES: tl.constexpr) -> tl.tensor:
+def scaled(fine: tl.tensor, up: tl.tensor, factor: tl.tensor, DTYPES: tl.constexpr) -> tl.tensor:
     return convert(fine * factor + up, DTYPES.out)
 
 
@@ -41,11 +43,11 @@ def _loaded_factor(
     return tl.load(own).to(DTYPES.level) - finer.to(DTYPES.level)
 
 
-_BY_NUMBERS = Job(
+SCALE = Job(
     "scale_bands_levels",
     inputs={"image": Fine(), "above": Coarse()},
     outputs={"out": Fine()},
-    emit=_scaled,
+    emit=scaled,
     parameters={"factor": PerLevel(NUMBER)},
     per_plane={"factor": _given_factor},
     longest_strip=16,
@@ -53,31 +55,35 @@ _BY_NUMBERS = Job(
 
 
 @functools.cache
-def _by_tensor(dtype: torch.dtype, batch_axes: int) -> Job:
+def _by_tensor(job: Job, dtype: torch.dtype, batch_axes: int) -> Job:
     gains = Pointer(dtype, dtype.itemsize), Index(), (Index(),) * (2 + batch_axes)
     parameters = {"gains": gains, "level": PerLevel(Index())}
-    return replace(_BY_NUMBERS, parameters=parameters, per_plane={"factor": _loaded_factor})
+    return replace(job, parameters=parameters, per_plane={"factor": _loaded_factor})
+
+
+def with_factors(
+    job: Job, script: Script, pyramid: Pyramid, gains: Tensor | Sequence[float], slot: int
+) -> tuple[Job, dict[str, Any]]:
+    """Return the job and its parameters, for gains in that slot or factors among the numbers."""
+    if not isinstance(gains, Tensor):
+        return job, {"factor": script.numbers}
+    strides = pyramid.strides(gains[0].expand(pyramid.shape).stride())
+    pyramid.may_join_channels &= not pyramid.varies_within_pixels(strides)
+    own = slot, *script.constants(gains.stride(0)), script.constants(*strides)
+    parameters = {"gains": own, "level": script.constants(*range(len(gains)))}
+    return _by_tensor(job, gains.dtype, len(pyramid.batch)), parameters
 
 
 def plan_scale_bands(limits: Limits, out: Tensor, call: ScaleCall) -> Plan:
-    input, gains, dtype, levels = call.input, call.gains, call.compute, range(len(call.gains))
-    tensors = call.tensors()
-    pyramid = Pyramid(input, call, len(levels), *tensors[1:])
-    script = Script(out, 1 + len(tensors), 0 if tensors[1:] else len(levels))
+    input, gains, dtype, tensors = call.input, call.gains, call.compute, call.tensors()
+    pyramid = Pyramid(input, call, len(gains), *tensors[1:])
+    script = Script(out, 1 + len(tensors), 0 if tensors[1:] else len(gains))
     totals = in_scratch(script, pyramid, dtype, out, script.tensors[0])
     image = in_scratch(script, pyramid, dtype, input, script.tensors[1])
     down = descent(limits, pyramid, image)
-
-    def ascent(job: Job) -> Sweep:
-        operands = {"image": image, "above": totals, "out": totals}
-        return Sweep(limits, job, pyramid, operands, has_coarsest=True)
-
-    if not isinstance(gains, Tensor):
-        add_sweeps(script, down, ascent(_BY_NUMBERS), factor=script.numbers)
+    job, factors = with_factors(SCALE, script, pyramid, gains, script.tensors[-1])
+    operands = {"image": image, "above": totals, "out": totals}
+    add_sweeps(script, down, Sweep(limits, job, pyramid, operands, has_coarsest=True), **factors)
+    if script.numbers:
         return lambda out, call: script.run((out, call.input), call.factors())
-    strides = pyramid.strides(gains[0].expand_as(input).stride())
-    pyramid.may_join_channels = not pyramid.varies_within_pixels(strides)
-    own = script.tensors[2], *script.constants(gains.stride(0)), script.constants(*strides)
-    up = ascent(_by_tensor(gains.dtype, len(pyramid.batch)))
-    add_sweeps(script, down, up, gains=own, level=script.constants(*levels))
     return lambda out, call: script.run((out, call.input, call.gains))

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from ...._core.backend import Plan
 from ...._core.blends import USABLE_BELOW
-from ...._core.calls import BlendCall, StackCall
+from ...._core.calls import BlendCall
 from ...._core.images import unbroadcast
 from ...casts import convert
 from ...script import Script
@@ -30,11 +30,12 @@ from ..planning import (
     Pyramid,
     Sweep,
     SweepPair,
+    add_sweeps,
     finest,
-    fit,
     in_scratch,
 )
-from .pyramids import GAUSSIAN
+from .masks import Mask, place_mask
+from .pyramids import GAUSSIAN, descent
 
 _USABLE_32, _USABLE_64 = (tl.constexpr(USABLE_BELOW[x]) for x in (torch.float32, torch.float64))
 
@@ -98,46 +99,37 @@ _BLEND = Job(
 
 
 def plan_blend(limits: Limits, outs: list[Tensor], call: BlendCall) -> Plan:
-    mask, script = unbroadcast(call.mask, call.input.dim()), Script(outs[0], 3 + len(outs))
-    pyramid = Pyramid(call.input, call, call.levels, call.other, mask)
-    totals = in_scratch(script, pyramid, call.compute, outs[0], script.tensors[3])
-    operands = {"other": finest(script.tensors[2], call.other), "above": totals, "out": totals}
+    own, script = unbroadcast(call.mask, call.input.dim()), Script(outs[0], 3 + len(outs))
+    pyramid, dtype = Pyramid(call.input, call, call.levels, call.other, own), call.compute
+    totals = in_scratch(script, pyramid, dtype, outs[0], script.tensors[3])
+    images = in_scratch(script, pyramid, dtype, call.input, script.tensors[0])
+    mask = place_mask(limits, script, pyramid, own, script.tensors[1], dtype)
+    pair = {"image": images, "other": finest(script.tensors[2], call.other)}
+    operands = pair | {"mask": mask.levels, "coarse": images, "above": totals, "out": totals}
     operands["usable"] = finest(script.tensors[-1], outs[1] if outs[1:] else None)
-    add_blend(limits, script, _BLEND, pyramid, call, (call.input, mask), operands)
+    up = Sweep(limits, _BLEND, pyramid, operands, has_coarsest=True)
+    add_sweeps(script, *descents(limits, pyramid, pair, mask), up)
     return lambda outs, call: script.run((call.input, call.mask, call.other, *outs))
 
 
-def add_blend(
-    limits: Limits,
-    script: Script,
-    job: Job,
-    pyramid: Pyramid,
-    call: BlendCall | StackCall,
-    image_and_mask: tuple[Tensor, Tensor],
-    operands: dict[str, Levels],
-) -> None:
-    """Add the descents of the image and the mask, which have the first two slots, and the job."""
-    (image, mask), dtype = image_and_mask, call.compute
-    mask_pyramid = Pyramid(mask, call, call.levels)
-    mask_pyramid.wide = pyramid.wide  # a launch of both has one type of index
-    images = in_scratch(script, pyramid, dtype, image, script.tensors[0])
-    masks = in_scratch(script, mask_pyramid, dtype, mask, script.tensors[1])
-    of_images, of_masks = {"image": images, "coarse": images}, {"image": masks, "coarse": masks}
-    first, upper = range(min(call.levels - 1, 1)), range(1, call.levels - 1)
-    other = {"other": operands["other"]} if job is _BLEND else {}
-    alone = partial(Sweep, limits, levels=first, multilevel_from=1)
-    image_job = _DIFFERENCE if other else GAUSSIAN
-    finest_two = (
-        alone(GAUSSIAN, mask_pyramid, of_masks),
-        alone(image_job, pyramid, of_images | other),
-    )
-    leading = Sweep(limits, GAUSSIAN, pyramid, of_images, upper)
+def descents(
+    limits: Limits, pyramid: Pyramid, images: dict[str, Levels], mask: Mask | None
+) -> list[Sweep | SweepPair]:
+    """Return the sweeps that make the pyramids of the mask and of an "image" less any "other".
+
+    Either may be left out.
+    """
+    if not images:
+        return [descent(limits, *mask)] if mask else []
+    steps = len(pyramid.sizes) - 1
+    first = partial(Sweep, limits, levels=range(min(steps, 1)), multilevel_from=1)
+    upper = partial(Sweep, limits, GAUSSIAN, levels=range(1, steps))
+    job = _DIFFERENCE if "other" in images else GAUSSIAN
+    of_images = dict.fromkeys(("image", "coarse"), images["image"])
+    alone, leading = first(job, pyramid, of_images | images), upper(pyramid, of_images)
+    if not mask:
+        return [alone, leading]
+    of_masks = dict.fromkeys(("image", "coarse"), mask.levels)
     start = 1 + sum([not stage.split for stage in leading.stages])
-    pair = SweepPair(
-        leading, Sweep(limits, GAUSSIAN, mask_pyramid, of_masks, upper, multilevel_from=start)
-    )
-    operands = operands | of_images | {"mask": masks.shared_by(pyramid)}
-    up = Sweep(limits, job, pyramid, operands, has_coarsest=True)
-    fit(*finest_two, up, others=pair.kernels)
-    for sweep in (*finest_two, pair, up):
-        sweep.add_to(script)
+    pair = SweepPair(leading, upper(mask.pyramid, of_masks, multilevel_from=start))
+    return [first(GAUSSIAN, mask.pyramid, of_masks), alone, pair]

@@ -1,12 +1,11 @@
 """The gradients of `blend`. With g the gradient of each weighted band, and m the mask's pyramid:
 
     of other = the Laplacian pyramid's adjoint of g * m        of input = g[0] - of other
-    of mask = the Gaussian pyramid's adjoint of g * (the bands of other - input)
+    of mask = the Gaussian pyramid's adjoint of sum(g * (the bands of other - input))
 
-The pyramids are made again from the arguments.
+That sum is over the channels that share the mask. The pyramids are made again from the arguments.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import triton
@@ -17,19 +16,23 @@ from ...._core.backend import Plan
 from ...._core.calls import BlendGradientCall
 from ...._core.images import unbroadcast
 from ...script import Script
+from ..device.layers import merge
 from ..planning import (
     Coarse,
     Fine,
     Job,
     Levels,
     Limits,
+    PartialSums,
     Pyramid,
     Sweep,
     add_sweeps,
     finest,
     in_scratch,
+    layers_sharing,
 )
-from .blend import usable_difference
+from .blend import descents, usable_difference
+from .masks import place_mask
 from .pyramids import COLLAPSE_GRADIENT, GAUSSIAN_GRADIENT, descent, residual
 
 
@@ -46,11 +49,13 @@ def _of_images(fine: tl.tensor, up: tl.tensor, grad: tl.tensor, usable: tl.tenso
 
 
 @triton.jit
-def _of_weight(fine: tl.tensor, up: tl.tensor, grad: tl.tensor) -> tl.tensor:
-    return (fine - up) * grad
+def _dot(
+    grad: tl.tensor, image: tl.tensor, other: tl.tensor, coarse: tl.tensor, DTYPES: tl.constexpr
+) -> tl.tensor:
+    return (coarse - usable_difference(image, other, DTYPES)) * grad
 
 
-_OF_IMAGES = Job(
+OF_IMAGES = Job(
     "blend_image_gradients",
     inputs={
         "grad": Fine(),
@@ -64,14 +69,30 @@ _OF_IMAGES = Job(
     emit=_of_images,
     adjoint=True,
 )
-_OF_WEIGHTS = Job(
-    "blend_weight_gradients",
-    # A shared grad keeps interleaved channels strided. Triton 3.6 aborts on float16 RGB vectors.
-    inputs={"image": Fine(), "other": Fine(finest_only=True), "grad": Fine(shared=True)},
-    outputs={"terms": Fine(), "coarse": Coarse()},
-    load=usable_difference,
-    emit=_of_weight,
+DOTS = Job(
+    "blend_band_dots",
+    inputs={"image": Fine(), "other": Fine(finest_only=True), "grad": Fine(), "coarse": Coarse()},
+    outputs={"dots": Fine(shared=True)},
+    strip=merge,
+    merges_layers=True,
+    layer_sums={"dots": _dot},
+    longest_strip=2,
 )
+
+
+class BandDots:
+    """The sums of each band times its gradient, over planes that share a mask."""
+
+    def __init__(self, script: Script, pyramid: Pyramid, result: Tensor, slot: int) -> None:
+        """``slot`` is for the target of `sums`, from which ``result`` is finished."""
+        self.layers = layers = layers_sharing(pyramid, result.shape)
+        shape = [*pyramid.shape]
+        if layers.count > 1:
+            shape[pyramid.axes[2 + layers.axis]] //= layers.count
+        self.sums = PartialSums(result, shape, pyramid.order)
+        self.pyramid = pyramid.like(self.sums.target(result))
+        upper = script.scratch(result.dtype, self.pyramid.counts[1:])
+        self.levels = Levels((slot, *upper), result.dtype)
 
 
 class _Slots(NamedTuple):
@@ -86,43 +107,42 @@ class _Slots(NamedTuple):
 
 
 def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) -> Plan:
-    script = Script(call.grad, len(_Slots._fields))
-    add_sweeps(script, *_sweeps(limits, script, outs, call))
+    script, dtype = Script(call.grad, len(_Slots._fields)), call.compute
+    slots, pyramid = _Slots(*script.tensors), Pyramid(call.grad, call, call.levels, *call.tensors())
+    grads = in_scratch(script, pyramid, dtype, call.grad, slots.grad)
+    spare = script.scratch(dtype, [*pyramid.counts[1:], 1])  # each sweep writes over the last one's
+    mask, pair, dots, sweeps = None, {}, None, []
+
+    if call.input is not None:
+        dots = BandDots(script, pyramid, outs[2], slots.of_mask)
+        differences = Levels((slots.input, *spare), dtype, (call.input,))
+        pair = {"image": differences, "other": finest(slots.other, call.other)}
+        operands = pair | {"grad": grads, "coarse": differences, "dots": dots.levels}
+        sweeps += [Sweep(limits, DOTS, pyramid, operands, layers=dots.layers, has_coarsest=True)]
+        # The finest level is made in place, since no two threads share a pixel of it.
+        totals = Levels((slots.of_mask, *spare[: call.levels - 2], dots.levels.slots[-1]), dtype)
+        operands = {"image": dots.levels, "above": totals, "out": totals}
+        sweeps += [Sweep(limits, GAUSSIAN_GRADIENT, dots.pyramid, operands)]
+
+    if call.mask is not None:
+        own = unbroadcast(call.mask, call.grad.dim())
+        mask = place_mask(limits, script, pyramid, own, slots.mask, dtype)
+        totals = Levels((slots.of_other, *spare), dtype, (outs[1] if call.other_grad else None,))
+        operands = {"grad": grads, "mask": mask.levels, "above": totals, "of_other": totals}
+        operands["usable"] = finest(slots.usable, call.usable)
+        operands["of_input"] = finest(slots.of_input, outs[0] if call.input_grad else None)
+        sweeps += [Sweep(limits, OF_IMAGES, pyramid, operands, has_coarsest=True)]
+
+    of_grad = descent(limits, pyramid, grads, COLLAPSE_GRADIENT)
+    add_sweeps(script, of_grad, *descents(limits, pyramid, pair, mask), *sweeps)
+    sums = dots and dots.sums
 
     def run(outs: list[Tensor], call: BlendGradientCall) -> None:
         # Any tensor stands in for one that the call lacks.
         given = call.grad, call.input, call.other, call.mask, call.usable
-        script.run([*[call.grad if x is None else x for x in given], *outs])
+        target = sums.target(outs[2]) if sums else outs[2]
+        script.run([*[call.grad if x is None else x for x in given], *outs[:2], target])
+        if sums:
+            sums.finish(outs[2], target)
 
     return run
-
-
-def _sweeps(
-    limits: Limits, script: Script, outs: list[Tensor], call: BlendGradientCall
-) -> Iterator[Sweep]:
-    slots, dtype = _Slots(*script.tensors), call.compute
-    pyramid = Pyramid(call.grad, call, call.levels, *call.tensors()[1:])
-    grads = in_scratch(script, pyramid, dtype, call.grad, slots.grad)
-    spare = script.scratch(dtype, [*pyramid.counts[1:], 1])  # each sweep writes over the last one's
-    yield descent(limits, pyramid, grads, COLLAPSE_GRADIENT)
-
-    if call.mask is not None:
-        of_mask = Pyramid(mask := unbroadcast(call.mask, call.grad.dim()), call, call.levels)
-        masks = in_scratch(script, of_mask, dtype, mask, slots.mask)
-        yield descent(limits, of_mask, masks)
-        totals = Levels((slots.of_other, *spare), dtype, (outs[1] if call.other_grad else None,))
-        operands = {"grad": grads, "mask": masks.shared_by(pyramid), "above": totals}
-        operands |= {"usable": finest(slots.usable, call.usable), "of_other": totals}
-        operands["of_input"] = finest(slots.of_input, outs[0] if call.input_grad else None)
-        yield Sweep(limits, _OF_IMAGES, pyramid, operands, has_coarsest=True)
-
-    if call.other is not None:
-        differences = Levels((slots.other, *spare), dtype, (call.other,))
-        terms = Levels((slots.of_mask, *script.scratch(dtype, pyramid.counts[1:])), dtype)
-        operands = {"image": differences, "other": finest(slots.input, call.input)}
-        operands |= {"grad": grads.shared_by(pyramid), "terms": terms, "coarse": differences}
-        yield Sweep(limits, _OF_WEIGHTS, pyramid, operands, has_coarsest=True)
-        # The finest level is made in place, since no two threads share a pixel of it.
-        totals = Levels((slots.of_mask, *spare[: call.levels - 2], terms.slots[-1]), dtype)
-        operands = {"image": terms, "above": totals, "out": totals}
-        yield Sweep(limits, GAUSSIAN_GRADIENT, pyramid, operands)

@@ -14,6 +14,7 @@ from ...._core.images import image_size, unbroadcast
 from ...casts import convert
 from ...script import Script
 from ..planning import Coarse, Fine, Job, Levels, Limits, Pyramid, Sweep, add_sweeps, in_scratch
+from .masks import place_mask
 from .means import MEANS
 from .pyramids import descent
 
@@ -39,9 +40,9 @@ def with_mask(limits: Limits, script: Script, call: FillCall) -> tuple[Pyramid, 
     """Return the image's pyramid, the mask's levels and their sweep. The mask has the last slot."""
     input, valid = call.input, unbroadcast(call.valid, call.input.dim())
     count = levels_to_one_pixel(image_size(input, call.dim))
-    pyramid, of_mask = Pyramid(input, call, count, valid), Pyramid(valid, call, count)
-    masks = in_scratch(script, of_mask, call.compute, valid, script.tensors[-1])
-    return pyramid, masks.shared_by(pyramid), descent(limits, of_mask, masks)
+    pyramid = Pyramid(input, call, count, valid)
+    mask = place_mask(limits, script, pyramid, valid, script.tensors[-1], call.compute)
+    return pyramid, mask.levels, descent(limits, *mask)
 
 
 def plan_fill_holes(limits: Limits, out: Tensor, call: FillCall) -> Plan:

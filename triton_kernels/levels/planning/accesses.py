@@ -24,7 +24,7 @@ class Access(NamedTuple):
     run: int  # counted in fine pixels
 
 
-ANY_LAYOUT, MULTILEVEL = Access(STRIDED, 1, 4), Access(STRIDED, 1, 2)
+ANY_LAYOUT, SHORT_RUNS = Access(STRIDED, 1, 4), Access(STRIDED, 1, 2)
 # Returns a tensor's strides for an access, or None if that cannot serve it.
 _Fit = Callable[[Pyramid, Tensor], Strides | None]
 
@@ -51,9 +51,9 @@ def _rules(
     )
     if job.downsamples and job.upsamples:  # with more bytes than these, words gain it nothing
         is_narrow &= max(widest, level) <= 2 and (channels == 1 or level == 1)
-    # Runs of words overlap at a row's end, where a sum would count pixels twice. The last one must
-    # stay clear of the row's start, where it has no border. No word comes from the other end.
-    if is_narrow and not job.sums:
+    # A row's last run must stay clear of its start, where that has no border. No word comes from
+    # the other end. The loss is quicker without words.
+    if is_narrow and not (job.sums and job.downsamples):
         yield (
             Access(WORDS, channels, run),
             lambda width, wraps: width > run + 2 and not wraps,

@@ -41,6 +41,10 @@ def _access(access: Access, spec: Specialization) -> records.Access:
     return compile_time(records.Access, **fields)
 
 
+def _one_channel(spec: Specialization, *, is_aligned: bool) -> Access:
+    return Access(VECTORS if is_aligned else STRIDED, 1, spec.access.run)
+
+
 class _Binder:
     """Binds a job's formulas to the values that the device code has at hand for each."""
 
@@ -90,7 +94,7 @@ def _formulas(job: Job, spec: Specialization, parameters: Sequence[str]) -> dict
         [x for x in inputs if kinds[x].is_coarse],
     )
     strided = [x for x in inputs if x not in shared + above]
-    of_shared = Access(VECTORS if spec.aligned_shared else STRIDED, 1, spec.access.run)
+    of_shared = _one_channel(spec, is_aligned=spec.aligned_shared)
     for index, x in enumerate(inputs):
         bind.inputs[x] = compile_time(
             records.Input,
@@ -99,6 +103,7 @@ def _formulas(job: Job, spec: Specialization, parameters: Sequence[str]) -> dict
             read=bind(kinds[x].read, "pixels"),
             is_coarse=x in above,
             is_shared=x in shared,
+            shared_by_layers=kinds[x].shared_by_layers,
             finest_only=kinds[x].finest_only,
             is_downsampled=x in downsampled,
             repeats=spec.access.channels if x in shared else 1,
@@ -106,12 +111,18 @@ def _formulas(job: Job, spec: Specialization, parameters: Sequence[str]) -> dict
         )
     # A shared input takes few registers if it is loaded early. What `load` has read is cached.
     down, early = ["down"] * job.downsamples, {*inputs} - {*loaded}
+    totals = [*job.layer_sums]
+    emit = (
+        bind(job.emit, "fine", "up", early=early) if job.strip is walk else bind(job.emit, *totals)
+    )
     return {
         "inputs": sequence(bind.inputs.values()),
         "load": bind(job.load, default=loaded),
         "weigh": bind(job.weigh, "fine"),
         "coarse": bind(job.coarse, *down, default=above[: job.ascends], early=shared),
-        "emit": bind(job.emit, "fine", "up", early=early) if job.strip is walk else bind(job.emit),
+        "emit": emit,
+        "layer_sums": sequence(bind(job.layer_sums[x], *totals[:i]) for i, x in enumerate(totals)),
+        "layer_sum_count": len(totals),
         "per_plane": sequence(
             bind(x, "plane", "batch", "is_given", rest=parameters) for x in bind.per_plane.values()
         ),
@@ -134,6 +145,7 @@ def configure(
     reach = up_x.reach if job.upsamples else 1
     outputs = [name for name, kind in job.outputs.items() if not kind.is_coarse]
     results = len(outputs) + len(job.sums.names if job.sums else ())
+    of_shared = _one_channel(spec, is_aligned=spec.access.method.whole_runs)
 
     def halo_run(before: int, length: int, after: int, taps: weights.Taps) -> records.Run:
         return compile_time(records.Run, before=before, length=length, after=after, taps=taps)
@@ -150,6 +162,8 @@ def configure(
         has_coarsest=spec.has_coarsest,
         level=triton_dtype(spec.dtypes.level),
         access=_access(spec.access, spec),
+        shares_output=job.shares_output,
+        output_access=_access(of_shared if job.shares_output else spec.access, spec),
         pixels=run // 2,
         keeps_rows=tuning.keeps_rows(job, spec),
         prefetches=tuning.prefetches(job, spec) and _has_ptx(),

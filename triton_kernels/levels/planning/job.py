@@ -29,6 +29,7 @@ class Fine:
     """An operand of the level's own size. An output is dense."""
 
     shared: bool = False  # whether it broadcasts, so that a thread's channels share one plane
+    shared_by_layers: bool = False  # whether a stack's layers all have the same input
     finest_only: bool = False  # whether only level 0 has the input, which saves registers
     read: Formula = as_level  # converts an input's ``pixels`` as they are loaded
     is_coarse: ClassVar[bool] = False
@@ -73,7 +74,8 @@ class Job:
     sums: Sums | None = None
     once: Formula | None = None  # of the parameters; one program of an ascent runs it first
     strip: triton.JITFunction = walk
-    merges_layers: bool = False  # whether its strip loops over the last axis of the batch
+    merges_layers: bool = False  # whether its strip loops over the sweep's layers
+    layer_sums: Mapping[str, Formula] = field(default_factory=dict)  # their terms, for `merge`
     longest_strip: int = 32  # a long one spends less on its halo
 
     @functools.cached_property
@@ -90,6 +92,10 @@ class Job:
     def shared(self) -> list[tuple[str, bool]]:
         """Return the name of each shared input, and whether it is coarse."""
         return [(name, x.is_coarse) for name, x in self.inputs.items() if x.shared]
+
+    @functools.cached_property
+    def shares_output(self) -> bool:
+        return any(x.shared for x in self.outputs.values())
 
     @functools.cached_property
     def ascends(self) -> bool:
@@ -116,8 +122,8 @@ class Dtypes:
 
         self.inputs: list[torch.dtype] = select(job.inputs, Fine)
         self.outputs: list[torch.dtype] = select(job.outputs, Fine)
-        self.shared: list[torch.dtype] = select(job.inputs, Fine, shared=True)
-        self.level: torch.dtype = select(job.operands, Coarse)[0]
+        self.shared: list[torch.dtype] = select(job.operands, Fine, shared=True)
+        self.level: torch.dtype = (select(job.operands, Coarse) or self.outputs)[0]
 
 
 dtypes_of = functools.cache(Dtypes)  # equal ones are then one object, which is quick to hash

@@ -8,7 +8,7 @@ from ...launch import THREADS_PER_WARP, Index, Kernel, Pointer, Scalar
 from ...layout import index_type
 from ...script import Picker, picker
 from ..device.loop import level_kernel, pair_kernel
-from ..device.records import Operands, Sizes
+from ..device.records import Layers, Operands, Sizes
 from . import tuning
 from .config import configure
 from .job import Job, PerLevel
@@ -37,11 +37,12 @@ def build(job: Job, spec: Specialization) -> LevelKernel:
     shifts, strides, shared_strides = {}, [], []
     for name, dtype in present.items():
         kind = job.operands[name]
-        is_aligned = spec.aligned_shared if kind.shared else method.whole_runs
+        is_shared_input = kind.shared and name in job.inputs
+        is_aligned = spec.aligned_shared if is_shared_input else method.whole_runs
         vector = run >> kind.is_coarse if is_aligned else 1
         types[name], shifts[name] = Pointer(dtype, vector * dtype.itemsize), int(kind.is_coarse)
         own = (Index(vector),) * (2 + spec.batch_axes)
-        if kind.shared:
+        if is_shared_input:
             shared_strides.append((own,) * levels)
         elif name in job.inputs and not kind.is_coarse:
             strides.append(own)
@@ -64,11 +65,13 @@ def build(job: Job, spec: Specialization) -> LevelKernel:
     operands = [
         tuple((types[x],) * (levels if x in shifts else 1) for x in group) for group in names
     ]
+    layers: Any = Layers._make([Index()] * len(Layers._fields)) if job.merges_layers else None
     sizes = Sizes._make([Index()] * len(Sizes._fields))._replace(
         batch=(Index(),) * spec.batch_axes,
         strides=tuple(strides),
         shared_strides=tuple(shared_strides),
         sharers=Index() if shared_strides and not spec.multilevel else None,
+        layers=layers,
     )
     threads = warps * THREADS_PER_WARP
     config = configure(job, spec, names.numbers + names.parameters, threads, index)

@@ -21,9 +21,9 @@ class Levels(NamedTuple):
     given: tuple[Any, ...] = ()
     broadcast: Broadcast | None = None
 
-    def shared_by(self, pyramid: Pyramid) -> "Levels":
-        """Return these levels for a shared input of a job on that pyramid."""
-        broadcast = Broadcast(pyramid, self.given[0], has_pyramid=True)
+    def shared_by(self, pyramid: Pyramid, own: Pyramid) -> "Levels":
+        """Return these levels of their ``own`` pyramid, as a shared input of a job on another."""
+        broadcast = Broadcast(pyramid, self.given[0], own)
         return Levels(self.slots, self.dtype, self.given, broadcast)
 
 
@@ -37,7 +37,7 @@ def finest(slot: int, tensor: Tensor | None) -> Levels:
 
 def sampled(slot: int, tensor: Tensor, pyramid: Pyramid) -> Levels:
     """Return a shared input of which each level takes every other pixel of the one below."""
-    broadcast = Broadcast(pyramid, tensor, has_pyramid=False)
+    broadcast = Broadcast(pyramid, tensor, None)
     return Levels((slot,) * len(pyramid.sizes), tensor.dtype, (tensor,), broadcast)
 
 

@@ -13,8 +13,10 @@ from torch import Tensor
 
 from ...._core.filter import Filters
 from ...layout import cdiv
-from .accesses import ANY_LAYOUT, FEW_CHANNELS, MULTILEVEL, Access, choose_access
+from ..device.records import Layers
+from .accesses import ANY_LAYOUT, FEW_CHANNELS, SHORT_RUNS, Access, choose_access
 from .job import Dtypes, Job, dtypes_of
+from .layers import at_once
 from .operands import Levels
 from .shapes import Broadcast, Pyramid, Strides
 
@@ -71,19 +73,22 @@ class Stage:
     strides: Strides  # those of `Sizes`, joined
 
 
-def _multilevel_split(limits: Limits, job: Job, pyramid: Pyramid, level: int) -> tuple[Split, int]:
+def _multilevel_split(
+    limits: Limits, job: Job, pyramid: Pyramid, layers: Layers | None, level: int
+) -> tuple[Split, int]:
     """Return the split of a launch that starts there, and a program's elements of that level."""
-    layers, (height, width) = pyramid.batch[-1] if job.merges_layers else 1, pyramid.sizes[level]
-    inner, planes, programs = pyramid.inner, pyramid.planes // layers, limits.programs
+    count, (height, width) = layers.count if layers else 1, pyramid.sizes[level]
+    inner, planes, programs = (layers or pyramid).inner, pyramid.planes // count, limits.programs
     # A program takes a single channel if that makes for more programs.
     interleave = 1 if inner <= FEW_CHANNELS and planes <= programs else inner
     images = planes // interleave
     per_program, rows = cdiv(images, programs), height + 1 >> 1
-    # Where rows wrap around, the first block would have to wait for the last.
-    if job.ascends and images < programs and not pyramid.filters[0].wraps:
+    # Where rows wrap around, the first block would have to wait for the last. Blocks overlap, so a
+    # sum would count some rows twice.
+    if job.ascends and images < programs and not (pyramid.filters[0].wraps or job.sums):
         rows = cdiv(rows, programs // images)
     rows = max(rows, limits.shortest_block)
-    elements = layers * per_program * interleave * min(2 * rows, height) * width
+    elements = count * per_program * interleave * min(2 * rows, height) * width
     return (interleave, images, rows, per_program), elements
 
 
@@ -107,6 +112,7 @@ def schedule(
     levels: range,
     operands: Mapping[str, Levels],
     shared: _Shared,
+    layers: Layers | None,
     has_coarsest: bool,
     multilevel_from: int | None,
 ) -> list[Stage]:
@@ -125,9 +131,9 @@ def schedule(
         own, tensors = given[first] if first < len(given) else (usual, [])
         stop, split, access, strides, is_aligned = first + 1, None, ANY_LAYOUT, None, False
         if own == usual and (multilevel_from is None or first >= multilevel_from):
-            found, elements = _multilevel_split(limits, job, pyramid, first)
+            found, elements = _multilevel_split(limits, job, pyramid, layers, first)
             if elements <= most or multilevel_from is not None:
-                split, access, stop = found, MULTILEVEL, min(end, first + MOST_LEVELS)
+                split, access, stop = found, SHORT_RUNS, min(end, first + MOST_LEVELS)
                 for later in range(first + 1, min(stop, len(given))):
                     if given[later][0] != usual or not all(map(pyramid.is_dense, given[later][1])):
                         stop = later
@@ -135,6 +141,10 @@ def schedule(
         dtypes, may_end = dtypes_of(job, *own), has_coarsest and (split is not None or stop == end)
         if may_choose and not (split or may_end):
             access, strides = choose_access(job, dtypes, pyramid, first, tensors) or (access, None)
+        if layers and job.shares_output and not split:
+            is_apart = not at_once(layers, access.channels)
+            if is_apart or (access is ANY_LAYOUT and layers.inner < pyramid.inner):
+                access, strides = SHORT_RUNS, None
         if not strides:
             strides = () if tensors else (0,) * ((2 + axes) * len(dtypes.inputs))
             for x in tensors:

@@ -55,11 +55,18 @@ class Pyramid:
         self.sizes = [((height - 1 >> n) + 1, (width - 1 >> n) + 1) for n in range(levels)]
         self.counts = [planes * h * w for h, w in self.sizes]
         self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
-        self._axes, self.may_join_channels, self.sample_step = axes, True, planes
+        self.axes, self.may_join_channels, self.sample_step = axes, True, planes
+        self.shape, self._call, self._is_stack = shape, call, is_stack
+
+    def like(self, other: Tensor) -> "Pyramid":
+        """Return as many levels of another tensor, with the same filters and type of index."""
+        pyramid = Pyramid(other, self._call, len(self.sizes), is_stack=self._is_stack)
+        pyramid.wide |= self.wide
+        return pyramid
 
     def keep_samples_apart(self) -> int:
         """Let no thread span two entries of the first axis. Return that axis's step, in planes."""
-        step: int = math.prod(self.batch[: self._axes.index(0) - 2])
+        step: int = math.prod(self.batch[: self.axes.index(0) - 2])
         self.may_join_channels, self.sample_step = step >= self.inner, step
         return step
 
@@ -73,6 +80,10 @@ class Pyramid:
 
     def strides(self, strides: Sequence[int]) -> Strides:
         return (*self._in_order(strides), 0, 0)[: 2 + len(self.batch)]
+
+    def sides(self, shape: Sequence[int]) -> tuple[int, ...]:
+        """Return a shape's rows, its columns, and the length of each axis of the batch."""
+        return (*self._in_order(shape), 1, 1)[: 2 + len(self.batch)]
 
     def varies_within_pixels(self, strides: Strides) -> bool:
         axes = zip(self.batch, strides[2:], accumulate(self.batch, mul, initial=1), strict=False)
@@ -102,19 +113,21 @@ class Pyramid:
 class Broadcast:
     """The strides of a shared input, such as a mask, at each level of a pyramid.
 
-    It has the image's rank. With a pyramid of its own it is dense from level 1 on. Without one,
+    It has the image's rank. With a pyramid of its ``own`` it is dense from level 1 on. Without one,
     each level reads it with doubled strides.
     """
 
-    def __init__(self, pyramid: Pyramid, tensor: Tensor, *, has_pyramid: bool) -> None:
+    def __init__(self, pyramid: Pyramid, tensor: Tensor, own: Pyramid | None) -> None:
         self._pyramid, self._tensor, stored = pyramid, tensor, [tensor.stride()]
-        if has_pyramid:
-            upper = level_layouts(tensor, pyramid.dim, range(1, len(pyramid.sizes)), tensor.dtype)
+        if own:
+            upper = level_layouts(
+                tensor, own.dim, range(1, len(own.sizes)), tensor.dtype, own.order
+            )
             stored += [strides for _, strides, _ in upper]
         used = pyramid.strides([size > 1 for size in tensor.shape])
         self._strides: list[Strides] = []
         for level, (height, width) in enumerate(pyramid.sizes):
-            if has_pyramid or not level:
+            if own or not level:
                 row, pixel, *rest = map(mul, pyramid.strides(stored[level]), used)
             else:
                 row, pixel = 2 * row, 2 * pixel

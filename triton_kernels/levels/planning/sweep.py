@@ -1,6 +1,7 @@
 """Turns a job's pass through the levels into launches, and adds them to a script."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -8,9 +9,10 @@ from ... import loading
 from ...launch import Kernel, Launch
 from ...layout import cdiv
 from ...script import Script
-from ..device.records import Sizes
+from ..device.records import Layers, Sizes
 from .job import Job
 from .kernels import build, data_picker, paired
+from .layers import at_once
 from .operands import Levels
 from .schedule import Limits, Split, schedule, strip_rows
 from .shapes import Pyramid
@@ -33,15 +35,17 @@ class Sweep:
         operands: Mapping[str, Levels],
         levels: range | None = None,
         *,
+        layers: Layers | None = None,
         has_coarsest: bool = False,
         multilevel_from: int | None = None,
     ) -> None:
         assert operands.keys() <= job.operands.keys(), f"{job.name} takes {[*job.operands]}"
-        self.limits, self.job, self.pyramid = limits, job, pyramid
+        assert job.merges_layers == bool(layers)
+        self.limits, self.job, self.pyramid, self._layers = limits, job, pyramid, layers
         levels = range(len(pyramid.sizes) - (not has_coarsest)) if levels is None else levels
         self._names, self._slots = tuple(operands), tuple(map(_SLOTS, operands.values()))
         self._shared: Any = [(operands[x].broadcast, up) for x, up in job.shared if x in operands]
-        options = has_coarsest, multilevel_from
+        options = layers, has_coarsest, multilevel_from
         self.stages = schedule(limits, job, pyramid, levels, operands, self._shared, *options)
         self.kernels = [build(job, stage.specialization) for stage in self.stages]
         self._coarsest = levels.stop - 1 if has_coarsest else -1
@@ -56,16 +60,18 @@ class Sweep:
 
     def make_launches(self, device: int | None) -> None:
         """Strips are fitted to the kernels that are loaded on the ``device``, if one is given."""
-        pyramid, is_stack = self.pyramid, self.job.merges_layers
-        inner, planes = pyramid.inner, pyramid.planes // (pyramid.batch[-1] if is_stack else 1)
+        pyramid, layers = self.pyramid, self._layers
+        inner, planes = (layers or pyramid).inner, pyramid.planes // (layers.count if layers else 1)
         for stage, built in zip(self.stages, self.kernels, strict=False):
             levels, split, tail = stage.levels, stage.split, stage.strides
             height, width = pyramid.sizes[levels.start]
+            (_, channels, run), loop = stage.specialization.access, layers
+            if layers and self.job.shares_output:  # a thread's channels then make one plane
+                loop, channels = at_once(layers, channels), 1
             if split:
                 _, images, rows, per_program = split
                 programs = cdiv(images, per_program) * cdiv(height, 2 * rows)
             else:
-                _, channels, run = stage.specialization.access
                 fewest, most = built.strip_lengths
                 across = planes // channels * cdiv(width, run)
                 capacity = built.kernel.capacities.get(device, 0) * built.threads
@@ -73,13 +79,13 @@ class Sweep:
                 split = inner // channels, planes // inner, rows, 0
                 programs = cdiv(across * cdiv(height, 2 * rows), built.threads)
                 if self._shared:
-                    tail += (self._shared[0][0].sharers(is_stack=is_stack),)
+                    tail += (self._shared[0][0].sharers(is_stack=bool(layers)),)
             span = len(levels), self._coarsest - levels.start, stage.is_given
-            sizes = height, width, inner, pyramid.middle, *split, *span, *pyramid.batch, *tail
-            self.launches.append(Launch(built.kernel, programs, sizes))
+            sizes = height, width, pyramid.inner, pyramid.middle, *split, *span, *pyramid.batch
+            self.launches.append(Launch(built.kernel, programs, sizes + tail + (loop or ())))
 
     def count_sums(self) -> list[int]:
-        """Return how many values a descent stores of each of its sums, for each level."""
+        """Return how many values it stores of each of its sums, for each level."""
         counts, per = [], self.job.sums and self.job.sums.per
         for launch, built, stage in zip(self.launches, self.kernels, self.stages, strict=False):
             if per != "thread":
@@ -100,15 +106,17 @@ class SweepPair:
     """Two descents that share each launch, since most of their levels are over once they start."""
 
     def __init__(self, first: Sweep, second: Sweep) -> None:
-        self._sweeps = first, second
+        self._sweeps, self.pyramid = (first, second), first.pyramid
         pairs = zip(first.kernels, second.kernels, strict=True)
-        self.kernels = [paired(a.kernel, b.kernel) for a, b in pairs]
+        self.kernels = [replace(a, kernel=paired(a.kernel, b.kernel)) for a, b in pairs]
 
-    def add_to(self, script: Script) -> None:
+    def make_launches(self, device: int | None) -> None:
+        for sweep in self._sweeps:
+            sweep.make_launches(None)
+
+    def add_to(self, script: Script, **parameters: Any) -> None:
         first, second = self._sweeps
-        first.make_launches(None)
-        second.make_launches(None)
-        for i, kernel in enumerate(self.kernels):
+        for i, kernel in enumerate(x.kernel for x in self.kernels):
             a, b = first.launches[i], second.launches[i]
             launch = Launch(kernel, a.programs + b.programs, (a.programs, *a.sizes, *b.sizes))
             parts = [(x.kernels[i], x._names, x._slots) for x in self._sweeps]
@@ -119,7 +127,7 @@ def split_of(launch: Launch) -> Split:
     return launch.sizes[(first := Sizes._fields.index("interleave")) : first + 4]
 
 
-def fit(*sweeps: Sweep, others: Iterable[Kernel] = ()) -> None:
+def fit(*sweeps: Sweep | SweepPair, others: Iterable[Kernel] = ()) -> None:
     """Compile the sweeps' kernels side by side with any ``others``, and make their launches."""
     device = sweeps[0].pyramid.device
     new = [x.kernel for each in sweeps for x in each.kernels if device not in x.kernel.capacities]
@@ -131,7 +139,7 @@ def fit(*sweeps: Sweep, others: Iterable[Kernel] = ()) -> None:
         sweep.make_launches(device)
 
 
-def add_sweeps(script: Script, *sweeps: Sweep, **parameters: Any) -> None:
+def add_sweeps(script: Script, *sweeps: Sweep | SweepPair, **parameters: Any) -> None:
     """Fit them, and add them in this order. Each takes the ``parameters`` that its job names."""
     fit(*sweeps)
     for sweep in sweeps:

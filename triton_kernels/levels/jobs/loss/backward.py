@@ -140,8 +140,8 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     grads = Levels((result, coarse), dtype, (out,))
     operands = {"derivative": Levels((fine,), None, (derivatives,)), "above": grads, "out": grads}
     if mask is not None and call.coarse_mask is not None:
-        dense = as_dense(call.coarse_mask, Pyramid(mask, call, 1), dtype)
-        masks = Levels((own_mask, coarse_mask), dtype, (mask,)).shared_by(pyramid)
+        dense = as_dense(call.coarse_mask, own := pyramid.like(mask), dtype)
+        masks = Levels((own_mask, coarse_mask), dtype, (mask,)).shared_by(pyramid, own)
         operands |= {"mask": masks, "coarse_mask": masks}
     elif mask is not None:
         operands["mask"] = sampled(own_mask, mask, pyramid)

@@ -146,7 +146,7 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
         own = in_scratch(script, of_mask, dtype, mask, known[-2], *filter(None, [kept.coarse_mask]))
         mask_peaks = peak_slots(script, of_mask, peak)
         before = [descent(limits, of_mask, own, job)]
-        masks = dict.fromkeys(("mask", "coarse_mask"), own.shared_by(pyramid))
+        masks = dict.fromkeys(("mask", "coarse_mask"), own.shared_by(pyramid, of_mask))
     elif mask is not None:
         masks = {"mask": sampled(known[-2], mask, pyramid)}
 
