@@ -109,17 +109,26 @@ FILTERING_SCHEMAS = {
     "_blend_stack_levels(Tensor images, Tensor weights, int levels, int[] dim, "
     "ScalarType? out_dtype) -> Tensor",
     "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
+    "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad) -> Tensor[]",
+    "_blend_gradients(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
     "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad, "
-    "Tensor? usable=None, SymInt[]? mask_shape=None) -> Tensor[]",
+    "Tensor? usable, SymInt[] mask_shape, Tensor[] kept) -> Tensor[]",
     "_blend_stack_backward(Tensor grad, Tensor? images, Tensor weights, int levels, int[] dim, "
-    "ScalarType compute, ScalarType? images_grad) -> Tensor[]",
+    "ScalarType compute, ScalarType? images_grad, Tensor[] kept) -> Tensor[]",
     *(
         f"_scale_bands_backward{overload}(Tensor grad, Tensor? input, {gains} gains, int[] dim, "
-        "ScalarType compute, ScalarType? input_grad) -> Tensor[]"
+        "ScalarType compute, ScalarType? input_grad, Tensor[] kept) -> Tensor[]"
         for overload, gains in (("", "Tensor"), (".floats", "float[]"))
     ),
-    "_blend_levels_for_backward(Tensor input, Tensor other, Tensor mask, int levels, int[] dim, "
-    "ScalarType? out_dtype) -> Tensor[]",
+    *(
+        f"_{operands}, int[] dim, ScalarType? out_dtype) -> Tensor[]"
+        for operands in (
+            "blend_levels_for_backward(Tensor input, Tensor other, Tensor mask, int levels",
+            "blend_levels_for_backward.kept(Tensor input, Tensor other, Tensor mask, int levels",
+            "blend_stack_levels_for_backward(Tensor images, Tensor weights, int levels",
+            "scale_bands_levels_for_backward(Tensor input, Tensor gains",
+        )
+    ),
     *(
         schema.format(operands)
         for operands in ("(Tensor input, Tensor gains", ".floats(Tensor input, float[] gains")

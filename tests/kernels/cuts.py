@@ -16,6 +16,7 @@ CUTS = {
     "unaligned RGB": (APART | {"large_image": 0}, (6, 18, 3)),
     "large and odd": (APART | {"large_image": 200}, (9, 13, 2)),
     "pairs of channels": (APART | {"large_image": 0}, (6, 9, 6)),
+    "fours of channels": (APART | {"large_image": 0}, (5, 7, 16)),
     "strided": (APART, (13, 10, 5)),
     "apart and then multilevel": ({"small_level": 100}, (14, 19, 1)),
     "blocks": ({"programs": 4, "shortest_block": 1}, (43, 6, 1)),

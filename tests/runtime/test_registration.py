@@ -194,9 +194,8 @@ def test_opcheck_backward_ops(real_device):
     torch.library.opcheck(OPS._collapse_backward.default, (grad, 2, (0, 1)))
     options = 2, (0, 1), torch.float32, None, torch.float16
     tensors = [x.detach() for x in (grad, a, -a, b)]
-    torch.library.opcheck(OPS._blend_backward.default, (*tensors, *options))
-    torch.library.opcheck(OPS._blend_backward.default, (*tensors, *options, None, (1, 5)))
-    stack, options = torch.stack(tensors[1:3]), (torch.float32, torch.float16)
+    torch.library.opcheck(OPS._blend_gradients.default, (*tensors, *options, None, (1, 5), []))
+    stack, options = torch.stack(tensors[1:3]), (torch.float32, torch.float16, [])
     arguments = tensors[0][None], stack, stack[:, :1].abs(), 2, (1, 2), *options
     torch.library.opcheck(OPS._blend_stack_backward.default, arguments)
     torch.library.opcheck(

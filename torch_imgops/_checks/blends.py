@@ -53,9 +53,7 @@ def check_blend_gradients(call: BlendGradientCall) -> None:
     if call.usable is not None:
         check_tensor(op, "usable", call.usable, (torch.uint8,))
         check_same_shape(op, "usable", call.usable, grad)
-    if (shape := call.mask_shape) is not None and (
-        len(shape) != grad.dim() or not broadcasts(shape, grad.shape)
-    ):
+    if len(call.mask_shape) != grad.dim() or not broadcasts(call.mask_shape, grad.shape):
         raise ValueError(f"{op}: mask_shape must be {tuple(grad.shape)}, with 1 on any axes")
 
 

@@ -66,6 +66,10 @@ class Backend(Protocol):
     @property
     def name(self) -> str: ...
 
+    @property
+    def takes_kept_levels(self) -> bool:
+        """Return whether its gradients use the levels that a forward has kept."""
+
     def plan_pointwise(
         self, op: PointwiseOp, out: Tensor, call: PointwiseCall, compute: torch.dtype
     ) -> Plan:
@@ -104,6 +108,9 @@ class Backend(Protocol):
 
     def plan_scale_bands(self, out: Tensor, call: ScaleCall) -> Plan: ...
 
+    def plan_scale_bands_keeping(self, outs: list[Tensor], call: ScaleCall) -> Plan | None:
+        """Plan the result, and then the levels to keep. So do the others that are "keeping"."""
+
     def plan_scale_bands_gradients(
         self, outs: list[Tensor], call: ScaleGradientCall
     ) -> Plan | None: ...
@@ -122,9 +129,13 @@ class Backend(Protocol):
     def plan_blend(self, outs: list[Tensor], call: BlendCall) -> Plan:
         """Plan the blend and, for backward, the flags of where the difference is usable."""
 
+    def plan_blend_keeping(self, outs: list[Tensor], call: BlendCall) -> Plan | None: ...
+
     def plan_blend_gradients(self, outs: list[Tensor], call: BlendGradientCall) -> Plan | None: ...
 
     def plan_blend_stack(self, out: Tensor, call: StackCall) -> Plan: ...
+
+    def plan_blend_stack_keeping(self, outs: list[Tensor], call: StackCall) -> Plan | None: ...
 
     def plan_blend_stack_gradients(
         self, outs: list[Tensor], call: StackGradientCall

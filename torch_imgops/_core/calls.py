@@ -259,8 +259,17 @@ class ScaleCall(ImageCall):
         return level_factors(self.gains, self.compute)
 
 
+class JobGradientCall(ImageCall):
+    # From forward: the Gaussian levels, from 1 on, of the image and then the mask, of those two
+    # that the call has. Without them, or in another layout than its own, a plan makes them again.
+    kept: Sequence[Tensor]
+
+    def inputs(self) -> Sequence[Any]:
+        return *[x for x in vars(self).values() if x is not self.kept], *self.kept
+
+
 @dataclass
-class ScaleGradientCall(ImageCall):
+class ScaleGradientCall(JobGradientCall):
     """The call for the gradients of the image, and of the gains with the image's axes.
 
     One that is not wanted is empty.
@@ -272,6 +281,7 @@ class ScaleGradientCall(ImageCall):
     dim: Size
     compute: torch.dtype
     input_grad: torch.dtype | None  # None if the gradient is not wanted
+    kept: Sequence[Tensor]
     border: str
     center: float
 
@@ -300,7 +310,7 @@ class BlendCall(ImageCall):
 
 
 @dataclass
-class BlendGradientCall(ImageCall):
+class BlendGradientCall(JobGradientCall):
     """The call for the gradients of the input, the other image, and the mask.
 
     One that is not wanted is empty.
@@ -316,7 +326,8 @@ class BlendGradientCall(ImageCall):
     input_grad: torch.dtype | None  # None where the gradient is not wanted
     other_grad: torch.dtype | None
     usable: Tensor | None  # uint8, and 0 where forward counted the images as equal
-    mask_shape: Size | None  # of its gradient, with the images' rank. None is their own shape.
+    mask_shape: Size  # of its gradient, with the images' rank
+    kept: Sequence[Tensor]
     border: str
     center: float
 
@@ -337,7 +348,7 @@ class StackCall(ImageCall):
 
 
 @dataclass
-class StackGradientCall(ImageCall):
+class StackGradientCall(JobGradientCall):
     """The call for the gradients of the images and the weights. One that is not wanted is empty."""
 
     grad: Tensor  # with a first axis of 1
@@ -347,6 +358,7 @@ class StackGradientCall(ImageCall):
     dim: Size
     compute: torch.dtype
     images_grad: torch.dtype | None  # None if the gradient is not wanted
+    kept: Sequence[Tensor]
     border: str
     center: float
 

@@ -52,12 +52,18 @@ def dense_layout(shape: Size, order: Sequence[int], dtype: torch.dtype | None) -
     return (tuple(shape), dense_strides(shape, order), dtype) if dtype else None
 
 
-def level_layouts(
-    image: Tensor, dim: Dim, levels: range, dtype: torch.dtype, order: Sequence[int] = ()
+def level_layouts(image: Tensor, dim: Dim, levels: range, dtype: torch.dtype) -> list[Layout]:
+    """Return the layouts of those levels, all dense in the memory order of ``image``."""
+    return ordered_levels(
+        image.shape, memory_order(image.shape, image.stride()), dim, levels, dtype
+    )
+
+
+def ordered_levels(
+    finest: Size, order: Sequence[int], dim: Dim, levels: range, dtype: torch.dtype
 ) -> list[Layout]:
-    """Return the layouts of those levels, all dense in that memory order or the image's."""
-    shape, (rows, columns), layouts = list(image.shape), dim, []
-    order = order or memory_order(shape, image.stride())
+    """Return the layouts of those levels of an image of that shape, all dense in that order."""
+    shape, (rows, columns), layouts = list(finest), dim, []
     for level in range(levels.stop):
         if level >= levels.start:
             layouts.append((tuple(shape), dense_strides(shape, order), dtype))

@@ -36,6 +36,7 @@ def _by_definition(backend: "Reference", out: Any, call: ImageCall) -> None:
 class Reference:
     name = "plain-torch reference"
     steps = Steps
+    takes_kept_levels = False
 
     def plan_pointwise(
         self, op: PointwiseOp, out: Tensor, call: PointwiseCall, compute: torch.dtype
@@ -84,6 +85,7 @@ class Reference:
     plan_blend_stack = _by_steps(mixing.blend_stack)
     plan_fill_holes_gradient = plan_scale_bands_gradients = _by_definition
     plan_blend_gradients = plan_blend_stack_gradients = _by_definition
+    plan_scale_bands_keeping = plan_blend_keeping = plan_blend_stack_keeping = _by_definition
 
 
 REFERENCE = Reference()

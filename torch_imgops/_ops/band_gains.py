@@ -22,17 +22,23 @@ from .._core.images import Layout, dense_layout, image_size, resized
 from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp, Op
-from .fused import FusedDerivative, fused_op, gradient_op, in_order
+from .fused import fused_op, gradient_op, in_order
+from .kept_levels import ForBackward, Keeping, may_keep, new_levels
 from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import COLLAPSE_PYRAMID, GAUSSIAN_PYRAMID, LAPLACIAN_PYRAMID
 
 
 def _define(call: ScaleCall) -> Tensor:
+    return _define_keeping(call)[0]
+
+
+def _define_keeping(call: ScaleCall) -> list[Tensor]:
+    """Return the result, and the image's Gaussian levels from 1 on."""
     dtype, factors, input = check_scale_bands(call), call.factors(), call.input
     levels = GAUSSIAN_PYRAMID(PyramidCall(input.to(call.compute), len(factors), **call.filtering))
     scaled = [level * factor for level, factor in zip(levels, factors, strict=True)]
     result = COLLAPSE_PYRAMID(CollapseCall(scaled, out_dtype=dtype, **call.filtering))
-    return in_order(result, memory_order(input.shape, input.stride()))
+    return [in_order(result, memory_order(input.shape, input.stride())), *levels[1:]]
 
 
 def _define_gradients(call: ScaleGradientCall) -> MaybeTensors:
@@ -72,23 +78,34 @@ def _prepare(call: ScaleCall) -> Tensor:
     return resized(call.input, axes, image_size(call.input, axes), dtype)
 
 
-class ScaleBands(FusedDerivative):
+def _prepare_keeping(call: ScaleCall) -> list[Tensor]:
+    out, order = _prepare(call), memory_order(call.input.shape, call.input.stride())
+    return [out, *new_levels(call, len(call.gains), order, call.input)]
+
+
+class ScaleBands(Keeping):
     definition = staticmethod(_define)
 
     @staticmethod
-    def save(ctx: Any, call: ScaleCall) -> None:
+    def twin(ctx: Any, call: ScaleCall) -> Op[ScaleCall] | None:
+        return _KEEPING if ctx.needs_input_grad[1] and may_keep(call.input) else None
+
+    @staticmethod
+    def save(ctx: Any, call: ScaleCall, *levels: Tensor) -> None:
         gains = call.gains if isinstance(call.gains, Tensor) else None
         input = call.input if ctx.needs_input_grad[1] else None
-        ctx.save_for_backward(saveable(input), saveable(gains))
+        ctx.save_for_backward(
+            saveable(input), saveable(gains), *levels if input is not None else ()
+        )
         ctx.compute, ctx.input_grad = call.compute, None
         if ctx.needs_input_grad[0]:
             ctx.input_grad = call.input.dtype
         ctx.call = call.replace(input=None, gains=call.gains if gains is None else None)
 
     @staticmethod
-    def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        (input, tensor), dtype = ctx.saved_tensors, ctx.input_grad
-        options = {"compute": ctx.compute, "input_grad": dtype, **ctx.call.filtering}
+    def gradients(ctx: Any, grad: Tensor, *_: Any) -> MaybeTensors:
+        (input, tensor, *kept), dtype = ctx.saved_tensors, ctx.input_grad
+        options = {"compute": ctx.compute, "input_grad": dtype, "kept": kept, **ctx.call.filtering}
         gains, op = (ctx.call.gains, _OF_NUMBERS) if tensor is None else (tensor, _OF_TENSOR)
         of_input, of_gains = op(ScaleGradientCall(grad, input, gains, **options))
         return of_input if dtype else None, None if input is None else of_gains.reshape(gains.shape)
@@ -112,7 +129,8 @@ def _register(overload: str, gains: str, *numbers: str) -> CompositeOp[ScaleCall
 def _register_gradients(overload: str, gains: str, *numbers: str) -> Op[ScaleGradientCall]:
     return gradient_op(
         f"_scale_bands_backward{overload}(Tensor grad, Tensor? input, {gains} gains, int[] dim, "
-        f"ScalarType compute, ScalarType? input_grad, *, {FILTER_OPTIONS}) -> Tensor[]",
+        "ScalarType compute, ScalarType? input_grad, Tensor[] kept, "
+        f"*, {FILTER_OPTIONS}) -> Tensor[]",
         ScaleGradientCall,
         check_scale_gradients,
         _gradient_layouts,
@@ -125,3 +143,10 @@ def _register_gradients(overload: str, gains: str, *numbers: str) -> Op[ScaleGra
 _OVERLOADS = ("", "Tensor"), (".floats", "float[]", "gains")
 BY_TENSOR, BY_NUMBERS = (_register(*x) for x in _OVERLOADS)
 _OF_TENSOR, _OF_NUMBERS = (_register_gradients(*x) for x in _OVERLOADS)
+_KEEPING = ForBackward(
+    "_scale_bands_levels_for_backward(Tensor input, Tensor gains, int[] dim, "
+    f"ScalarType? out_dtype, *, {FILTER_OPTIONS}) -> Tensor[]",
+    _prepare_keeping,
+    lambda backend, outs, call: backend.plan_scale_bands_keeping(outs, call),
+    _define_keeping,
+).register(ScaleCall, ScaleBands)

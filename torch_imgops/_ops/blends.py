@@ -20,9 +20,10 @@ from .._core.conversions import convert
 from .._core.images import Layout, Size, dense_layout, image_size, resized, with_rank, with_size
 from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors, saveable
-from .._runtime.op import CompositeOp, Implementation
+from .._runtime.op import CompositeOp, Op
 from .filters import up
-from .fused import FusedDerivative, fused_op, gradient_op, in_order
+from .fused import fused_op, gradient_op, in_order
+from .kept_levels import ForBackward, Keeping, may_keep, new_levels
 from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import GAUSSIAN_PYRAMID, LAPLACIAN_PYRAMID
 
@@ -32,11 +33,11 @@ _AnyCall = BlendCall | BlendGradientCall | StackCall | StackGradientCall
 
 
 def _define(call: BlendCall) -> Tensor:
-    return _define_for_backward(call)[0]
+    return _define_keeping(call)[0]
 
 
-def _define_for_backward(call: BlendCall) -> list[Tensor]:
-    """Return the blend, and where the images' difference is usable."""
+def _define_keeping(call: BlendCall) -> list[Tensor]:
+    """Return the blend, where the images' difference is usable, and the two pyramids' levels."""
     dtype = check_blend(call)
     input, other = call.input.to(call.compute), call.other.to(call.compute)
     usable = is_usable(difference := input - other)
@@ -49,7 +50,11 @@ def _define_for_backward(call: BlendCall) -> list[Tensor]:
     result = _lerp(input, other, difference, usable, masks[0])
     result = convert(result if correction is None else result - correction, dtype)
     order = memory_order(call.input.shape, call.input.stride())
-    return [in_order(x, order) for x in (result, usable.to(torch.uint8))]
+    return [
+        *[in_order(x, order) for x in (result, usable.to(torch.uint8))],
+        *levels[1:],
+        *masks[1:],
+    ]
 
 
 def _lerp(input: Tensor, other: Tensor, difference: Tensor, usable: Tensor, mask: Tensor) -> Tensor:
@@ -71,7 +76,7 @@ def _define_gradients(call: BlendGradientCall) -> MaybeTensors:
     if call.input is not None and call.other is not None:
         difference = call.other.to(grad.dtype) - call.input.to(grad.dtype)
         bands = laplacian_levels(difference.where(is_usable(difference), 0), call)
-        shape = call.mask_shape or grad.shape
+        shape = call.mask_shape
         dots = [summed_planes(x * y, shape, call) for x, y in zip(grads, bands, strict=True)]
         of_mask = pyramid_backward(dots, call, of_bands=False).sum_to_size(shape)
         del difference, bands, dots
@@ -107,16 +112,21 @@ def _prepare(call: BlendCall) -> Tensor:
     return resized(call.input, axes, image_size(call.input, axes), dtype)
 
 
-def _prepare_for_backward(call: BlendCall) -> list[Tensor]:
+def _prepare_flagging(call: BlendCall) -> list[Tensor]:
     out = _prepare(call)
     return [out, out.new_empty_strided(out.shape, out.stride(), dtype=torch.uint8)]
+
+
+def _prepare_keeping(call: BlendCall) -> list[Tensor]:
+    outs, order = _prepare_flagging(call), memory_order(call.input.shape, call.input.stride())
+    return outs + new_levels(call, call.levels, order, call.input, call.mask)
 
 
 def _gradient_layouts(call: BlendGradientCall) -> list[Layout | None]:
     order = memory_order(shape := call.grad.shape, call.grad.stride())
     of_images = [dense_layout(shape, order, x) for x in (call.input_grad, call.other_grad)]
     dtype = None if call.input is None else call.compute
-    return [*of_images, dense_layout(call.mask_shape or shape, order, dtype)]
+    return [*of_images, dense_layout(call.mask_shape, order, dtype)]
 
 
 def _plan(backend: Backend, out: Tensor, call: BlendCall) -> Plan:
@@ -127,60 +137,41 @@ def _plan(backend: Backend, out: Tensor, call: BlendCall) -> Plan:
 # Derivatives
 
 
-class Blend(FusedDerivative):
+class Blend(Keeping):
     """The images' gradients need the mask and where their difference is usable, but no pixel."""
 
-    definition: Implementation = staticmethod(_define)
-
-    @classmethod
-    def forward(cls, ctx: Any, *inputs: Any) -> Any:
-        compute, call = inputs[-1]
-        of_images = any(ctx.needs_input_grad[:2])
-        out, usable = _FOR_BACKWARD(call) if of_images else (compute(call), None)
-        cls.save(ctx, call, usable)
-        return out
+    definition = staticmethod(_define)
 
     @staticmethod
-    def save(ctx: Any, call: BlendCall, usable: Tensor | None) -> None:
-        images, is_needed = (call.input, call.other), ctx.needs_input_grad
-        mask = call.mask if is_needed[0] or is_needed[1] else None
-        kept = map(saveable, images) if is_needed[2] else (None, None)
-        ctx.save_for_backward(*kept, saveable(mask), usable)
+    def twin(ctx: Any, call: BlendCall) -> Op[BlendCall] | None:
+        if may_keep(call.input, call.mask):
+            return _KEEPING
+        return _FLAGGING if any(ctx.needs_input_grad[:2]) else None
+
+    @staticmethod
+    def save(ctx: Any, call: BlendCall, usable: Tensor | None = None, *levels: Tensor) -> None:
+        images, is_needed, half = (call.input, call.other), ctx.needs_input_grad, len(levels) // 2
+        of_mask = [*map(saveable, images), *levels[:half]] if is_needed[2] else [None, None]
+        of_images = [saveable(call.mask), usable, *levels[half:]]
+        of_images = of_images if is_needed[0] or is_needed[1] else [None, None]
+        ctx.save_for_backward(*of_mask[:2], *of_images[:2], *of_mask[2:], *of_images[2:])
         ctx.dtypes = [x.dtype if is_needed[i] else None for i, x in enumerate(images)]
         ctx.compute, ctx.mask_shape = call.compute, call.mask.shape
         ctx.call = call.replace(input=None, other=None, mask=None)
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor, *_: Any) -> MaybeTensors:
-        (input, other, mask, usable), (input_grad, other_grad) = ctx.saved_tensors, ctx.dtypes
-        options = {"compute": ctx.compute, "input_grad": input_grad, "other_grad": other_grad}
-        call = BlendGradientCall(
-            grad,
-            input,
-            other,
-            mask,
-            ctx.call.levels,
-            usable=usable,
-            mask_shape=(*[1] * (grad.dim() - len(ctx.mask_shape)), *ctx.mask_shape),
-            **ctx.call.filtering,
-            **options,
+        (input, other, mask, usable, *kept), (input_grad, other_grad) = (
+            ctx.saved_tensors,
+            ctx.dtypes,
         )
+        options = {"compute": ctx.compute, "input_grad": input_grad, "other_grad": other_grad}
+        options["mask_shape"] = (*[1] * (grad.dim() - len(ctx.mask_shape)), *ctx.mask_shape)
+        options |= {"usable": usable, "kept": kept, **ctx.call.filtering}
+        call = BlendGradientCall(grad, input, other, mask, ctx.call.levels, **options)
         of_input, of_other, of_mask = _GRADIENTS(call)
         of_mask = None if input is None else of_mask.reshape(ctx.mask_shape)
         return of_input if input_grad else None, of_other if other_grad else None, of_mask
-
-
-class BlendForBackward(Blend):
-    """The derivative of the op that a decomposed program holds, if traced with gradients."""
-
-    definition = staticmethod(_define_for_backward)
-
-    @classmethod
-    def forward(cls, ctx: Any, *inputs: Any) -> Any:
-        compute, call = inputs[-1]
-        out, usable = compute(call)
-        cls.save(ctx, call, usable)
-        return out, usable
 
 
 # Schemas
@@ -196,17 +187,22 @@ BLEND = CompositeOp(
         f"_blend_levels({_PAIR}, {FUSED_OPTIONS}) -> Tensor", BlendCall, _prepare, _plan, Blend
     ),
 )
-_FOR_BACKWARD = fused_op(
+_FLAGGING = ForBackward(
     f"_blend_levels_for_backward({_PAIR}, {FUSED_OPTIONS}) -> Tensor[]",
-    BlendCall,
-    _prepare_for_backward,
+    _prepare_flagging,
     lambda backend, outs, call: backend.plan_blend(outs, call),
-    BlendForBackward,
-)
+    lambda call: _define_keeping(call)[:2],
+).register(BlendCall, Blend)
+_KEEPING = ForBackward(
+    f"_blend_levels_for_backward.kept({_PAIR}, {FUSED_OPTIONS}) -> Tensor[]",
+    _prepare_keeping,
+    lambda backend, outs, call: backend.plan_blend_keeping(outs, call),
+    _define_keeping,
+).register(BlendCall, Blend)
 _GRADIENTS = gradient_op(
-    "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
+    "_blend_gradients(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
     "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad, "
-    f"Tensor? usable=None, SymInt[]? mask_shape=None, *, {FILTER_OPTIONS}) -> Tensor[]",
+    f"Tensor? usable, SymInt[] mask_shape, Tensor[] kept, *, {FILTER_OPTIONS}) -> Tensor[]",
     BlendGradientCall,
     check_blend_gradients,
     _gradient_layouts,

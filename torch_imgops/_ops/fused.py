@@ -76,15 +76,25 @@ def gradient_op(
         pairs = zip(formulas(call), layouts(call), strict=True)
         return [x.to(to[2]).expand(to[0]) if x is not None and to else empty for x, to in pairs]
 
+    def plan_any(backend: Backend, outs: list[Tensor], call: Any) -> Plan | None:
+        return plan(backend, outs, call) if call.grad.numel() else None
+
+    planner = or_by_definition(plan_any, formulas)
+    return fused_op(schema, call, prepare, planner, by_definition(define), numbers)
+
+
+def or_by_definition(
+    plan: Callable[[Backend, list[Tensor], CallT], Plan | None],
+    definition: Callable[[CallT], MaybeTensors],
+) -> Callable[[Backend, list[Tensor], CallT], Plan]:
+    """Return the planner, which copies the definition's results where a back end has no plan."""
+
     def write(outs: list[Tensor], call: CallT) -> None:
-        for out, gradient in zip(outs, formulas(call), strict=True):
-            if out.numel() and gradient is not None:
-                out.copy_(gradient)
+        for out, result in zip(outs, definition(call), strict=True):
+            if out.numel() and result is not None:
+                out.copy_(result)
 
-    def plan_any(backend: Backend, outs: list[Tensor], call: Any) -> Plan:
-        return (call.grad.numel() and plan(backend, outs, call)) or write
-
-    return fused_op(schema, call, prepare, plan_any, by_definition(define), numbers)
+    return lambda backend, outs, call: plan(backend, outs, call) or write
 
 
 def in_order(x: Tensor, order: list[int]) -> Tensor:

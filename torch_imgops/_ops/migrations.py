@@ -1,10 +1,11 @@
-"""The loss's ops that stored programs hold, in terms of today's."""
+"""The ops that stored programs hold, in terms of today's."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .._core.calls import FILTER_OPTIONS
 from .._core.images import Size
 from .._runtime.op import define_migration
 
@@ -29,6 +30,17 @@ def _forward(input: Tensor, target: Tensor, strides: Size, weights: list[float],
     return _loss(input, target, weights, dim), _OPS._laplacian_loss_gradient(*unit)
 
 
+def _blend_backward(grad: Tensor, *arguments: Any, **filter: Any) -> Any:
+    """Run format 3's op, which left the sum of the mask's gradient to its caller."""
+    return _OPS._blend_gradients(grad, *arguments, None, grad.shape, [], **filter)
+
+
+define_migration(
+    "_blend_backward(Tensor grad, Tensor? input, Tensor? other, Tensor? mask, int levels, "
+    "int[] dim, ScalarType compute, ScalarType? input_grad, ScalarType? other_grad, "
+    f"*, {FILTER_OPTIONS}) -> Tensor[]",
+    _blend_backward,
+)
 define_migration(
     "_laplacian_loss_levels(Tensor input, Tensor target, Tensor? mask, float[] weights, float eps, "
     "int[] dim, str penalty, str reduction, *, bool for_backward) -> Tensor[]",

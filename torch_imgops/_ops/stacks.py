@@ -11,9 +11,10 @@ from .._core.calls import FILTER_OPTIONS, CollapseCall, StackCall, StackGradient
 from .._core.images import Layout, dense_layout, with_rank
 from .._core.memory_order import dense_strides, memory_order
 from .._runtime.derivative import MaybeTensors, saveable
-from .._runtime.op import CompositeOp
+from .._runtime.op import CompositeOp, Op
 from .blends import FUSED_OPTIONS, OPTIONS, gaussian_levels, laplacian_levels
-from .fused import FusedDerivative, fused_op, gradient_op, in_order
+from .fused import fused_op, gradient_op, in_order
+from .kept_levels import ForBackward, Keeping, may_keep, new_levels
 from .pyramid_gradients import collapse_backward, pyramid_backward
 from .pyramids import COLLAPSE_PYRAMID
 
@@ -29,6 +30,11 @@ def _define(call: StackCall) -> Tensor:
     collapse = CollapseCall(means, out_dtype=dtype, **call.filtering)
     collapse.dim = [axis - 1 for axis in call.axes]
     return in_order(COLLAPSE_PYRAMID(collapse), _order_of_layers(call.images))
+
+
+def _define_keeping(call: StackCall) -> list[Tensor]:
+    out, images = _define(call), call.images.to(call.compute)
+    return [out, *[y for x in (images, call.weights) for y in gaussian_levels(x, images, call)[1:]]]
 
 
 def _define_gradients(call: StackGradientCall) -> MaybeTensors:
@@ -63,15 +69,23 @@ def _order_of_layers(images: Tensor) -> list[int]:
     return memory_order(images.shape[1:], images.stride()[1:])
 
 
+def _order_of_stack(images: Tensor) -> list[int]:
+    return [*[axis + 1 for axis in _order_of_layers(images)], 0]
+
+
 def _prepare(call: StackCall) -> Tensor:
     dtype, shape = check_blend_stack(call), call.images.shape[1:]
     strides = dense_strides(shape, _order_of_layers(call.images))
     return torch.empty_strided(shape, strides, dtype=dtype, device=call.images.device)
 
 
+def _prepare_keeping(call: StackCall) -> list[Tensor]:
+    out, order = _prepare(call), _order_of_stack(call.images)
+    return [out, *new_levels(call, call.levels, order, call.images, call.weights)]
+
+
 def _gradient_layouts(call: StackGradientCall) -> list[Layout | None]:
-    grad, shape = call.grad, call.weights.shape
-    order = [*[axis + 1 for axis in _order_of_layers(grad)], 0]
+    grad, shape, order = call.grad, call.weights.shape, _order_of_stack(call.grad)
     return [
         dense_layout((shape[0], *grad.shape[1:]), order, call.images_grad),
         dense_layout(shape, order, None if call.images is None else call.compute),
@@ -84,22 +98,31 @@ def _plan(backend: Backend, out: Tensor, call: StackCall) -> Plan:
     return backend.plan_blend_stack(out, call)
 
 
-class BlendStack(FusedDerivative):
+class BlendStack(Keeping):
     definition = staticmethod(_define)
 
     @staticmethod
-    def save(ctx: Any, call: StackCall) -> None:
+    def twin(ctx: Any, call: StackCall) -> Op[StackCall] | None:
+        return _KEEPING if may_keep(call.images, call.weights) else None
+
+    @staticmethod
+    def save(ctx: Any, call: StackCall, *levels: Tensor) -> None:
         images = call.images if ctx.needs_input_grad[1] else None
-        ctx.save_for_backward(saveable(images), saveable(call.weights))
+        kept = levels[len(levels) // 2 :] if images is None else levels
+        ctx.save_for_backward(saveable(images), saveable(call.weights), *kept)
         ctx.compute, ctx.layers = call.compute, call.images.shape[0]
         ctx.images_grad = call.images.dtype if ctx.needs_input_grad[0] else None
         ctx.call = call.replace(images=None, weights=None)
 
     @staticmethod
-    def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        (images, weights), grad, dtype = ctx.saved_tensors, grad.unsqueeze(0), ctx.images_grad
+    def gradients(ctx: Any, grad: Tensor, *_: Any) -> MaybeTensors:
+        (images, weights, *kept), grad, dtype = (
+            ctx.saved_tensors,
+            grad.unsqueeze(0),
+            ctx.images_grad,
+        )
         for_each = with_rank(weights, grad.dim()).expand(ctx.layers, *[-1] * (grad.dim() - 1))
-        options = {"compute": ctx.compute, "images_grad": dtype, **ctx.call.filtering}
+        options = {"compute": ctx.compute, "images_grad": dtype, "kept": kept, **ctx.call.filtering}
         call = StackGradientCall(grad, images, for_each, ctx.call.levels, **options)
         of_images, of_weights = _GRADIENTS(call)
         of_weights = None if images is None else of_weights.sum_to_size(weights.shape)
@@ -119,9 +142,17 @@ BLEND_STACK = CompositeOp(
         BlendStack,
     ),
 )
+_KEEPING = ForBackward(
+    f"_blend_stack_levels_for_backward({_STACK}, {FUSED_OPTIONS}) -> Tensor[]",
+    _prepare_keeping,
+    lambda backend, outs, call: (
+        backend.plan_blend_stack_keeping(outs, call) if len(call.images) else None
+    ),
+    _define_keeping,
+).register(StackCall, BlendStack)
 _GRADIENTS = gradient_op(
     "_blend_stack_backward(Tensor grad, Tensor? images, Tensor weights, int levels, int[] dim, "
-    f"ScalarType compute, ScalarType? images_grad, *, {FILTER_OPTIONS}) -> Tensor[]",
+    f"ScalarType compute, ScalarType? images_grad, Tensor[] kept, *, {FILTER_OPTIONS}) -> Tensor[]",
     StackGradientCall,
     check_stack_gradients,
     _gradient_layouts,

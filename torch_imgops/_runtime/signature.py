@@ -30,7 +30,9 @@ class Signature(Generic[CallT]):
         # The operands again: those that are tensors in this call, and the others.
         optional = [name for name in tensors if "Optional" in types[name]]
         fields = self.tensors = _getter(tensors)
-        if optional:
+        if optional and any(types[name] == "List[Tensor]" for name in tensors):
+            self.tensors = kind.tensors
+        elif optional:
             self.tensors = lambda call: [x for x in fields(call) if x is not None]
         elif types[tensors[0]] != "Tensor":  # all come in one list
             self.tensors = attrgetter(*tensors)

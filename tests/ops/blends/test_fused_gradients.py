@@ -75,7 +75,7 @@ def test_a_step_is_two_ops_and_saves_only_what_it_needs(wanted, kept):
     with hooks, OurCalls() as calls:
         ti.blend(*inputs, 4).sum().backward()
     forward = "_blend_levels_for_backward" if "0" in wanted else "_blend_levels"
-    assert [name for name, _ in calls.calls] == [f"{forward}.default", "_blend_backward.default"]
+    assert [name for name, _ in calls.calls] == [f"{forward}.default", "_blend_gradients.default"]
     assert [x.data_ptr() for x in saved[: len(kept)]] == [inputs[i].data_ptr() for i in kept]
     assert [x.nbytes for x in saved[len(kept) :]] == [inputs[0].numel()] * ("0" in wanted)
 

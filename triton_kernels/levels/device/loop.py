@@ -135,7 +135,11 @@ def level_kernel(operands: Operands, sizes: Sizes, CONFIG: tl.constexpr) -> None
     if ONCE.function is not None and CONFIG.has_coarsest:  # noqa: SIM102, a constexpr
         if (tl.program_id(0) == 0) & (sizes.coarsest < sizes.levels):
             call(ONCE, (), parameters_at(operands, 0))
-    _run_levels(operands, sizes, tl.program_id(0), CONFIG)
+    program = tl.program_id(0)
+    if CONFIG.layers_take_turns:
+        layers = sizes.batch[len(sizes.batch) - 1].to(tl.int32)
+        program = program % layers * (tl.num_programs(0) // layers) + program // layers
+    _run_levels(operands, sizes, program, CONFIG)
 
 
 @triton.jit(repr=lambda kernel: kernel.constants["FIRST"].name.value.removesuffix("s") + "_pairs")

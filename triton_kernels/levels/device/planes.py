@@ -62,8 +62,8 @@ def prepared(plane: Plane, INPUT: tl.constexpr) -> Plane:
 
 @triton.jit
 def _planes_in_a_layer(batch: tl.tuple) -> tl.tensor:
-    count = batch[0]
-    for axis in tl.static_range(1, len(batch) - 1):
+    count = tl.full((), 1, batch[0].dtype)
+    for axis in tl.static_range(len(batch) - 1):
         count *= batch[axis]
     return count
 

@@ -100,6 +100,7 @@ class Config(Constants):
     has_coarsest: bool
     level: tl.dtype  # of the coarse level
     access: Access  # of all operands that are not shared
+    layers_take_turns: bool  # in the order of programs, to find their shared input in the cache
     shares_output: bool
     output_access: Access  # of the fine outputs
     pixels: int  # in a run of the coarse level

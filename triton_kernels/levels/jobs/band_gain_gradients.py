@@ -25,6 +25,7 @@ from ...stencil.registers import pick
 from ..planning import (
     Coarse,
     Fine,
+    KeptLevels,
     Limits,
     PartialSums,
     Pyramid,
@@ -103,7 +104,7 @@ def _grouped(pyramid: Pyramid, gains: tuple[int, ...]) -> list[int]:
 def plan_gradients(limits: Limits, outs: list[Tensor], call: ScaleGradientCall) -> Plan:
     grad, input, gains, dtype = call.grad, call.input, call.gains, call.compute
     pyramid = Pyramid(grad, call, len(gains), *call.tensors())
-    script = Script(grad, 5, 0 if isinstance(gains, Tensor) else len(gains))
+    script = Script(grad, 5 + len(call.kept), 0 if isinstance(gains, Tensor) else len(gains))
     grads = in_scratch(script, pyramid, dtype, grad, script.tensors[0])
     sweeps, sums = [descent(limits, pyramid, grads, COLLAPSE_GRADIENT)], None
     operands = {"grad": grads, "above": grads}  # with no output, nothing uses the second
@@ -111,8 +112,9 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: ScaleGradientCall) 
         totals = in_scratch(script, pyramid, dtype, outs[0], script.tensors[3])
         operands |= {"above": totals, "out": totals}
     if input is not None:
-        operands["image"] = in_scratch(script, pyramid, dtype, input, script.tensors[1])
-        sweeps.append(descent(limits, pyramid, operands["image"]))
+        kept = KeptLevels(script, call.kept).take(pyramid, dtype)
+        operands["image"] = in_scratch(script, pyramid, dtype, input, script.tensors[1], *kept)
+        sweeps += [] if kept else [descent(limits, pyramid, operands["image"])]
         groups = math.prod(shape := _grouped(pyramid, outs[1].shape[1:]))
         sums = PartialSums(outs[1], [len(gains), *shape], [*[x + 1 for x in pyramid.order], 0])
         is_apart = pyramid.planes // groups < pyramid.inner
@@ -133,7 +135,8 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: ScaleGradientCall) 
     def run(outs: list[Tensor], call: ScaleGradientCall) -> None:
         grad, gains, target = call.grad, call.gains, sums.target(outs[1]) if sums else outs[1]
         given = [x if isinstance(x, Tensor) else grad for x in (grad, call.input, gains)]
-        script.run((*given, outs[0], target), level_factors(gains, dtype) if script.numbers else ())
+        numbers = level_factors(gains, dtype) if script.numbers else ()
+        script.run((*given, outs[0], target, *call.kept), numbers)
         if sums:
             sums.finish(outs[1], target)
 

@@ -19,7 +19,18 @@ from ...casts import convert
 from ...launch import NUMBER, Index, Pointer
 from ...script import Script
 from ..device.planes import origin_of
-from ..planning import Coarse, Fine, Job, Limits, PerLevel, Pyramid, Sweep, add_sweeps, in_scratch
+from ..planning import (
+    Coarse,
+    Fine,
+    Job,
+    KeptLevels,
+    Limits,
+    PerLevel,
+    Pyramid,
+    Sweep,
+    add_sweeps,
+    in_scratch,
+)
 from .pyramids import descent
 
 
@@ -74,16 +85,17 @@ def with_factors(
     return _by_tensor(job, gains.dtype, len(pyramid.batch)), parameters
 
 
-def plan_scale_bands(limits: Limits, out: Tensor, call: ScaleCall) -> Plan:
+def plan_scale_bands(limits: Limits, outs: list[Tensor], call: ScaleCall) -> Plan:
     input, gains, dtype, tensors = call.input, call.gains, call.compute, call.tensors()
     pyramid = Pyramid(input, call, len(gains), *tensors[1:])
-    script = Script(out, 1 + len(tensors), 0 if tensors[1:] else len(gains))
-    totals = in_scratch(script, pyramid, dtype, out, script.tensors[0])
-    image = in_scratch(script, pyramid, dtype, input, script.tensors[1])
+    script = Script(input, len(tensors) + len(outs), 0 if tensors[1:] else len(gains))
+    totals = in_scratch(script, pyramid, dtype, outs[0], script.tensors[len(tensors)])
+    kept = KeptLevels(script, outs[1:]).take(pyramid, dtype)
+    image = in_scratch(script, pyramid, dtype, input, script.tensors[0], *kept)
     down = descent(limits, pyramid, image)
-    job, factors = with_factors(SCALE, script, pyramid, gains, script.tensors[-1])
+    job, factors = with_factors(SCALE, script, pyramid, gains, script.tensors[1])
     operands = {"image": image, "above": totals, "out": totals}
     add_sweeps(script, down, Sweep(limits, job, pyramid, operands, has_coarsest=True), **factors)
     if script.numbers:
-        return lambda out, call: script.run((out, call.input), call.factors())
-    return lambda out, call: script.run((out, call.input, call.gains))
+        return lambda outs, call: script.run((call.input, *outs), call.factors())
+    return lambda outs, call: script.run((call.input, call.gains, *outs))

@@ -17,7 +17,7 @@ from torch import Tensor
 from ...._core.backend import Plan
 from ...._core.blends import USABLE_BELOW
 from ...._core.calls import BlendCall
-from ...._core.images import unbroadcast
+from ...._core.images import unbroadcast, with_rank
 from ...casts import convert
 from ...script import Script
 from ..device.gather import gather
@@ -25,6 +25,7 @@ from ..planning import (
     Coarse,
     Fine,
     Job,
+    KeptLevels,
     Levels,
     Limits,
     Pyramid,
@@ -99,17 +100,24 @@ _BLEND = Job(
 
 
 def plan_blend(limits: Limits, outs: list[Tensor], call: BlendCall) -> Plan:
-    own, script = unbroadcast(call.mask, call.input.dim()), Script(outs[0], 3 + len(outs))
-    pyramid, dtype = Pyramid(call.input, call, call.levels, call.other, own), call.compute
-    totals = in_scratch(script, pyramid, dtype, outs[0], script.tensors[3])
-    images = in_scratch(script, pyramid, dtype, call.input, script.tensors[0])
-    mask = place_mask(limits, script, pyramid, own, script.tensors[1], dtype)
-    pair = {"image": images, "other": finest(script.tensors[2], call.other)}
+    script, dtype = Script(outs[0], 3 + len(outs)), call.compute
+    (input, own, other, out, *rest), kept = script.tensors, KeptLevels(script, outs[2:])
+    given = mask_of(call.mask, call.input, is_kept=len(outs) > 2)
+    pyramid = Pyramid(call.input, call, call.levels, call.other, given)
+    totals = in_scratch(script, pyramid, dtype, outs[0], out)
+    images = in_scratch(script, pyramid, dtype, call.input, input, *kept.take(pyramid, dtype))
+    mask = place_mask(limits, script, pyramid, (given, own), dtype, kept)
+    pair = {"image": images, "other": finest(other, call.other)}
     operands = pair | {"mask": mask.levels, "coarse": images, "above": totals, "out": totals}
-    operands["usable"] = finest(script.tensors[-1], outs[1] if outs[1:] else None)
+    operands |= {"usable": finest(rest[0], outs[1])} if rest else {}
     up = Sweep(limits, _BLEND, pyramid, operands, has_coarsest=True)
     add_sweeps(script, *descents(limits, pyramid, pair, mask), up)
     return lambda outs, call: script.run((call.input, call.mask, call.other, *outs))
+
+
+def mask_of(mask: Tensor, image: Tensor, *, is_kept: bool) -> Tensor:
+    """Return the mask with the image's rank. Levels that are kept have its shape as it is."""
+    return (with_rank if is_kept else unbroadcast)(mask, image.dim())
 
 
 def descents(
@@ -120,7 +128,7 @@ def descents(
     Either may be left out.
     """
     if not images:
-        return [descent(limits, *mask)] if mask else []
+        return [descent(limits, mask.pyramid, mask.levels)] if mask else []
     steps = len(pyramid.sizes) - 1
     first = partial(Sweep, limits, levels=range(min(steps, 1)), multilevel_from=1)
     upper = partial(Sweep, limits, GAUSSIAN, levels=range(1, steps))

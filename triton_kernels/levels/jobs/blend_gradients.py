@@ -3,7 +3,7 @@
     of other = the Laplacian pyramid's adjoint of g * m        of input = g[0] - of other
     of mask = the Gaussian pyramid's adjoint of sum(g * (the bands of other - input))
 
-That sum is over the channels that share the mask. The pyramids are made again from the arguments.
+That sum is over the channels that share the mask.
 """
 
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from ..planning import (
     Coarse,
     Fine,
     Job,
+    KeptLevels,
     Levels,
     Limits,
     PartialSums,
@@ -76,7 +77,7 @@ DOTS = Job(
     strip=merge,
     merges_layers=True,
     layer_sums={"dots": _dot},
-    longest_strip=2,
+    longest_strip=1,
 )
 
 
@@ -90,7 +91,7 @@ class BandDots:
         if layers.count > 1:
             shape[pyramid.axes[2 + layers.axis]] //= layers.count
         self.sums = PartialSums(result, shape, pyramid.order)
-        self.pyramid = pyramid.like(self.sums.target(result))
+        self.pyramid = pyramid.like(shape)
         upper = script.scratch(result.dtype, self.pyramid.counts[1:])
         self.levels = Levels((slot, *upper), result.dtype)
 
@@ -107,17 +108,20 @@ class _Slots(NamedTuple):
 
 
 def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) -> Plan:
-    script, dtype = Script(call.grad, len(_Slots._fields)), call.compute
-    slots, pyramid = _Slots(*script.tensors), Pyramid(call.grad, call, call.levels, *call.tensors())
+    script, dtype = Script(call.grad, len(_Slots._fields) + len(call.kept)), call.compute
+    slots, kept = _Slots(*script.tensors[: len(_Slots._fields)]), KeptLevels(script, call.kept)
+    pyramid = Pyramid(call.grad, call, call.levels, *call.tensors())
     grads = in_scratch(script, pyramid, dtype, call.grad, slots.grad)
     spare = script.scratch(dtype, [*pyramid.counts[1:], 1])  # each sweep writes over the last one's
-    mask, pair, dots, sweeps = None, {}, None, []
+    unmade_mask, unmade, dots, sweeps = None, {}, None, []
 
     if call.input is not None:
         dots = BandDots(script, pyramid, outs[2], slots.of_mask)
-        differences = Levels((slots.input, *spare), dtype, (call.input,))
+        made = kept.take(pyramid, dtype)
+        differences = Levels((slots.input, *made, *spare[len(made) :]), dtype, (call.input,))
         pair = {"image": differences, "other": finest(slots.other, call.other)}
         operands = pair | {"grad": grads, "coarse": differences, "dots": dots.levels}
+        unmade = {} if made else pair
         sweeps += [Sweep(limits, DOTS, pyramid, operands, layers=dots.layers, has_coarsest=True)]
         # The finest level is made in place, since no two threads share a pixel of it.
         totals = Levels((slots.of_mask, *spare[: call.levels - 2], dots.levels.slots[-1]), dtype)
@@ -126,7 +130,8 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) 
 
     if call.mask is not None:
         own = unbroadcast(call.mask, call.grad.dim())
-        mask = place_mask(limits, script, pyramid, own, slots.mask, dtype)
+        mask = place_mask(limits, script, pyramid, (own, slots.mask), dtype, kept)
+        unmade_mask = None if mask.is_kept else mask
         totals = Levels((slots.of_other, *spare), dtype, (outs[1] if call.other_grad else None,))
         operands = {"grad": grads, "mask": mask.levels, "above": totals, "of_other": totals}
         operands["usable"] = finest(slots.usable, call.usable)
@@ -134,14 +139,14 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: BlendGradientCall) 
         sweeps += [Sweep(limits, OF_IMAGES, pyramid, operands, has_coarsest=True)]
 
     of_grad = descent(limits, pyramid, grads, COLLAPSE_GRADIENT)
-    add_sweeps(script, of_grad, *descents(limits, pyramid, pair, mask), *sweeps)
+    add_sweeps(script, of_grad, *descents(limits, pyramid, unmade, unmade_mask), *sweeps)
     sums = dots and dots.sums
 
     def run(outs: list[Tensor], call: BlendGradientCall) -> None:
         # Any tensor stands in for one that the call lacks.
         given = call.grad, call.input, call.other, call.mask, call.usable
         target = sums.target(outs[2]) if sums else outs[2]
-        script.run([*[call.grad if x is None else x for x in given], *outs[:2], target])
+        script.run([*[call.grad if x is None else x for x in given], *outs[:2], target, *call.kept])
         if sums:
             sums.finish(outs[2], target)
 

@@ -12,7 +12,6 @@ from torch import Tensor
 
 from ...._core.backend import Plan
 from ...._core.calls import StackCall
-from ...._core.images import unbroadcast
 from ...casts import convert
 from ...script import Script
 from ...stencil.registers import quotient, sums
@@ -24,6 +23,7 @@ from ..planning import (
     Coarse,
     Fine,
     Job,
+    KeptLevels,
     Levels,
     Limits,
     Pyramid,
@@ -32,7 +32,7 @@ from ..planning import (
     in_scratch,
     layers_of_stack,
 )
-from .blend import descents
+from .blend import descents, mask_of
 from .masks import place_mask
 
 
@@ -78,20 +78,17 @@ _STACK = Job(
 )
 
 
-def with_a_batch(stack: Tensor) -> Tensor:
-    """Return it with another axis, if need be. A batch has two or more, and layers are its last."""
-    return stack[..., None] if stack.dim() == 3 else stack
-
-
-def plan_blend_stack(limits: Limits, out: Tensor, call: StackCall) -> Plan:
-    images, weights = map(with_a_batch, (call.images, unbroadcast(call.weights, call.images.dim())))
-    pyramid, script = Pyramid(images, call, call.levels, weights, is_stack=True), Script(out, 3)
-    upper = script.scratch(call.compute, [*[x // len(images) for x in pyramid.counts[1:]], 1])
-    totals = Levels((script.tensors[2], *upper), call.compute, (out,))
-    levels = in_scratch(script, pyramid, call.compute, images, script.tensors[0])
-    mask = place_mask(limits, script, pyramid, weights, script.tensors[1], call.compute)
-    operands = {"image": levels, "mask": mask.levels, "coarse": levels, "above": totals}
-    operands["out"], layers = totals, layers_of_stack(pyramid)
+def plan_blend_stack(limits: Limits, outs: list[Tensor], call: StackCall) -> Plan:
+    images, dtype, script = call.images, call.compute, Script(outs[0], 2 + len(outs))
+    (first, own, out, *_), kept = script.tensors, KeptLevels(script, outs[1:])
+    weights = mask_of(call.weights, images, is_kept=len(outs) > 1)
+    pyramid = Pyramid(images, call, call.levels, weights, is_stack=True)
+    upper = script.scratch(dtype, [*[x // len(images) for x in pyramid.counts[1:]], 1])
+    totals, layers = Levels((out, *upper), dtype, (outs[0],)), layers_of_stack(pyramid)
+    levels = in_scratch(script, pyramid, dtype, images, first, *kept.take(pyramid, dtype))
+    mask = place_mask(limits, script, pyramid, (weights, own), dtype, kept)
+    operands = {"image": levels, "mask": mask.levels, "coarse": levels}
+    operands |= {"above": totals, "out": totals}
     up = Sweep(limits, _STACK, pyramid, operands, layers=layers, has_coarsest=True)
     add_sweeps(script, *descents(limits, pyramid, {"image": levels}, mask), up)
-    return lambda out, call: script.run((call.images, call.weights, out))
+    return lambda outs, call: script.run((call.images, call.weights, *outs))

@@ -41,8 +41,8 @@ def with_mask(limits: Limits, script: Script, call: FillCall) -> tuple[Pyramid, 
     input, valid = call.input, unbroadcast(call.valid, call.input.dim())
     count = levels_to_one_pixel(image_size(input, call.dim))
     pyramid = Pyramid(input, call, count, valid)
-    mask = place_mask(limits, script, pyramid, valid, script.tensors[-1], call.compute)
-    return pyramid, mask.levels, descent(limits, *mask)
+    mask = place_mask(limits, script, pyramid, (valid, script.tensors[-1]), call.compute)
+    return pyramid, mask.levels, descent(limits, mask.pyramid, mask.levels)
 
 
 def plan_fill_holes(limits: Limits, out: Tensor, call: FillCall) -> Plan:

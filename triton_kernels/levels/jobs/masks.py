@@ -13,7 +13,7 @@ from ...launch import Index, Kernel, Pointer
 from ...layout import cdiv, index_type
 from ...script import Script, picker
 from ..device.planes import origin_of
-from ..planning import Levels, Limits, Pyramid, in_scratch
+from ..planning import KeptLevels, Levels, Limits, Pyramid, in_scratch
 
 _TILE = tl.constexpr(64)
 
@@ -21,6 +21,7 @@ _TILE = tl.constexpr(64)
 class Mask(NamedTuple):
     pyramid: Pyramid  # its own, which is not broadcast
     levels: Levels  # ready to be a shared input on the image's pyramid
+    is_kept: bool
 
 
 @triton.jit
@@ -65,10 +66,18 @@ def _along_the_image(
 
 
 def place_mask(
-    limits: Limits, script: Script, pyramid: Pyramid, mask: Tensor, slot: int, dtype: torch.dtype
+    limits: Limits,
+    script: Script,
+    pyramid: Pyramid,
+    given: tuple[Tensor, int],
+    dtype: torch.dtype,
+    kept: KeptLevels | None = None,
 ) -> Mask:
-    """Return the levels of a mask of the image's rank. Those above the first are still unmade."""
+    """Return where the levels lie, for a mask of the image's rank and its slot."""
+    mask, slot = given
     if pyramid.counts[0] >= limits.large_image:
         mask, slot = _along_the_image(script, pyramid, mask, slot)
-    own = pyramid.like(mask)
-    return Mask(own, in_scratch(script, own, dtype, mask, slot).shared_by(pyramid, own))
+    own = pyramid.like(mask.shape)
+    slots = kept.take(own, dtype) if kept else ()
+    levels = in_scratch(script, own, dtype, mask, slot, *slots)
+    return Mask(own, levels.shared_by(pyramid, own), bool(slots))

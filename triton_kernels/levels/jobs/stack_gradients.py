@@ -23,9 +23,11 @@ from ...script import Script
 from ...stencil.registers import quotient
 from ..device.layers import merge
 from ..planning import (
+    ABSENT,
     Coarse,
     Fine,
     Job,
+    KeptLevels,
     Levels,
     Limits,
     Pyramid,
@@ -36,7 +38,6 @@ from ..planning import (
 )
 from .blend import descents
 from .blend_gradients import DOTS, OF_IMAGES, BandDots
-from .blend_stack import with_a_batch
 from .masks import place_mask
 from .pyramids import COLLAPSE_GRADIENT, descent
 
@@ -64,8 +65,11 @@ def _shared_dot(dots: tl.tensor, weight: tl.tensor, total: tl.tensor) -> tl.tens
 
 
 @triton.jit
-def _of_weight(dots: tl.tensor, mean: tl.tensor, total: tl.tensor, above: tl.tensor) -> tl.tensor:
-    return quotient(dots - mean, total) + above
+def _of_weight(
+    dots: tl.tensor, weight: tl.tensor, mean: tl.tensor, total: tl.tensor, above: tl.tensor
+) -> tl.tuple:
+    """Return the share too, which saves the images' gradient a pass."""
+    return _share(weight, total), tl.where(total == 0, 0.0, (dots - mean) / total) + above
 
 
 _GRAD = {"grad": Fine(shared_by_layers=True)}
@@ -74,17 +78,18 @@ _DOTS = replace(DOTS, inputs={**DOTS.inputs, **_GRAD}, layer_sums={"dots": _dot}
 _SHARES = Job(
     "blend_stack_shares",
     inputs={"weight": Fine()},
-    outputs={"out": Fine()},
+    outputs={"share": Fine()},
     emit=_share,
     strip=merge,
     merges_layers=True,
     layer_sums={"total": _weight},
-    longest_strip=2,
+    longest_strip=1,
 )
 _OF_WEIGHTS = replace(
     _SHARES,
     name="blend_stack_weight_gradients",
     inputs={"dots": Fine(), "weight": Fine(shared=True), "above": Coarse()},
+    outputs={"share": Fine(), "out": Fine()},
     emit=_of_weight,
     adjoint=True,
     layer_sums={"total": _weight, "mean": _shared_dot},
@@ -104,46 +109,53 @@ def _over_layers(limits: Limits, job: Job, pyramid: Pyramid, **operands: Levels)
 
 
 def plan_gradients(limits: Limits, outs: list[Tensor], call: StackGradientCall) -> Plan:
-    script, dtype, count = Script(call.grad, len(_Slots._fields)), call.compute, len(call.weights)
-    slots, grad = _Slots(*script.tensors), with_a_batch(call.grad)
-    weights = with_a_batch(unbroadcast(call.weights, call.grad.dim()))
+    grad, dtype, count = call.grad, call.compute, len(call.weights)
+    script = Script(grad, len(_Slots._fields) + len(call.kept))
+    slots, kept = _Slots(*script.tensors[: len(_Slots._fields)]), KeptLevels(script, call.kept)
+    weights = unbroadcast(call.weights, grad.dim())
     for_all, weights = (x.expand(count, *x.shape[1:]) for x in (grad, weights))
     pyramid = Pyramid(for_all, call, call.levels, *call.tensors(), is_stack=True)
-    grads = in_scratch(script, of_layer := pyramid.like(grad), dtype, for_all, slots.grad)
-    mask = place_mask(limits, script, pyramid, weights, slots.weights, dtype)
+    grads = in_scratch(script, of_layer := pyramid.like(grad.shape), dtype, for_all, slots.grad)
+    made = () if call.images is None else kept.take(pyramid, dtype)
+    mask = place_mask(limits, script, pyramid, (weights, slots.weights), dtype, kept)
     spare = script.scratch(dtype, [*pyramid.counts[1:], 1])  # each sweep writes over the last one's
-    images, dots, sweeps = {}, None, []
+    dots = None if call.images is None else BandDots(script, pyramid, outs[1], slots.of_weights)
+    own = dots.pyramid if dots else mask.pyramid
+    shares = Levels(script.scratch(dtype, own.counts), dtype) if call.images_grad else ABSENT
+    unmade = {}
 
-    if call.images is not None:
-        dots = BandDots(script, pyramid, with_a_batch(outs[1]), slots.of_weights)
-        images = {"image": Levels((slots.images, *spare), dtype, (with_a_batch(call.images),))}
-        operands = images | {"grad": grads, "coarse": images["image"], "dots": dots.levels}
-        sweeps += [Sweep(limits, _DOTS, pyramid, operands, layers=dots.layers, has_coarsest=True)]
+    if dots:
+        images = Levels((slots.images, *made, *spare[len(made) :]), dtype, (call.images,))
+        unmade = {} if made else {"image": images}
+        operands = {"image": images, "grad": grads, "coarse": images, "dots": dots.levels}
+        sweeps = [Sweep(limits, _DOTS, pyramid, operands, layers=dots.layers, has_coarsest=True)]
         totals = Levels((slots.of_weights, *spare), dtype)  # the finest level is made in place
-        operands = {"dots": dots.levels, "above": totals, "out": totals}
-        operands["weight"] = mask.levels.shared_by(dots.pyramid, mask.pyramid)
-        sweeps += [_over_layers(limits, _OF_WEIGHTS, dots.pyramid, **operands)]
+        operands = {"dots": dots.levels, "above": totals, "out": totals, "share": shares}
+        operands["weight"] = mask.levels.shared_by(own, mask.pyramid)
+        sweeps += [_over_layers(limits, _OF_WEIGHTS, own, **operands)]
+    else:
+        sweeps = [_over_layers(limits, _SHARES, own, weight=mask.levels, share=shares)]
 
     if call.images_grad:
-        layout = mask.pyramid.shape, dense_strides(weights.shape, mask.pyramid.order)
-        finest = weights.new_empty_strided(*layout, dtype=dtype)  # only its layout is used
-        shares = in_scratch(script, mask.pyramid, dtype, finest)
-        sweeps += [_over_layers(limits, _SHARES, mask.pyramid, weight=mask.levels, out=shares)]
         totals = Levels((slots.of_images, *spare), dtype, (outs[0],))
         operands = {"grad": grads, "above": totals, "of_other": totals}
-        operands["mask"] = shares.shared_by(pyramid, mask.pyramid)
+        # Each group of dots has made the same shares. The first one's serve all. Only the layout
+        # of this tensor is used.
+        layout = weights.shape, dense_strides(own.shape, own.order)
+        finest = grad.new_empty_strided(*layout, dtype=dtype)
+        operands["mask"] = shares._replace(given=(finest,)).shared_by(pyramid, own)
         sweeps += [Sweep(limits, _OF_IMAGES, pyramid, operands, has_coarsest=True)]
 
     of_grad = descent(limits, of_layer, grads._replace(given=(grad,)), COLLAPSE_GRADIENT)
-    add_sweeps(script, of_grad, *descents(limits, pyramid, images, mask), *sweeps)
+    before = descents(limits, pyramid, unmade, None if mask.is_kept else mask)
+    add_sweeps(script, of_grad, *before, *sweeps)
     sums = dots and dots.sums
 
     def run(outs: list[Tensor], call: StackGradientCall) -> None:
         images = call.grad if call.images is None else call.images  # any tensor stands in
-        result = with_a_batch(outs[1])
-        target = sums.target(result) if sums else result
-        script.run((call.grad, images, call.weights, outs[0], target))
+        target = sums.target(outs[1]) if sums else outs[1]
+        script.run((call.grad, images, call.weights, outs[0], target, *call.kept))
         if sums:
-            sums.finish(result, target)
+            sums.finish(outs[1], target)
 
     return run

@@ -2,7 +2,7 @@
 
 from .job import Coarse, Fine, Job, PerLevel, Sums
 from .layers import layers_of_stack, layers_sharing
-from .operands import Levels, as_dense, finest, in_scratch, sampled
+from .operands import ABSENT, KeptLevels, Levels, as_dense, finest, in_scratch, sampled
 from .partial_sums import PartialSums
 from .schedule import LIMITS, Limits
 from .shapes import Pyramid

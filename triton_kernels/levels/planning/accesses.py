@@ -36,6 +36,9 @@ def _rules(
     image, level = dtypes.inputs[0].itemsize, dtypes.level.itemsize
     is_narrow = image <= 2 and level <= 4 and torch.bool not in dtypes.inputs
     if channels > FEW_CHANNELS:
+        # With both filters, a run of two pixels would be mostly halo.
+        if level <= 4 and not channels % 4 and not (job.downsamples and job.upsamples):
+            yield Access(STRIDED, 4, 2), lambda *_: True, lambda p, x: p.vector_strides(x, 4)
         if is_narrow and not channels % 2:  # one address then serves two channels
             yield Access(STRIDED, 2, 4), lambda *_: True, lambda p, x: p.vector_strides(x, 2)
         return

@@ -162,6 +162,7 @@ def configure(
         has_coarsest=spec.has_coarsest,
         level=triton_dtype(spec.dtypes.level),
         access=_access(spec.access, spec),
+        layers_take_turns=job.shares_across_layers and not spec.multilevel,
         shares_output=job.shares_output,
         output_access=_access(of_shared if job.shares_output else spec.access, spec),
         pixels=run // 2,

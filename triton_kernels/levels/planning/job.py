@@ -98,6 +98,10 @@ class Job:
         return any(x.shared for x in self.outputs.values())
 
     @functools.cached_property
+    def shares_across_layers(self) -> bool:
+        return any(x.shared_by_layers for x in self.inputs.values())
+
+    @functools.cached_property
     def ascends(self) -> bool:
         return not any(x.is_coarse for x in self.outputs.values())
 

@@ -20,6 +20,7 @@ class LevelKernel:
     kernel: Kernel
     threads: int  # in a program
     strip_lengths: tuple[int, int]
+    narrow_strip: int | None
     names: Operands  # of its operands, in their places
     # Of each operand with an entry for each level: the levels by which it lies above the launch's.
     shifts: dict[str, int]
@@ -77,7 +78,8 @@ def build(job: Job, spec: Specialization) -> LevelKernel:
     config = configure(job, spec, names.numbers + names.parameters, threads, index)
     arguments = {"operands": Operands(*operands), "sizes": sizes, "CONFIG": config}
     kernel = Kernel(level_kernel, warps, index, tuning.register_budget(job, spec), **arguments)
-    return LevelKernel(kernel, threads, tuning.strip_lengths(job, spec), names, shifts, levels)
+    strips = tuning.strip_lengths(job, spec), tuning.narrow_strip(job, spec)
+    return LevelKernel(kernel, threads, *strips, names, shifts, levels)
 
 
 @functools.cache

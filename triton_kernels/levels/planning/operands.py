@@ -1,6 +1,6 @@
 """Says where each level of an operand lies: in a tensor of the call, or in scratch memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -52,9 +52,32 @@ def in_scratch(
     return Levels(slots + rest, dtype, (tensor,))
 
 
+def _is_level(level: Tensor, pyramid: Pyramid, dtype: torch.dtype) -> bool:
+    return level.dtype is dtype and not level.data_ptr() % VECTOR_BYTES and pyramid.is_dense(level)
+
+
 def as_dense(level: Tensor, pyramid: Pyramid, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
     """Return what makes a tensor like this one a dense, aligned level in that dtype."""
-    if level.dtype is dtype and not level.data_ptr() % VECTOR_BYTES and pyramid.is_dense(level):
+    if _is_level(level, pyramid, dtype):
         return lambda level: level
     strides = dense_strides(level.shape, pyramid.order)
     return lambda x: x.new_empty_strided(x.shape, strides, dtype=dtype).copy_(x.detach())
+
+
+class KeptLevels:
+    """Pyramids from level 1 on, which go from forward to backward. They end a script's tensors."""
+
+    def __init__(self, script: Script, tensors: Sequence[Tensor]) -> None:
+        self._tensors, self._slots = tensors, script.tensors[len(script.tensors) - len(tensors) :]
+
+    def take(self, pyramid: Pyramid, dtype: torch.dtype) -> Slots:
+        """Return the slots of the next pyramid, or none unless its levels lie as that one's do."""
+        if not self._tensors:
+            return ()
+        count, shapes = len(pyramid.sizes) - 1, [x[0] for x in pyramid.layouts(dtype)]
+        own, self._tensors = self._tensors[:count], self._tensors[count:]
+        slots, self._slots = self._slots[:count], self._slots[count:]
+        fits = [x.shape for x in own] == shapes and all(
+            x.get_device() == pyramid.device and _is_level(x, pyramid, dtype) for x in own
+        )
+        return slots if fits else ()

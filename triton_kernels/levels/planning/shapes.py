@@ -10,10 +10,11 @@ from itertools import accumulate
 from operator import itemgetter, mul
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ...._core.calls import ImageCall
-from ...._core.images import Dim, level_layouts
+from ...._core.images import Dim, Layout, ordered_levels
 from ...._core.memory_order import memory_order
 from ...layout import needs_wide_indices, vector_length
 
@@ -45,24 +46,32 @@ class Pyramid:
         else:
             order = memory_order(shape, strides)
         self.order, self.dim = order, call.axes
-        i, j, axes, self._in_order = _arranged(self.dim, *order)
-        self.filters = call.filters if axes[0] == self.dim[0] else call.filters[::-1]
-        height, width, *batch = self._in_order(shape)
+        *self._places, self.axes, self._in_order = _arranged(self.dim, *order)
+        self.filters = call.filters if self.axes[0] == self.dim[0] else call.filters[::-1]
+        self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
+        # A batch is padded to two axes, so that the usual ranks share their kernels.
+        self._fewest_axes = 1 if is_stack else 2
+        self._take_shape(shape, levels)
+
+    def _take_shape(self, shape: Sequence[int], levels: int) -> None:
+        (i, j), (height, width, *batch) = self._places, self._in_order(shape)
         self.inner, self.middle = math.prod(batch[:i]), math.prod(batch[i : j - 1])
-        self.planes = planes = math.prod(batch)
-        # Fewer axes are padded to two, so that the usual ranks share their kernels.
-        self.batch = (*batch, 1, 1)[: max(len(batch), 2)]
+        self.shape, self.planes = shape, (planes := math.prod(batch))
+        self.batch = (*batch, 1, 1)[: max(len(batch), self._fewest_axes)]
         self.sizes = [((height - 1 >> n) + 1, (width - 1 >> n) + 1) for n in range(levels)]
         self.counts = [planes * h * w for h, w in self.sizes]
-        self.wide, self.device = needs_wide_indices(image, *others), image.get_device()
-        self.axes, self.may_join_channels, self.sample_step = axes, True, planes
-        self.shape, self._call, self._is_stack = shape, call, is_stack
+        self.may_join_channels, self.sample_step = True, planes
 
-    def like(self, other: Tensor) -> "Pyramid":
-        """Return as many levels of another tensor, with the same filters and type of index."""
-        pyramid = Pyramid(other, self._call, len(self.sizes), is_stack=self._is_stack)
-        pyramid.wide |= self.wide
+    def like(self, shape: Sequence[int]) -> "Pyramid":
+        """Return as many levels, in the same memory order, of a shape that broadcasts to this."""
+        pyramid = object.__new__(Pyramid)
+        vars(pyramid).update(vars(self))
+        pyramid._take_shape(shape, len(self.sizes))
         return pyramid
+
+    def layouts(self, dtype: torch.dtype) -> list[Layout]:
+        """Return the layouts of the levels from 1 on."""
+        return ordered_levels(self.shape, self.order, self.dim, range(1, len(self.sizes)), dtype)
 
     def keep_samples_apart(self) -> int:
         """Let no thread span two entries of the first axis. Return that axis's step, in planes."""
@@ -120,10 +129,7 @@ class Broadcast:
     def __init__(self, pyramid: Pyramid, tensor: Tensor, own: Pyramid | None) -> None:
         self._pyramid, self._tensor, stored = pyramid, tensor, [tensor.stride()]
         if own:
-            upper = level_layouts(
-                tensor, own.dim, range(1, len(own.sizes)), tensor.dtype, own.order
-            )
-            stored += [strides for _, strides, _ in upper]
+            stored += [strides for _, strides, _ in own.layouts(tensor.dtype)]
         used = pyramid.strides([size > 1 for size in tensor.shape])
         self._strides: list[Strides] = []
         for level, (height, width) in enumerate(pyramid.sizes):

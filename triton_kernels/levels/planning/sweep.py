@@ -16,6 +16,7 @@ from .layers import at_once
 from .operands import Levels
 from .schedule import Limits, Split, schedule, strip_rows
 from .shapes import Pyramid
+from .tuning import NARROW_ROW_BYTES
 
 _SLOTS = attrgetter("slots")
 
@@ -73,11 +74,16 @@ class Sweep:
                 programs = cdiv(images, per_program) * cdiv(height, 2 * rows)
             else:
                 fewest, most = built.strip_lengths
+                row_bytes = width * pyramid.inner * stage.specialization.dtypes.inputs[0].itemsize
+                if built.narrow_strip and row_bytes <= NARROW_ROW_BYTES:
+                    most = min(most, built.narrow_strip)
                 across = planes // channels * cdiv(width, run)
                 capacity = built.kernel.capacities.get(device, 0) * built.threads
                 rows = max(strip_rows(self.limits, most, height + 1 >> 1, across, capacity), fewest)
                 split = inner // channels, planes // inner, rows, 0
                 programs = cdiv(across * cdiv(height, 2 * rows), built.threads)
+                if self.job.shares_across_layers:
+                    programs += -programs % pyramid.batch[-1]
                 if self._shared:
                     tail += (self._shared[0][0].sharers(is_stack=bool(layers)),)
             span = len(levels), self._coarsest - levels.start, stage.is_given

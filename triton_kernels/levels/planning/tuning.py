@@ -9,6 +9,8 @@ from ..device.walk import walk
 from .job import Job
 from .schedule import Specialization
 
+NARROW_ROW_BYTES = 256
+
 
 def _filters_twice(job: Job) -> bool:
     return job.downsamples and job.upsamples
@@ -36,14 +38,27 @@ def prefetches(job: Job, spec: Specialization) -> bool:
 def register_budget(job: Job, spec: Specialization) -> int | None:
     """Return a thread's registers, if ptxas would otherwise save some by putting loads off."""
     dtypes, (method, channels, _) = spec.dtypes, spec.access
-    may_need_more = spec.multilevel or spec.wide or dtypes.shared or dtypes.level.itemsize > 4
-    if torch.version.hip or may_need_more or not _filters_twice(job):
+    if torch.version.hip or spec.multilevel or spec.wide or dtypes.level.itemsize > 4:
+        return None
+    if job.strip is not walk:
+        return 128
+    if dtypes.shared or not _filters_twice(job):
         return None
     if method is VECTORS:
         return 80 if channels == dtypes.level.itemsize == 1 else None
     if method is WORDS and not dtypes.inputs[0].is_floating_point:
         return None
     return 168 if dtypes.inputs[1:] or job.adjoint else 128
+
+
+def narrow_strip(job: Job, spec: Specialization) -> int | None:
+    """Return the most rows in a strip of narrow rows, where that differs.
+
+    A warp then spans several strips. Short ones keep its accesses together in memory.
+    """
+    if job.strip is not walk or _filters_twice(job) or (job.downsamples and spec.dtypes.shared):
+        return None  # these would spend more on the halo
+    return 4 if job.adjoint or spec.dtypes.shared else 3
 
 
 def strip_lengths(job: Job, spec: Specialization) -> tuple[int, int]:

@@ -140,7 +140,7 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     grads = Levels((result, coarse), dtype, (out,))
     operands = {"derivative": Levels((fine,), None, (derivatives,)), "above": grads, "out": grads}
     if mask is not None and call.coarse_mask is not None:
-        dense = as_dense(call.coarse_mask, own := pyramid.like(mask), dtype)
+        dense = as_dense(call.coarse_mask, own := Pyramid(mask, call, 2), dtype)
         masks = Levels((own_mask, coarse_mask), dtype, (mask,)).shared_by(pyramid, own)
         operands |= {"mask": masks, "coarse_mask": masks}
     elif mask is not None:
