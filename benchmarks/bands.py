@@ -1,9 +1,9 @@
-"""Bands in training and augmentation: gradients of pyramids and blends, and `scale_bands`.
+"""Bands in training and augmentation: gradients of the pyramids, and `scale_bands`.
 
 The eager peers leave gradients to autograd. The compiled ones have their adjoints written out.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -19,36 +19,20 @@ from .workload import ONE_THREAD, OURS, Cases, Contenders, Random, Workload, cha
 
 Shape = tuple[int, ...]
 _LEVELS, _AUGMENTED_LEVELS = 5, 4
-_down = partial(gathers.apply, gathers.one_pass, gathers.DOWN)
-_gather = partial(gathers.apply, gathers.one_pass, gathers.UP_ADJOINT)
-_spread = partial(gathers.apply, gathers.columns_first, gathers.DOWN_ADJOINT)
-_GATHERED = blends.from_filters(_down, _down, gathers.pyr_up)
-
-
-def _of_levels(grad: Tensor) -> list[Tensor]:
-    return [grad, *[grad := _gather(grad) for _ in range(_LEVELS - 1)]]
-
-
-def _of_image(grads: Sequence[Tensor], *, of_bands: bool) -> Tensor:
-    total = grads[-1]
-    for grad in grads[-2::-1]:
-        total = grad + _spread(total - _gather(grad) if of_bands else total)
-    return total
-
 
 # A function as the peers compose it, and its adjoint.
 _PYRAMIDS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "gaussian_pyramid": (
         lambda ops, x: ops.gaussian(x, _LEVELS)[1:],
-        lambda *grads: [_spread(_of_image(grads, of_bands=False))],
+        lambda *grads: [gathers.spread(gathers.pyramid_adjoint(grads, of_bands=False))],
     ),
     "laplacian_pyramid": (
         lambda ops, x: ops.laplacian(x, _LEVELS),
-        lambda *grads: [_of_image(grads, of_bands=True)],
+        lambda *grads: [gathers.pyramid_adjoint(grads, of_bands=True)],
     ),
     "collapse_pyramid": (
         lambda ops, band, *upper: [ops.collapse([band.detach(), *upper], band.dtype)],
-        lambda grad: _of_levels(grad)[1:],
+        lambda grad: gathers.collapse_adjoint(grad, _LEVELS)[1:],
     ),
 }
 
@@ -75,49 +59,6 @@ def _backward(name: str, shape: Shape, layout: Filter, random: Random) -> Worklo
     )
 
 
-def _blended(ops: Pyramids, a: Tensor, b: Tensor, mask: Tensor) -> tuple[Tensor, Any, Any]:
-    bands, masks = ops.laplacian(b - a, _LEVELS), ops.gaussian(mask, _LEVELS)
-    upper = [*map(torch.mul, bands[1:], masks[1:])]
-    return ops.collapse([a.addcmul(bands[0], mask), *upper], a.dtype), bands, masks
-
-
-def _blend_gradients(grad: Tensor, bands: list[Tensor], masks: list[Tensor]) -> list[Tensor]:
-    grads = _of_levels(grad)
-    of_other = _of_image([*map(torch.mul, grads, masks)], of_bands=True)
-    of_weights = [(x * band).sum(1, keepdim=True) for x, band in zip(grads, bands, strict=True)]
-    return [grad - of_other, of_other, _of_image(of_weights, of_bands=False)]
-
-
-def _step(blend: Callable[..., Tensor], *tensors: Tensor) -> list[Tensor]:
-    result = blend(*(leaves := [x.detach().requires_grad_() for x in tensors[:-1]]))
-    return [result.detach(), *torch.autograd.grad(result, leaves, tensors[-1])]
-
-
-def _blend_step(shape: Shape, layout: Filter, random: Random) -> Workload:
-    a, b, grad = (layout(random(shape)) for _ in range(3))
-    mask = random((shape[0], 1, *shape[2:]))
-    forward = peers.compiled(partial(_blended, _GATHERED), flat=True)
-    backward = peers.compiled(_blend_gradients, flat=True)
-
-    def compiled(*tensors: Tensor) -> list[Tensor]:
-        result, *kept = forward(*tensors[:-1])
-        return [result, *backward(tensors[-1], *kept)]
-
-    def by_autograd(ops: Pyramids) -> Callable[..., list[Tensor]]:
-        return partial(_step, lambda *tensors: _blended(ops, *tensors)[0])
-
-    contenders: Contenders = {
-        OURS: partial(_step, partial(ti.blend, levels=_LEVELS)),
-        **{form: by_autograd(ops) for form, ops in blends.eager_pyramids(a, mask).items()},
-        "compiled": compiled,
-        "composed": by_autograd(blends.OUR_PYRAMIDS),
-    }
-    inputs = a, b, mask, grad
-    return Workload(
-        inputs, contenders, {}, also=(ONE_THREAD,), relative_error=0.01, calls_in_a_row=20
-    )
-
-
 def scaled(ops: Pyramids, x: Tensor, gains: Tensor) -> Tensor:
     """The Gaussian levels times the steps between the gains, which is quicker than by bands."""
     levels, factors = ops.gaussian(x.float(), len(gains)), gains.diff(dim=0, prepend=0 * gains[:1])
@@ -134,7 +75,7 @@ def _scale_bands(shape: Shape, layout: Filter, levels: int, random: Random) -> W
             form: partial(scaled, ops)
             for form, ops in blends.eager_pyramids(x, x[:1].float()).items()
         },
-        "compiled": peers.compiled(partial(scaled, _GATHERED), flat=True),
+        "compiled": peers.compiled(partial(scaled, blends.GATHERED), flat=True),
         "composed": partial(scaled, blends.OUR_PYRAMIDS),
     }
     transform = RandomBandGain(levels=levels, per_sample=True)
@@ -146,9 +87,6 @@ _LARGE, _CROPS = (16, 3, 1024, 1024), (256, 3, 224, 224)
 _PLANAR: Filter = Tensor.contiguous
 _U8, _F32 = torch.uint8, torch.float32
 _TABLE: dict[str, tuple[Callable[[Random], Workload], torch.dtype]] = {
-    "blend step": (partial(_blend_step, _LARGE, _PLANAR), _F32),
-    "blend step, channels_last": (partial(_blend_step, _LARGE, channels_last), _F32),
-    "blend step, 16 of 224x224": (partial(_blend_step, (16, 3, 224, 224), _PLANAR), _F32),
     **{f"{x} backward": (partial(_backward, x, _LARGE, _PLANAR), _F32) for x in _PYRAMIDS},
     "laplacian_pyramid backward, channels_last": (
         partial(_backward, "laplacian_pyramid", _LARGE, channels_last),

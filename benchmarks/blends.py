@@ -22,6 +22,7 @@ class Pyramids(NamedTuple):
     gaussian: Callable[[Tensor, int], list[Tensor]]
     laplacian: Callable[[Tensor, int], list[Tensor]]
     collapse: Callable[[list[Tensor], torch.dtype], Tensor]
+    filters: tuple[Filter, Filter]  # down and up
 
 
 def _rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -33,6 +34,7 @@ def from_filters(down: Filter, down_mask: Filter, up: Filter) -> Pyramids:
         lambda x, levels: [x, *[x := down_mask(x) for _ in range(levels - 1)]],
         lambda x, levels: peers.bands(x, levels - 1, down, up),
         lambda levels, dtype: _rounded(peers.collapse(levels, up), dtype),
+        (down, up),
     )
 
 
@@ -40,7 +42,9 @@ OUR_PYRAMIDS = Pyramids(
     ti.gaussian_pyramid,
     ti.laplacian_pyramid,
     lambda levels, dtype: ti.collapse_pyramid(levels, out_dtype=dtype),
+    (ti.pyr_down, ti.pyr_up),
 )
+GATHERED = from_filters(gathers.down, gathers.down, gathers.pyr_up)
 
 
 def by_lerp(ops: Pyramids, a: Tensor, b: Tensor, mask: Tensor) -> Tensor:
@@ -75,12 +79,10 @@ def eager_pyramids(image: Tensor, mask: Tensor) -> dict[str, Pyramids]:
 
 
 def _workload(ours: Callable[..., Tensor], job: Callable[..., Tensor], *inputs: Tensor) -> Workload:
-    down = partial(gathers.apply, gathers.one_pass, gathers.DOWN)
-    gathered = from_filters(down, down, gathers.pyr_up)
     contenders: Contenders = {
         OURS: ours,
         **{name: partial(job, ops) for name, ops in eager_pyramids(inputs[0], inputs[-1]).items()},
-        "compiled": peers.compiled(partial(job, gathered), flat=True),
+        "compiled": peers.compiled(partial(job, GATHERED), flat=True),
         "composed": partial(job, OUR_PYRAMIDS),
     }
     if job is by_difference:

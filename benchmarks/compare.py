@@ -9,12 +9,25 @@ from functools import partial
 import torch
 from tqdm import tqdm
 
-from . import bands, blends, borders, charts, holes, jobs, ops, photos, reductions, report, workers
+from . import (
+    bands,
+    blends,
+    borders,
+    charts,
+    holes,
+    jobs,
+    ops,
+    photos,
+    reductions,
+    report,
+    steps,
+    workers,
+)
 from .measure import Row, compile_case, copy_bytes_per_us, measure
 
 _KINDS = {
     x.__name__.rpartition(".")[2]: x
-    for x in (bands, blends, borders, holes, jobs, ops, photos, reductions)
+    for x in (bands, blends, borders, holes, jobs, ops, photos, reductions, steps)
 }
 
 

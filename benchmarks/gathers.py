@@ -4,7 +4,8 @@ Inductor turns the indices and weights into arithmetic, so nothing is padded or 
 memory. Run eagerly, these forms are slow.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -109,6 +110,22 @@ def apply(form: Form, filter: Gather, x: Tensor) -> Tensor:
     return y.permute(0, 3, 1, 2) if interleaved else y
 
 
+down = partial(apply, one_pass, DOWN)
+gather = partial(apply, one_pass, UP_ADJOINT)
+spread = partial(apply, columns_first, DOWN_ADJOINT)
+
+
+def collapse_adjoint(grad: Tensor, levels: int) -> list[Tensor]:
+    return [grad, *[grad := gather(grad) for _ in range(levels - 1)]]
+
+
+def pyramid_adjoint(grads: Sequence[Tensor], *, of_bands: bool) -> Tensor:
+    total = grads[-1]
+    for grad in grads[-2::-1]:
+        total = grad + spread(total - gather(grad) if of_bands else total)
+    return total
+
+
 def pyr_up(x: Tensor) -> Tensor:
     """Choosing between an even and an odd formula is quicker than a `Gather`'s weights."""
 
@@ -133,7 +150,7 @@ def _derivative(form: peers.LossForm, band: Tensor) -> Tensor:
 
 def loss_and_derivatives(form: peers.LossForm, a: Tensor, b: Tensor) -> tuple[Tensor, Kept]:
     """The five-band loss, and all that its gradient needs."""
-    bands = [*enumerate(peers.bands(a - b, 5, lambda x: apply(one_pass, DOWN, x), pyr_up)[:5])]
+    bands = [*enumerate(peers.bands(a - b, 5, down, pyr_up)[:5])]
     kept = [(form.masked(_derivative(form, x), i), form.divisor(x, i)) for i, x in bands]
     return _total([form.mean(x, i) for i, x in bands]), kept
 
@@ -142,7 +159,7 @@ def loss_gradient(grad: Tensor, kept: Kept) -> Tensor:
     total = grad.new_zeros(())
     for derivative, divisor in reversed(kept):
         band = derivative * (grad / divisor).view(-1, 1, 1, 1)
-        total = band + apply(columns_first, DOWN_ADJOINT, total - apply(one_pass, UP_ADJOINT, band))
+        total = band + spread(total - gather(band))
     return total
 
 

@@ -19,32 +19,37 @@ STITCH_LEVELS, TILE, OVERLAP = 6, 1088, 64
 
 
 def _filled(down: Filter, up: Filter, image: Tensor, valid: Tensor) -> Tensor:
+    return filled_and_masks(down, up, image, valid)[0]
+
+
+def filled_and_masks(
+    down: Filter, up: Filter, image: Tensor, valid: Tensor
+) -> tuple[Tensor, list[Tensor]]:
     """The peers' filters need three rows and columns, so the last tiny levels are ours."""
     sums, masks = [image.float().where(valid, 0)], [valid.float()]
     while max(sums[-1].shape[-2:]) > 1:
         halve = down if min(sums[-1].shape[-2:]) > 2 else ti.pyr_down
         sums.append(halve(sums[-1]))
         masks.append(halve(masks[-1]))
-    total = sums.pop() / masks.pop().clamp(min=1e-30)
-    for own, mask in zip(sums[::-1], masks[::-1], strict=True):
+    total = sums.pop() / masks[-1].clamp(min=1e-30)
+    for own, mask in zip(sums[::-1], masks[-2::-1], strict=True):
         larger = (up if min(total.shape[-2:]) > 2 else ti.pyr_up)(total)
         larger = larger[..., : own.shape[-2], : own.shape[-1]]
         if own is sums[0]:
             total = own.where(valid, larger)
         else:
             total = (own / mask.clamp(min=1 / 8)).addcmul_(larger, (1 - 8 * mask).relu_())
-    return total if image.is_floating_point() else total.round_().to(image.dtype)
+    return (total if image.is_floating_point() else total.round_()).to(image.dtype), masks
 
 
 def _fill_holes(shape: Shape, layout: Filter, random: Random) -> Workload:
     """Half of the pixels are known."""
     x = layout(random(shape))
     valid = torch.rand(len(x), 1, *x.shape[2:], device=x.device) < 0.5
-    gathered = partial(gathers.apply, gathers.one_pass, gathers.DOWN), gathers.pyr_up
     contenders: Contenders = {
         OURS: ti.fill_holes,
         "eager": partial(_filled, peers.sliced_pyr_down, peers.sliced_pyr_up),
-        "compiled": peers.compiled(partial(_filled, *gathered), flat=True),
+        "compiled": peers.compiled(partial(_filled, gathers.down, gathers.pyr_up), flat=True),
         "composed": partial(_filled, ti.pyr_down, ti.pyr_up),
     }
     return Workload((x, valid), contenders, {}, relative_error=1e-3, calls_in_a_row=20)

@@ -17,11 +17,11 @@ from torch import Tensor
 from torch_imgops import _eager
 from torch_imgops._runtime import plan_cache, selection
 
-from . import bands, blends, borders, holes, jobs, ops, photos, reductions
+from . import bands, blends, borders, holes, jobs, ops, photos, reductions, steps
 from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
 
 CASES = bands.CASES | blends.CASES | borders.CASES | holes.CASES | jobs.CASES
-CASES |= ops.CASES | photos.CASES | reductions.CASES
+CASES |= ops.CASES | photos.CASES | reductions.CASES | steps.CASES
 _SHORTEST_CROP = 128
 _ROUND_SECONDS = 0.1
 

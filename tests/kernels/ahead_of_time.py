@@ -162,6 +162,10 @@ def few_calls():
     yield "fill_holes", ti.fill_holes, x, x > 0
     yield "holes' gradient", backward, partial(ti.fill_holes, valid=x > 0), x
     yield "image gradients", backward, lambda a: ti.blend(a, x, x, 1), x
+    yield "band dots", backward, lambda m: ti.blend(x, x, m, 1), x[:, :1]
+    yield "weights' gradient", backward, lambda w: ti.blend_stack(x, w, 1), x[:, :1]
+    yield "scaled gradient", backward, lambda a: ti.scale_bands(a, (2, 1)), x
+    yield "gains' gradient", backward, partial(ti.scale_bands, x), torch.ones(2)
     gradient = torch.ops.torch_imgops._pyramid_backward
     yield "laplacian gradient", gradient, [x, x[..., ::2, ::2]], (2, 3), True
     tiny = x[..., :2, :2]
@@ -213,8 +217,13 @@ def main(target, *, few):
         backward(partial(ti.laplacian_loss, **FORMS[0]), x.double(), x, 3)
     tiny = image(torch.float64, 1, 5)
     ti.blend_stack(tiny, tiny[0], 3)
+    if not few:  # Triton 3.6's LLVM has aborted on such pixels
+        rgb, across = image(torch.float16, 3), torch.empty(2, 1, 64, 16).mT
+        backward(partial(ti.blend, levels=2), rgb, rgb, across)
+        backward(partial(ti.blend_stack, levels=2), rgb, across)
+        backward(ti.scale_bands, rgb, torch.ones(2, 2, 1, 1, 1))
     for i, kernel in enumerate(dict.fromkeys(kernels)):
-        report[f"step {i} of the losses and a blend"] = describe(kernel, target)
+        report[f"step {i} of the losses and blends"] = describe(kernel, target)
     print(json.dumps(report))
 
 

@@ -24,7 +24,8 @@ def test_each_kernel_compiles_under_the_name_of_its_op(target):
         *("blend_levels", "blend_stack_levels", "gaussian_level_pairs"),
         *(f"{job}_gradient" for job in ("laplacian", "collapse")),
         *("scale_bands_levels", "blend_image_gradients", "reduce_absdiff_sum"),
-        *("fill_holes_levels", "fill_holes_gradient"),
+        *("fill_holes_levels", "fill_holes_gradient", "blend_band_dots"),
+        *("blend_stack_weight_gradients", "scale_bands_gradient", "scale_bands_gain_gradients"),
     }
 
 
@@ -85,6 +86,11 @@ def fill_step(x):
     return torch.autograd.grad(filled, x, filled)
 
 
+def job_step(function, *arguments):
+    result = function(*(leaves := [leaf(x.float()) for x in arguments]))
+    return torch.autograd.grad(result, leaves, result)
+
+
 CALLS = {
     "up": (ti.pyr_up, 8),
     "down": (ti.pyr_down, 8),
@@ -99,6 +105,9 @@ CALLS = {
     "scaled bands": (lambda x: ti.scale_bands(x, (2, 1, 1, 1)), 6),
     "holes": (lambda x: ti.fill_holes(x, x[:, :1] > 0), 9),
     "holes' step": (fill_step, 15),
+    "blend step": (lambda x: job_step(partial(ti.blend, levels=6), x, x, x[:, :1]), 13),
+    "merge step": (lambda x: job_step(partial(ti.blend_stack, levels=6), x, x[:, :1]), 9),
+    "scale step": (lambda x: job_step(ti.scale_bands, x, torch.ones(4)), 9),
     "loss step": (loss_step, 5),
     "masked step": (
         lambda x: loss_step(x, mask=x[:, :1], reduction="none", mask_mode="sampled"),

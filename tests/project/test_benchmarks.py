@@ -22,6 +22,7 @@ from benchmarks import (
     photos,
     reductions,
     report,
+    steps,
 )
 from benchmarks.sweep import cases, inputs
 from benchmarks.sweep import command as sweep
@@ -82,6 +83,15 @@ def test_peers_compute_the_gradients_and_the_scaled_bands(monkeypatch, case):
     workload = bands.CASES[case](lambda shape: measure.random(dtype, "cpu", (2, shape[1], 64, 96)))
     ours = workload.contenders[OURS](*workload.inputs)
     measure.check(workload.contenders, workload.inputs, ours, relative_error=1e-3)
+
+
+@pytest.mark.parametrize("case", [x for x in steps.CASES if "256" not in x])
+def test_peers_compute_the_steps(monkeypatch, case):
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    (dtype,) = steps.dtypes_of(case)
+    workload = steps.CASES[case](lambda shape: measure.random(dtype, "cpu", (4, shape[1], 64, 64)))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, 1e-4 + torch.finfo(dtype).eps)
 
 
 @pytest.mark.parametrize("case", [x for x in holes.CASES if "fill" in x or "16 small" in x])

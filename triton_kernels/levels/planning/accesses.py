@@ -12,6 +12,7 @@ from ..device.access import Method
 from ..device.access.strided import STRIDED
 from ..device.access.vectors import VECTORS
 from ..device.access.words import WORDS
+from ..device.gather import gather
 from .job import Dtypes, Job
 from .shapes import Pyramid, Strides
 
@@ -42,24 +43,28 @@ def _rules(
         if is_narrow and not channels % 2:  # one address then serves two channels
             yield Access(STRIDED, 2, 4), lambda *_: True, lambda p, x: p.vector_strides(x, 2)
         return
+    widest = max(level // 2, *[x.itemsize for x in dtypes.inputs + dtypes.outputs])
     shared = [min(x.itemsize, 4) for x in dtypes.shared]  # a wider one is read by the element
-    widest = max(level // 2, *shared, *[x.itemsize for x in dtypes.inputs + dtypes.outputs])
     # A run is one vector for each channel. It must be as long as its halo, and fit in registers.
-    if (run := min(VECTOR_BYTES // widest, 8 if channels == 1 else 4)) < 4:
+    longest = 8 if channels == 1 else 4
+    if (run := min(VECTOR_BYTES // max([widest, *shared]), longest)) < 4:
         return
     yield (
         Access(VECTORS, channels, run),
         lambda width, wraps: not width % run,
         lambda pyramid, x: pyramid.packed_strides(x, run),
     )
-    if job.downsamples and job.upsamples:  # with more bytes than these, words gain it nothing
-        is_narrow &= max(widest, level) <= 2 and (channels == 1 or level == 1)
+    if job.downsamples and job.upsamples:  # words gain it nothing, but in these two cases
+        is_masked_plane = channels == 1 and bool(shared) and dtypes.inputs[0].is_floating_point
+        is_narrow &= is_masked_plane or (max(widest, level) <= 2 and (channels == 1 or level == 1))
+    # Beside words a shared input is read by the element, so it need not shorten the run.
+    word_run = run if job.strip is gather else min(VECTOR_BYTES // widest, longest)
     # A row's last run must stay clear of its start, where that has no border. No word comes from
     # the other end. The loss is quicker without words.
     if is_narrow and not (job.sums and job.downsamples):
         yield (
-            Access(WORDS, channels, run),
-            lambda width, wraps: width > run + 2 and not wraps,
+            Access(WORDS, channels, word_run),
+            lambda width, wraps: width > word_run + 2 and not wraps,
             lambda pyramid, x: pyramid.packed_strides(x, 1),
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from ..device.records import Layers
 from .shapes import Pyramid
 
-_LONGEST_LOOP = 24  # a longer one would leave the small levels too few threads
+_LONGEST_LOOP = 32  # a longer one would leave the small levels too few threads
 _FEW_INTERLEAVED = 8
 
 
@@ -35,8 +35,9 @@ def layers_sharing(pyramid: Pyramid, shape: Sequence[int]) -> Layers:
         if size > 1 and own[axis] == 1:
             counts = [n for n in range(1, _LONGEST_LOOP + 1) if not size % n]
             if below < pyramid.inner and size > _FEW_INTERLEAVED:
-                # Adjacent threads keep adjacent channels. Each may take two or four at once.
-                counts = sorted([n for n in counts if n * n <= size], key=lambda n: math.gcd(n, 4))
+                # Adjacent threads keep adjacent channels, and each may take two or four at once.
+                counts = [n for n in counts if size // n >= min(n, _FEW_INTERLEAVED)]
+                counts.sort(key=lambda n: math.gcd(n, 4))
             return _spread_over(pyramid, axis, counts[-1])
         below *= size
     return _spread_over(pyramid, 0, 1)

@@ -30,9 +30,11 @@ def prefetches(job: Job, spec: Specialization) -> bool:
         return False
     if not _filters_twice(job):  # with wide loads it already fills the memory's queues
         return run * channels * spec.dtypes.inputs[0].itemsize < VECTOR_BYTES
-    # By words or by pairs of channels, a plain pyramid is short of instructions instead.
+    # By words or by pairs of channels, a plain pyramid or a job of two results is short of
+    # instructions instead.
     is_single = channels == 1 and not method.whole_pixels
-    return bool(method is VECTORS or is_single or job.sums or job.adjoint)
+    is_one_gradient = job.adjoint and not spec.dtypes.outputs[1:]
+    return bool(method is VECTORS or is_single or job.sums or is_one_gradient)
 
 
 def register_budget(job: Job, spec: Specialization) -> int | None:
