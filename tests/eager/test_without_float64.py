@@ -37,7 +37,7 @@ def _watch_the_reference(monkeypatch, _on_the_reference):
             with NoFloat64():
                 plan(*args)
 
-        return run
+        return plan and run
 
     for name, planner in vars(_eager.Reference).items():
         if name.startswith("plan_"):

@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import torch_imgops as ti
+from tests.borders import OTHER_FILTERS, use_filter
 from tests.gradients import assert_gradients_equal_the_twins
 from tests.kernels.cuts import CUTS, on_the_kernels
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_fill_holes, cv2_scale_bands
@@ -103,6 +104,20 @@ def test_any_layout(device, job, call, data):
     assert_gradients_equal_the_twins(
         function, [*map(leaf, inputs)], make=lambda x: make(x.dtype, device)
     )
+
+
+@on_the_kernels
+@each_job
+@pytest.mark.parametrize("cut", ["unaligned", *slow("blocks", "fours of channels")])
+@pytest.mark.parametrize(
+    "filter", ["circular", *slow(*[x for x in OTHER_FILTERS if x != "circular"])]
+)
+def test_other_filters(monkeypatch, device, shape, job, filter):
+    ours = use_filter(monkeypatch, **OTHER_FILTERS[filter])
+    images = random((2, 1, *shape), torch.float16, device).movedim(-1, -3)
+    call, inputs = job(images, (1, 1, *shape[:2]), 3)
+    inputs = [*map(leaf, inputs)]
+    assert_gradients_equal_the_twins(lambda ops, x: call(ours if ops is ti else ops, x), inputs)
 
 
 @pytest.mark.parametrize("scale", [2.0**-100, 2.0**100])

@@ -30,7 +30,7 @@ def _by_steps(write: Callable[[Steps, Any, Any], None]) -> Callable[..., Plan]:
 
 
 def _by_definition(backend: "Reference", out: Any, call: ImageCall) -> None:
-    """Plan nothing, since steps would be hardly quicker than the op's definition."""
+    """Leave the call to its op's definition."""
 
 
 class Reference:
@@ -82,9 +82,10 @@ class Reference:
     plan_laplacian_loss = _by_steps(band_sums.loss)
     plan_laplacian_loss_gradient = _by_steps(band_sums.loss_gradient)
     plan_blend = _by_steps(mixing.blend)
+    plan_blend_gradients = _by_steps(mixing.blend_gradients)
     plan_blend_stack = _by_steps(mixing.blend_stack)
     plan_fill_holes_gradient = plan_scale_bands_gradients = _by_definition
-    plan_blend_gradients = plan_blend_stack_gradients = _by_definition
+    plan_blend_stack_gradients = _by_definition
     plan_scale_bands_keeping = plan_blend_keeping = plan_blend_stack_keeping = _by_definition
 
 

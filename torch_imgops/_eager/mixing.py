@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._core.calls import BlendCall, ScaleCall, StackCall
+from .._core.calls import BlendCall, BlendGradientCall, ScaleCall, StackCall
 from .._core.images import unbroadcast
 from . import chunks
-from .chains import float_levels, next_level
+from .chains import bands_in_place, float_levels, gradient_of_image, next_level
 from .no_weight import lerp, usable_difference, weighted
 from .steps import Steps, convert_into, divided, float_buffer
 
@@ -80,6 +80,37 @@ def _plus_bands(
         steps.weigh(bands := torch.empty_like(fine, dtype=dtype), coarse, fine, weights)
     term = bands.sum(0, keepdim=True) if len(bands) > 1 else bands
     return term if total is None else total.add_(term)
+
+
+def blend_gradients(steps: Steps, outs: list[Tensor], call: BlendGradientCall) -> None:
+    (of_input, of_other, of_mask), levels, dtype = outs, call.levels, call.compute
+    masks = []
+    of_mask.zero_()
+    if call.mask is not None:
+        masks = float_levels(steps, unbroadcast(call.mask, call.grad.dim()), levels, dtype)
+    for part in chunks.whole_images(call.grad, steps.dim, steps.chunks_at_once):
+        grads = [call.grad[part].to(dtype)]
+        for _ in range(levels - 1):
+            grads.append(next_level(steps, grads[-1]))
+            steps.up_adjoint(grads[-1], grads[-2])
+        if masks:
+            terms = [
+                x * chunks.broadcasting_part(m, part) for x, m in zip(grads, masks, strict=True)
+            ]
+            total = gradient_of_image(steps, torch.empty_like(terms[0]), terms, of_bands=True)
+            if call.usable is not None and not (total.is_cpu and call.usable[part].amin()):
+                torch.where(call.usable[part].bool(), total, terms[0], out=total)
+            if call.other_grad:
+                of_other[part] = total
+            if call.input_grad:
+                of_input[part] = torch.sub(grads[0], total, out=total)
+        if call.input is not None and call.other is not None:
+            difference = torch.empty_like(other := call.other[part], dtype=dtype)
+            usable_difference(difference, other, call.input[part])
+            terms = [*map(Tensor.mul_, bands_in_place(steps, difference, levels), grads)]
+            total = gradient_of_image(steps, torch.empty_like(terms[0]), terms, of_bands=False)
+            own = chunks.broadcasting_part(of_mask, part)
+            own += total.sum_to_size(own.shape)
 
 
 def _parts(

@@ -1,6 +1,6 @@
 """A way to make a strip that keeps no rows, and so can upsample any number of coarse inputs.
 
-Each step reads its three coarse rows again, from the cache.
+Each step reads its coarse rows again, from the cache.
 """
 
 import triton
@@ -17,11 +17,11 @@ def load_at_fine_level(
 ) -> tl.tuple:
     """Return the pieces of a pair of fine rows. A coarse input is upsampled."""
     if INPUT.is_coarse:
-        three: tl.tuple = ()
-        for i in tl.static_range(-1, 2):
+        near: tl.tuple = ()
+        for i in tl.static_range(-1, 1 + CONFIG.up_y.reach):
             values = rows.load_coarse(work, row + i, INPUT, CONFIG)
-            three = three + (filters.upsample_x(values, work, CONFIG),)
-        pieces = filters.upsample_y(three, row, work.level, CONFIG)
+            near = near + (filters.upsample_x(values, work, CONFIG),)
+        pieces = filters.upsample_y(near, row, work.level, CONFIG)
         pieces = filters.unless_coarsest(pieces, work.level, CONFIG)
     else:
         pieces = rows.load_pair(work, row, INPUT, CONFIG)
