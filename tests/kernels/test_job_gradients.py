@@ -11,32 +11,12 @@ import torch_imgops as ti
 from tests.borders import OTHER_FILTERS, use_filter
 from tests.gradients import assert_gradients_equal_the_twins
 from tests.kernels.cuts import CUTS, on_the_kernels
+from tests.kernels.jobs import blend_stack, each_job
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_fill_holes, cv2_scale_bands
 from tests.support import channels_last, layouts, leaf, pyr_up_calls, random, short, slow
 
 pytestmark = pytest.mark.ragged
 MOSTLY_SLOW = ["aligned RGB", *slow(*[cut for cut in CUTS if cut != "aligned RGB"])]
-
-
-def blend(images, shape, levels):
-    mask = torch.rand(shape, device=images.device)
-    return lambda ops, x: [ops.blend(*x, levels)], [images[0], images[1], mask]
-
-
-def blend_stack(images, shape, levels):
-    weights = 0.1 + torch.rand(len(images), *shape, device=images.device)
-    return lambda ops, x: [ops.blend_stack(*x, levels)], [images, weights]
-
-
-def scale_bands(images, shape, levels):
-    gains = 2 * torch.rand(levels, *shape[:-2], 1, 1, device=images.device)
-    return lambda ops, x: [ops.scale_bands(*x)], [images[0], gains]
-
-
-# Each takes two or more layers of images, and the shape of a mask. It gives a call and its inputs.
-each_job = pytest.mark.parametrize(
-    "job", [blend, blend_stack, scale_bands], ids=lambda x: x.__name__
-)
 
 
 def assert_right(job, images, shape, levels=3, wanted=slice(None)):

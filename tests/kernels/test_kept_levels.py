@@ -8,8 +8,9 @@ import torch
 import torch_imgops as ti
 from tests.gradients import assert_gradients_equal_the_twins
 from tests.kernels.cuts import on_the_kernels
+from tests.kernels.jobs import each_job
 from tests.oracles import dense_gaussian_pyramid
-from tests.support import OurCalls, assert_all_same, channels_last, leaf
+from tests.support import OurCalls, assert_all_same, assert_same, channels_last, leaf
 
 OPS = torch.ops.torch_imgops
 # Each takes the ops, and then images and a mask for them. There are three levels.
@@ -80,6 +81,26 @@ def test_a_mask_that_was_expanded(device, name):
         return CALLS[name](ops, [x[0], x[1].expand_as(x[0])])
 
     assert_gradients_equal_the_twins(call, arguments(device))
+
+
+@each_job
+def test_an_empty_batch_gives_zeros_to_what_it_shares(device, job):
+    call, inputs = job(torch.ones(2, 0, 3, 6, 9, device=device), (1, 1, 6, 9), 3)
+    *_, shared = torch.autograd.grad(call(ti, inputs := [*map(leaf, inputs)])[0].sum(), inputs)
+    assert_same(shared, torch.zeros_like(inputs[-1]))
+
+
+@pytest.mark.parametrize("layers", [0, 1])
+def test_a_stack_of_no_layers_gives_its_weights_zeros(device, layers):
+    inputs = [leaf(torch.ones(count, 6, 9, device=device)) for count in (0, layers)]
+    assert_same(result := ti.blend_stack(*inputs, 3), torch.zeros(6, 9))
+    assert_all_same(torch.autograd.grad(result.sum(), inputs), [0 * x for x in inputs])
+
+
+def test_an_op_that_keeps_levels_has_the_results_derivatives(real_device):
+    image, gains = (leaf(torch.rand(x, device=real_device).double()) for x in [(3, 5), (2,)])
+    op = OPS._scale_bands_levels_for_backward
+    assert torch.autograd.gradcheck(lambda *x: op(*x, (0, 1), None)[0], (image, gains))
 
 
 def test_the_ops_keep_the_gaussian_levels(device):

@@ -103,7 +103,7 @@ class ScaleBands(Keeping):
         ctx.call = call.replace(input=None, gains=call.gains if gains is None else None)
 
     @staticmethod
-    def gradients(ctx: Any, grad: Tensor, *_: Any) -> MaybeTensors:
+    def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
         (input, tensor, *kept), dtype = ctx.saved_tensors, ctx.input_grad
         options = {"compute": ctx.compute, "input_grad": dtype, "kept": kept, **ctx.call.filtering}
         gains, op = (ctx.call.gains, _OF_NUMBERS) if tensor is None else (tensor, _OF_TENSOR)

@@ -17,7 +17,7 @@ from .._core.calls import (
     StackGradientCall,
 )
 from .._core.conversions import convert
-from .._core.images import Layout, Size, dense_layout, image_size, resized, with_rank, with_size
+from .._core.images import Layout, dense_layout, image_size, resized, with_rank
 from .._core.memory_order import memory_order
 from .._runtime.derivative import MaybeTensors, saveable
 from .._runtime.op import CompositeOp, Op
@@ -50,11 +50,8 @@ def _define_keeping(call: BlendCall) -> list[Tensor]:
     result = _lerp(input, other, difference, usable, masks[0])
     result = convert(result if correction is None else result - correction, dtype)
     order = memory_order(call.input.shape, call.input.stride())
-    return [
-        *[in_order(x, order) for x in (result, usable.to(torch.uint8))],
-        *levels[1:],
-        *masks[1:],
-    ]
+    outs = [in_order(x, order) for x in (result, usable.to(torch.uint8))]
+    return [*outs, *levels[1:], *masks[1:]]
 
 
 def _lerp(input: Tensor, other: Tensor, difference: Tensor, usable: Tensor, mask: Tensor) -> Tensor:
@@ -67,19 +64,13 @@ def _lerp(input: Tensor, other: Tensor, difference: Tensor, usable: Tensor, mask
 
 def _define_gradients(call: BlendGradientCall) -> MaybeTensors:
     grad = call.grad.to(call.compute)
-    grads, of_input, of_other, of_mask = (
-        collapse_backward(grad, call.levels, call),
-        None,
-        None,
-        None,
-    )
+    grads = collapse_backward(grad, call.levels, call)
+    of_input = of_other = of_mask = None
     if call.input is not None and call.other is not None:
         difference = call.other.to(grad.dtype) - call.input.to(grad.dtype)
         bands = laplacian_levels(difference.where(is_usable(difference), 0), call)
-        shape = call.mask_shape
-        dots = [summed_planes(x * y, shape, call) for x, y in zip(grads, bands, strict=True)]
-        of_mask = pyramid_backward(dots, call, of_bands=False).sum_to_size(shape)
-        del difference, bands, dots
+        of_mask = pyramid_backward([*map(torch.mul, grads, bands)], call, of_bands=False)
+        of_mask = of_mask.sum_to_size(call.mask_shape)
     if call.mask is not None:
         masks = gaussian_levels(call.mask, grad, call)
         of_other = pyramid_backward([*map(torch.mul, grads, masks)], call, of_bands=True)
@@ -87,11 +78,6 @@ def _define_gradients(call: BlendGradientCall) -> MaybeTensors:
             of_other = of_other.where(call.usable != 0, grad * masks[0].detach())
         of_input = grad - of_other if call.input_grad else None
     return of_input, of_other, of_mask
-
-
-def summed_planes(level: Tensor, shape: Size, call: _AnyCall) -> Tensor:
-    """Return the level, summed to that shape on all axes but its rows and columns."""
-    return level.sum_to_size(with_size(shape, call.dim, image_size(level, call.dim)))
 
 
 def laplacian_levels(image: Tensor, call: _AnyCall) -> Any:
@@ -151,20 +137,18 @@ class Blend(Keeping):
     @staticmethod
     def save(ctx: Any, call: BlendCall, usable: Tensor | None = None, *levels: Tensor) -> None:
         images, is_needed, half = (call.input, call.other), ctx.needs_input_grad, len(levels) // 2
-        of_mask = [*map(saveable, images), *levels[:half]] if is_needed[2] else [None, None]
-        of_images = [saveable(call.mask), usable, *levels[half:]]
-        of_images = of_images if is_needed[0] or is_needed[1] else [None, None]
-        ctx.save_for_backward(*of_mask[:2], *of_images[:2], *of_mask[2:], *of_images[2:])
+        of_images, of_mask = is_needed[0] or is_needed[1], is_needed[2]
+        pair = map(saveable, images) if of_mask else (None, None)
+        weights = (saveable(call.mask), usable) if of_images else (None, None)
+        ctx.save_for_backward(*pair, *weights, *levels[:half] * of_mask, *levels[half:] * of_images)
         ctx.dtypes = [x.dtype if is_needed[i] else None for i, x in enumerate(images)]
         ctx.compute, ctx.mask_shape = call.compute, call.mask.shape
         ctx.call = call.replace(input=None, other=None, mask=None)
 
     @staticmethod
-    def gradients(ctx: Any, grad: Tensor, *_: Any) -> MaybeTensors:
-        (input, other, mask, usable, *kept), (input_grad, other_grad) = (
-            ctx.saved_tensors,
-            ctx.dtypes,
-        )
+    def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
+        input, other, mask, usable, *kept = ctx.saved_tensors
+        input_grad, other_grad = ctx.dtypes
         options = {"compute": ctx.compute, "input_grad": input_grad, "other_grad": other_grad}
         options["mask_shape"] = (*[1] * (grad.dim() - len(ctx.mask_shape)), *ctx.mask_shape)
         options |= {"usable": usable, "kept": kept, **ctx.call.filtering}

@@ -76,10 +76,7 @@ def gradient_op(
         pairs = zip(formulas(call), layouts(call), strict=True)
         return [x.to(to[2]).expand(to[0]) if x is not None and to else empty for x, to in pairs]
 
-    def plan_any(backend: Backend, outs: list[Tensor], call: Any) -> Plan | None:
-        return plan(backend, outs, call) if call.grad.numel() else None
-
-    planner = or_by_definition(plan_any, formulas)
+    planner = or_by_definition(plan, formulas)
     return fused_op(schema, call, prepare, planner, by_definition(define), numbers)
 
 
@@ -94,7 +91,11 @@ def or_by_definition(
             if out.numel() and result is not None:
                 out.copy_(result)
 
-    return lambda backend, outs, call: plan(backend, outs, call) or write
+    def planner(backend: Backend, outs: list[Tensor], call: CallT) -> Plan:
+        # A mask can have elements where its image has none, and a stack's result likewise.
+        return (all(map(Tensor.numel, call.tensors())) and plan(backend, outs, call)) or write
+
+    return planner
 
 
 def in_order(x: Tensor, order: list[int]) -> Tensor:

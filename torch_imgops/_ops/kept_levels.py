@@ -10,6 +10,7 @@ from .._core.backend import Backend, Plan
 from .._core.images import ordered_levels, with_rank
 from .._core.symbolic import is_known
 from .._runtime import selection
+from .._runtime.derivative import MaybeTensors
 from .._runtime.op import Implementation, Op
 from .._runtime.signature import CallT
 from .fused import FusedDerivative, fused_op, or_by_definition
@@ -51,6 +52,10 @@ class ForBackward(NamedTuple):
                 ctx.mark_non_differentiable(*kept)
                 ctx.set_materialize_grads(value=False)
                 return out, *kept
+
+            @staticmethod
+            def gradients(ctx: Any, grad: Tensor | None, *_: Any) -> MaybeTensors:
+                return () if grad is None else of_result.gradients(ctx, grad)
 
         plan = or_by_definition(self.plan, self.definition)
         return fused_op(self.schema, call, self.prepare, plan, WithKept)

@@ -115,7 +115,7 @@ class BlendStack(Keeping):
         ctx.call = call.replace(images=None, weights=None)
 
     @staticmethod
-    def gradients(ctx: Any, grad: Tensor, *_: Any) -> MaybeTensors:
+    def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
         (images, weights, *kept), grad, dtype = (
             ctx.saved_tensors,
             grad.unsqueeze(0),
@@ -145,9 +145,7 @@ BLEND_STACK = CompositeOp(
 _KEEPING = ForBackward(
     f"_blend_stack_levels_for_backward({_STACK}, {FUSED_OPTIONS}) -> Tensor[]",
     _prepare_keeping,
-    lambda backend, outs, call: (
-        backend.plan_blend_stack_keeping(outs, call) if len(call.images) else None
-    ),
+    lambda backend, outs, call: backend.plan_blend_stack_keeping(outs, call),
     _define_keeping,
 ).register(StackCall, BlendStack)
 _GRADIENTS = gradient_op(

@@ -9,7 +9,7 @@ from ..device.walk import walk
 from .job import Job
 from .schedule import Specialization
 
-NARROW_ROW_BYTES = 256
+NARROW_ROW_BYTES = 128
 
 
 def _filters_twice(job: Job) -> bool:
