@@ -139,8 +139,7 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: StackGradientCall) 
     if call.images_grad:
         totals = Levels((slots.of_images, *spare), dtype, (outs[0],))
         operands = {"grad": grads, "above": totals, "of_other": totals}
-        # Each group of dots has made the same shares. The first one's serve all. Only the layout
-        # of this tensor is used.
+        # Every group of dots has made the same shares, so this layout reads only the first's.
         layout = weights.shape, dense_strides(own.shape, own.order)
         finest = grad.new_empty_strided(*layout, dtype=dtype)
         operands["mask"] = shares._replace(given=(finest,)).shared_by(pyramid, own)

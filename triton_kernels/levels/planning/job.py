@@ -8,6 +8,9 @@
 A formula is a Triton function of single pixels, and gets what its parameters name: those values, an
 input, or a value of `per_plane`. One that a launch lacks is None. A last parameter DTYPES gets each
 operand's dtype by its name, and that of the coarse level as ``level``.
+
+With the strip `merge`, each of `layer_sums` is summed over the layers, and later formulas take that
+sum by its name. There and in `gather`, a coarse input comes upsampled.
 """
 
 import functools
