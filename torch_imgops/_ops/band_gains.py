@@ -93,13 +93,10 @@ class ScaleBands(Keeping):
     @staticmethod
     def save(ctx: Any, call: ScaleCall, *levels: Tensor) -> None:
         gains = call.gains if isinstance(call.gains, Tensor) else None
-        input = call.input if ctx.needs_input_grad[1] else None
-        ctx.save_for_backward(
-            saveable(input), saveable(gains), *levels if input is not None else ()
-        )
-        ctx.compute, ctx.input_grad = call.compute, None
-        if ctx.needs_input_grad[0]:
-            ctx.input_grad = call.input.dtype
+        input, kept = (call.input, levels) if ctx.needs_input_grad[1] else (None, ())
+        ctx.save_for_backward(saveable(input), saveable(gains), *kept)
+        ctx.compute = call.compute
+        ctx.input_grad = call.input.dtype if ctx.needs_input_grad[0] else None
         ctx.call = call.replace(input=None, gains=call.gains if gains is None else None)
 
     @staticmethod

@@ -140,7 +140,8 @@ class Blend(Keeping):
         of_images, of_mask = is_needed[0] or is_needed[1], is_needed[2]
         pair = map(saveable, images) if of_mask else (None, None)
         weights = (saveable(call.mask), usable) if of_images else (None, None)
-        ctx.save_for_backward(*pair, *weights, *levels[:half] * of_mask, *levels[half:] * of_images)
+        kept = (levels[:half] if of_mask else ()) + (levels[half:] if of_images else ())
+        ctx.save_for_backward(*pair, *weights, *kept)
         ctx.dtypes = [x.dtype if is_needed[i] else None for i, x in enumerate(images)]
         ctx.compute, ctx.mask_shape = call.compute, call.mask.shape
         ctx.call = call.replace(input=None, other=None, mask=None)

@@ -74,7 +74,7 @@ def gradient_op(
     def define(call: Any) -> list[Tensor]:
         empty = call.grad.new_empty(0, dtype=call.compute)
         pairs = zip(formulas(call), layouts(call), strict=True)
-        return [x.to(to[2]).expand(to[0]) if x is not None and to else empty for x, to in pairs]
+        return [x.to(to[2]) if x is not None and to else empty for x, to in pairs]
 
     planner = or_by_definition(plan, formulas)
     return fused_op(schema, call, prepare, planner, by_definition(define), numbers)

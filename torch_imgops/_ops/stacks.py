@@ -116,11 +116,8 @@ class BlendStack(Keeping):
 
     @staticmethod
     def gradients(ctx: Any, grad: Tensor) -> MaybeTensors:
-        (images, weights, *kept), grad, dtype = (
-            ctx.saved_tensors,
-            grad.unsqueeze(0),
-            ctx.images_grad,
-        )
+        images, weights, *kept = ctx.saved_tensors
+        grad, dtype = grad.unsqueeze(0), ctx.images_grad
         for_each = with_rank(weights, grad.dim()).expand(ctx.layers, *[-1] * (grad.dim() - 1))
         options = {"compute": ctx.compute, "images_grad": dtype, "kept": kept, **ctx.call.filtering}
         call = StackGradientCall(grad, images, for_each, ctx.call.levels, **options)
