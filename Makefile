@@ -42,7 +42,7 @@ bench: $(VENV)/installed
 # With the caching allocator on, a stray access would land in its pool and go unseen.
 sanitize: $(VENV)/installed
 	PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --error-exitcode 1 \
-		--kernel-name 'regex=^(pyr|gaussian|laplacian|collapse|subtract|blend|scale|mean|fill|mask|pointwise|reduce)_' \
+		--kernel-name 'regex=^(pyr|gaussian|laplacian|collapse|subtract|blend|scale|mean|fill|mask|stitch|pointwise|reduce)_' \
 		$(BIN)/python -m pytest -m "ragged and gpu" --every-case
 
 # PyPI's Triton goes in only where torch brought none, so that it replaces no vendor's.

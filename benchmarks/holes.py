@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 import torch_imgops as ti
@@ -56,51 +57,68 @@ def _fill_holes(shape: Shape, layout: Filter, random: Random) -> Workload:
 
 
 def grid_of_tiles(
-    rows: int, columns: int, side: int, image_of: Random
-) -> tuple[list[Tensor], Offsets]:
+    rows: int, columns: int, side: int, overlap: int, image_of: Random
+) -> tuple[Tensor, Offsets]:
     """They agree, so that every way to join them gives the same pixels."""
-    step = side - OVERLAP
-    image = image_of((1, 3, rows * step + OVERLAP, columns * step + OVERLAP))
+    step = side - overlap
+    image = image_of((3, rows * step + overlap, columns * step + overlap))
     offsets = [(step * i, step * j) for i, j in itertools.product(range(rows), range(columns))]
-    return [image[..., y : y + side, x : x + side].clone() for y, x in offsets], offsets
+    return torch.stack([image[:, y : y + side, x : x + side] for y, x in offsets]), offsets
 
 
-def _feathered(offsets: Offsets, *tiles: Tensor) -> Tensor:
-    """The usual weighted mean. It doubles misaligned detail, and fades only within the overlap."""
-    side, first = tiles[0].shape[-1], tiles[0]
-    ramp = torch.arange(1.0, side + 1, device=first.device)
-    ramp = ramp.minimum(ramp.flip(0)).clamp_(max=OVERLAP)
-    weight, size = ramp.outer(ramp), [x + side for x in offsets[-1]]
-    total, weights = weight.new_zeros(*first.shape[:-2], *size), weight.new_zeros(size)
+def _by_a_loop(tiles: Tensor, weight: Tensor, offsets: Offsets, size: Shape) -> Tensor:
+    total, side = weight.new_zeros(tiles.shape[1], *size), len(weight)
     for tile, (y, x) in zip(tiles, offsets, strict=True):
-        total[..., y : y + side, x : x + side].addcmul_(tile, weight)
-        weights[y : y + side, x : x + side].add_(weight)
-    total /= weights
-    return total if first.is_floating_point() else total.round_().to(first.dtype)
+        total[:, y : y + side, x : x + side].addcmul_(tile, weight)
+    return total
 
 
-def _step(join: Callable[..., Tensor], *tiles: Tensor) -> list[Tensor]:
+def _by_fold(tiles: Tensor, weight: Tensor, offsets: Offsets, size: Shape) -> Tensor:
+    return F.fold((tiles * weight).flatten(1).T, size, len(weight), stride=offsets[1][1])
+
+
+def _feathered(
+    add: Callable[..., Tensor], offsets: Offsets, like: Tensor
+) -> Callable[[Tensor], Tensor]:
+    """The usual weighted mean. It doubles misaligned detail, and fades only within the overlap."""
+    side = like.shape[-1]
+    ramp = torch.arange(1.0, side + 1, device=like.device)
+    ramp = ramp.minimum(ramp.flip(0)).clamp_(max=side - offsets[1][1])
+    place = partial(add, weight=ramp.outer(ramp), offsets=offsets)
+    size = tuple(x + side for x in offsets[-1])
+    weights = place(torch.ones_like(like[:, :1]), size=size)  # a program would keep these
+
+    def join(tiles: Tensor) -> Tensor:
+        mean = place(tiles, size=size) / weights
+        return mean if tiles.is_floating_point() else mean.round_().to(tiles.dtype)
+
+    return join
+
+
+def _step(join: Callable[[Tensor], Tensor], tiles: Tensor) -> list[Tensor]:
     """The methods share a gradient out differently, but the tiles' shares have one sum."""
-    result = join(*(leaves := [x.detach().requires_grad_() for x in tiles]))
-    gradients = torch.autograd.grad(result, leaves, result.detach())
-    return [result.detach(), torch.stack([x.sum() for x in gradients]).sum()]
+    result = join(leaf := tiles.detach().requires_grad_())
+    return [result.detach(), torch.autograd.grad(result, leaf, result.detach())[0].sum()]
 
 
-def _stitch(rows: int, columns: int, side: int, random: Random, *, step: bool = False) -> Workload:
-    tiles, offsets = grid_of_tiles(rows, columns, side, random)
-    contenders: Contenders = {
-        OURS: lambda *tiles: ti.stitch(tiles, offsets, STITCH_LEVELS),
-        "feathered": partial(_feathered, offsets),
-    }
-    mask = torch.rand(side, side, device=tiles[0].device) < 0.5
-    blends: Contenders = {
-        "a blend for each": lambda *x: [ti.blend(y, x[0], mask, STITCH_LEVELS) for y in x]
-    }
+def _stitch(grid: tuple[int, int, int, int], random: Random, *, step: bool = False) -> Workload:
+    tiles, offsets = grid_of_tiles(*grid, random)
+    ours = partial(ti.stitch, offsets=torch.tensor(offsets), levels=STITCH_LEVELS)
+    contenders: Contenders = {OURS: ours, "feathered: fold": _feathered(_by_fold, offsets, tiles)}
     if step:
-        contenders, blends = {name: partial(_step, f) for name, f in contenders.items()}, {}
+        contenders = {name: partial(_step, join) for name, join in contenders.items()}
+        yardsticks: Contenders = {"forward": ours}
+    else:
+        contenders["feathered: loop"] = _feathered(_by_a_loop, offsets, tiles)
+        mask = torch.rand(tiles.shape[-2:], device=tiles.device) < 0.5
+        yardsticks = {
+            "a list": lambda x: ti.stitch(x.unbind(), offsets, STITCH_LEVELS),
+            "masked": partial(ours, valid=mask.cummax(1).values),
+            "a blend for each": lambda x: [ti.blend(y, x[0], mask, STITCH_LEVELS) for y in x],
+        }
     also = (ONE_THREAD,) * step
     return Workload(
-        tuple(tiles), contenders, blends, 0, also, relative_error=1e-3, calls_in_a_row=5
+        (tiles,), contenders, yardsticks, 0, also, relative_error=1e-3, calls_in_a_row=5
     )
 
 
@@ -110,10 +128,12 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], torch.dtype]] = {
     "fill_holes": (partial(_fill_holes, (16, 3, 1024, 1024), _PLANAR), _F32),
     "fill_holes, 4K, channels_last": (partial(_fill_holes, (1, 3, 2160, 3840), channels_last), _U8),
     "fill_holes, 32 of 375x1242": (partial(_fill_holes, (32, 1, 375, 1242), _PLANAR), _F32),
-    "stitch, 16 tiles": (partial(_stitch, 4, 4, TILE), _U8),
-    "stitch, 160 tiles": (partial(_stitch, 10, 16, TILE), _U8),
-    "stitch step, 16 small tiles": (partial(_stitch, 4, 4, 320, step=True), _F32),
-    "stitch step, 160 small tiles": (partial(_stitch, 10, 16, 320, step=True), _F32),
+    "stitch, 16 tiles": (partial(_stitch, (4, 4, TILE, OVERLAP)), _U8),
+    "stitch, 160 tiles": (partial(_stitch, (10, 16, TILE, OVERLAP)), _U8),
+    "stitch, 1024 tiny tiles": (partial(_stitch, (32, 32, TILE // 8, OVERLAP // 8)), _U8),
+    "stitch step, 16 tiles": (partial(_stitch, (4, 4, TILE, OVERLAP), step=True), _F32),
+    "stitch step, 16 small tiles": (partial(_stitch, (4, 4, 320, OVERLAP), step=True), _F32),
+    "stitch step, 160 small tiles": (partial(_stitch, (10, 16, 320, OVERLAP), step=True), _F32),
 }
 CASES: Cases = {case: build for case, (build, _) in _TABLE.items()}
 

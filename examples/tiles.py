@@ -72,21 +72,22 @@ def stitched(image: Any, side: int, options: argparse.Namespace) -> Any:
     is_cut_out = has_alpha(image, [options.image])
     counts = [1, options.levels] if options.compare else [options.levels]
     offsets = [*itertools.product(*(starts(n, side, options.overlap) for n in image.shape[:2]))]
-    tiles: list[Tensor] = []
-    for row, column in tqdm(offsets, "Processing", unit="tile"):
+    for i, (row, column) in enumerate(tqdm(offsets, "Processing", unit="tile")):
         tile = torch.from_numpy(image[row : row + side, column : column + side])
-        tiles.append(processed(tile, device, is_cut_out=is_cut_out))
-        if len(tiles) == 1:  # the first result shows whether the rest are worth making
-            scale = scale_of(tiles[0], tile, offsets)
+        result = processed(tile, device, is_cut_out=is_cut_out)
+        if not i:  # the first result shows whether the rest are worth making
+            scale = scale_of(result, tile, offsets)
             height, width = (int(n * scale) for n in image.shape[:2])
             check_format(options.output, image, (height, len(counts) * width))
+            tiles = torch.empty(len(offsets), *result.shape, dtype=result.dtype)
+        tiles[i] = result
 
-    offsets = [(int(row * scale), int(column * scale)) for row, column in offsets]
+    corners = np.array(offsets) * scale.numerator // scale.denominator
     fourth, valid = resized(image[..., 3:], scale), None
     if is_cut_out:
-        tall, wide = tiles[0].shape[:2]
-        valid = [torch.from_numpy(fourth[y : y + tall, x : x + wide]) for y, x in offsets]
-    results = [ti.stitch(tiles, offsets, n, valid=valid, dim=HWC).numpy() for n in counts]
+        tall, wide = tiles.shape[1:3]
+        valid = torch.from_numpy(np.stack([fourth[y : y + tall, x : x + wide] for y, x in corners]))
+    results = [ti.stitch(tiles, corners, n, valid=valid, dim=(1, 2)).numpy() for n in counts]
     if is_cut_out:  # some files keep data under clear pixels
         results = [np.where(fourth, x, resized(image[..., :3], scale)) for x in results]
     return np.hstack([np.dstack([x, fourth]) for x in results])

@@ -12,6 +12,7 @@ from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
 from torch_imgops.triton_kernels.launch import Launch
 from torch_imgops.triton_kernels.levels.planning.schedule import Limits
+from torch_imgops.triton_kernels.stitching import tables
 
 
 def _convert_float(data, source, target, rounding):
@@ -64,13 +65,19 @@ def _broadcast(self, a, b, broadcast=TritonSemantic.broadcast_impl_value):
 
 def _check_addresses(monkeypatch):
     """Fail on a load or store outside the storages of the launch, even if no pixel shows it."""
-    builder, storages = interpreter.InterpreterBuilder, []
+    builder, storages, by_table, has_table = interpreter.InterpreterBuilder, [], [], [False]
     bind, load, store = Launch.bind, builder.create_masked_load, builder.create_masked_store
 
-    def noting_launch(run, *data):
+    def noting_launch(launch, run, *data):
         storages[:] = [x.untyped_storage() for x in data if torch.is_tensor(x)]
+        has_table[0] = "stitch" in launch.kernel.variant.function.__name__
+        storages.extend(by_table * has_table[0])
         _patched_for.clear()
         run(*data)
+
+    def noting_table(tensors, addresses=tables.addresses):
+        by_table[:] = [x.untyped_storage() for x in tensors if x is not None]
+        return addresses(tensors)
 
     def check(pointers, mask):
         # A scalar comparison is broadcast as integers, which Triton 3.9 then refuses as a mask.
@@ -79,9 +86,12 @@ def _check_addresses(monkeypatch):
         if used.size:
             size = max(pointers.get_element_ty().primitive_bitwidth // 8, 1)
             first, stop = int(used.min()), int(used.max()) + size
-            assert any(
-                s.data_ptr() <= first and stop <= s.data_ptr() + s.nbytes() for s in storages
-            ), "stray access"
+            spans = [(s.data_ptr(), s.data_ptr() + s.nbytes()) for s in storages]
+            if not any(a <= first and stop <= b for a, b in spans):
+                # Only in stitch may each lane take another tensor.
+                inside = np.any([(a <= used) & (used + size <= b) for a, b in spans], 0)
+                assert has_table[0], "stray access"
+                assert inside.all(), "stray access"
 
     def checked_load(self, pointers, mask, *rest):
         check(pointers, mask)
@@ -91,7 +101,8 @@ def _check_addresses(monkeypatch):
         check(pointers, mask)
         return store(self, pointers, value, mask, *rest)
 
-    monkeypatch.setattr(Launch, "bind", lambda *args: partial(noting_launch, bind(*args)))
+    monkeypatch.setattr(Launch, "bind", lambda x, to: partial(noting_launch, x, bind(x, to)))
+    monkeypatch.setattr(tables, "addresses", noting_table)
     monkeypatch.setattr(builder, "create_masked_load", checked_load)
     monkeypatch.setattr(builder, "create_masked_store", checked_store)
 

@@ -1,12 +1,14 @@
 """The public functions for images with holes, and for tiles."""
 
 from collections.abc import Sequence
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from ._checks import arguments
-from ._checks.holes import stitch_call
-from ._core.calls import FillCall
+from ._checks.stitching import stitch_call
+from ._core.calls import FillCall, StitchCall
 from ._core.filter import OPENCV_CENTER
 from ._ops import holes, stitching
 from ._tv_tensors import like, plain, plain_beside
@@ -47,35 +49,42 @@ def fill_holes(
 
 
 def stitch(
-    tiles: Sequence[Tensor],
-    offsets: Sequence[Sequence[int]],
+    tiles: Sequence[Tensor] | Tensor,
+    offsets: Sequence[Sequence[int]] | Tensor | Any,
     levels: int,
     *,
-    valid: Sequence[Tensor | None] | None = None,
+    valid: Sequence[Tensor | None] | Tensor | None = None,
     size: Sequence[int] | None = None,
     dim: Sequence[int] = (-2, -1),
+    out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     """Join overlapping tiles into one image, with no visible seam.
 
     Tiles that agree wherever they overlap come back exactly. Otherwise fine detail changes over in
-    the middle of the overlap, and a difference of exposure fades over a far wider zone. A pixel
-    that no tile covers is 0. Dtypes and gradients are as for `fill_holes`.
+    the middle of the overlap, and a difference of exposure fades over a far wider zone. What a tile
+    holds in its outer quarter of an overlap has no effect, and no pixel leaves the range of the
+    tiles. A pixel that no tile covers is 0. Dtypes and gradients are as for `fill_holes`.
 
     Args:
-        tiles: images that differ only in height and width. The result has the first one's dtype
-            and memory order.
-        offsets: the (row, column) of each tile's first pixel on the canvas, which starts at (0, 0).
+        tiles: images that differ only in height and width, or one tensor with the tiles on its
+            first axis. The result has the first tile's memory order.
+        offsets: the (row, column) of each tile's first pixel on the canvas, which starts at (0, 0):
+            pairs of ints, or an integer CPU tensor or array of shape (N, 2).
         levels: from 1 to 32. One gives a plain cut, and each further one doubles the width of the
-            fade, up to about that of the tile.
-        valid: for each tile None, or a mask as for `fill_holes`.
-        size: the (height, width) of the canvas; by default, just large enough. What falls outside
-            it is cut off.
-        dim: the row and column axes.
+            fade.
+        valid: masks as for `fill_holes`: one that broadcasts to all the tiles, or for each tile a
+            mask or None.
+        size: the (height, width) of a window of the whole mosaic. By default it holds every tile,
+            and no offset may be negative.
+        dim: the row and column axes. For one tensor of tiles, they count its first axis.
+        out_dtype: the result's dtype, by default that of the tiles.
 
     Example:
-        >>> dark, light = torch.tensor([[[0] * 6], [[160] * 6]], dtype=torch.uint8)
-        >>> stitch([dark, light], [(0, 0), (0, 4)], 2)
+        >>> tiles = torch.tensor([[[0] * 6], [[160] * 6]], dtype=torch.uint8)
+        >>> stitch(tiles, [(0, 0), (0, 4)], 2)
         tensor([[  0,   0,   6,  25,  56, 100, 139, 155, 159, 160]], dtype=torch.uint8)
     """
-    call = stitch_call(tiles, offsets, levels, valid, size, dim, plain_beside)
-    return like(stitching.stitch(call), *tiles)
+    given = StitchCall(tiles, offsets, levels, valid, size, dim, out_dtype)  # type: ignore[arg-type]
+    call = stitch_call(given, plain_beside)
+    images = [tiles] if isinstance(tiles, arguments.TENSORS) else tiles
+    return like(stitching.stitch(call), *images)

@@ -23,6 +23,7 @@ from .levels.jobs.loss import backward, forward
 from .levels.planning import LIMITS, Limits
 from .pointwise import pointwise_planners
 from .reductions import reduction_planners
+from .stitching import stitch_planners
 
 
 def _of_one_result(planner: Callable[[list[Tensor], Any], Plan]) -> Callable[..., Plan]:
@@ -65,3 +66,5 @@ class TritonBackend:
         self.plan_blend_stack_keeping = partial(blend_stack.plan_blend_stack, limits)
         self.plan_blend_stack = _of_one_result(self.plan_blend_stack_keeping)
         self.plan_blend_stack_gradients = partial(stack_gradients.plan_gradients, limits)
+        self.plan_stitch = stitch_planners.plan_stitch
+        self.plan_stitch_gradients = stitch_planners.plan_gradients

@@ -16,7 +16,8 @@ from .. import holes
 from ..workload import OURS
 from .timing import NO_EXTRA, Calls, Row, timed
 
-PATCH_SIDES, GRIDS = (4, 16, 64), ((2, 2), (4, 4))
+PATCH_SIDES = 4, 16, 64
+GRIDS = (2, 2, 1088, 64), (4, 4, 1088, 64), (32, 32, 136, 8)  # rows, columns, side and overlap
 _INPAINTINGS = {"Telea": cv2.INPAINT_TELEA, "Navier-Stokes": cv2.INPAINT_NS}
 
 
@@ -52,7 +53,7 @@ def hidden_patches(seconds: float) -> Iterator[Row]:
 
 def _by_the_blender(tiles: list[Any], offsets: holes.Offsets) -> Any:
     """Each tile's mask ends in the middle of an overlap, as a seam finder's would."""
-    side, half = len(tiles[0]), holes.OVERLAP // 2
+    half = ((side := len(tiles[0])) - offsets[1][1]) // 2
     height, width = (x + side for x in offsets[-1])
     blender = cv2.detail.MultiBandBlender(0, holes.STITCH_LEVELS - 1)
     blender.prepare((0, 0, width, height))
@@ -67,11 +68,11 @@ def _by_the_blender(tiles: list[Any], offsets: holes.Offsets) -> Any:
 
 def tiles(seconds: float) -> Iterator[Row]:
     """Of an enlarged photograph, HWC. The tiles agree, so the error is the method's own."""
-    for rows, columns in GRIDS:
-        size = [n * (holes.TILE - holes.OVERLAP) + holes.OVERLAP for n in (columns, rows)]
+    for rows, columns, side, overlap in GRIDS:
+        size = [n * (side - overlap) + overlap for n in (columns, rows)]
         photo = torch.from_numpy(cv2.resize(skimage.data.astronaut(), size))
         planes, offsets = holes.grid_of_tiles(
-            rows, columns, holes.TILE, lambda _, x=photo: x.movedim(2, 0)
+            rows, columns, side, overlap, lambda _, x=photo: x.movedim(2, 0)
         )
         parts = [x.movedim(0, 2).contiguous() for x in planes]
         calls: Calls = {

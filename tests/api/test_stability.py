@@ -33,7 +33,7 @@ SIGNATURES = {
     "blend_stack": f"(images, weights, levels, *, dim=(-2, -1), out_dtype=None, {FILTER})",
     "scale_bands": f"(input, gains, *, dim=(-2, -1), out_dtype=None, {FILTER})",
     "fill_holes": f"(input, valid, *, dim=(-2, -1), {FILTER})",
-    "stitch": "(tiles, offsets, levels, *, valid=None, size=None, dim=(-2, -1))",
+    "stitch": "(tiles, offsets, levels, *, valid=None, size=None, dim=(-2, -1), out_dtype=None)",
     **dict.fromkeys(COMPARISONS, "(input, other, dim=None, keepdim=False)"),
     "absdiff_max": "(input, other, dim=None, keepdim=False, *, out_dtype=None)",
     "absdiff_count": "(input, other, threshold, dim=None, keepdim=False)",
@@ -73,6 +73,24 @@ OVERLOADED_SCHEMAS = [
     "ScalarType? out_dtype=None) -> Tensor",
     "absdiff_count{overload}(Tensor input, {other}, Scalar threshold, " + AXES,
 ]
+STITCH_FORMS = [
+    ("", "Tensor[]", "Tensor?", "=None"),
+    (".batch", "Tensor", "Tensor?", "=None"),
+    (".masks", "Tensor[]", "Tensor?[]", ""),
+]
+
+
+def stitch_schemas(overload, tiles, valid, default):
+    start = f"{overload}({tiles} tiles, SymInt[] offsets, int levels"
+    rest = f"{valid} valid, SymInt[]? size, int[] dim, ScalarType? out_dtype"
+    return [
+        f"stitch{start}, *, {valid} valid{default}, SymInt[]? size=None, int[] dim=[-2, -1], "
+        "ScalarType? out_dtype=None) -> Tensor",
+        f"_stitch_for_backward{start}, {rest}) -> Tensor[]",
+        f"_stitch_backward{start}, {rest}, Tensor grad, Tensor clamped) -> Tensor[]",
+    ]
+
+
 SCHEMAS = {
     *(schema.format(overload="", other="Tensor other") for schema in OVERLOADED_SCHEMAS),
     *(schema.format(overload=".Scalar", other="Scalar other") for schema in OVERLOADED_SCHEMAS),
@@ -84,6 +102,9 @@ SCHEMAS = {
     "int[] dim) -> (Tensor, Tensor)",
     "_laplacian_loss_backward(Tensor grad, Tensor signs, SymInt[] shape, SymInt[] strides, "
     "float[] weights, int[] dim, ScalarType dtype) -> Tensor",
+    *(schema for form in STITCH_FORMS for schema in stitch_schemas(*form)),
+    "_stitch_traced(Tensor[] tiles, int[] offsets, int levels, Tensor[] valid, int[]? size, "
+    "int[] dim, ScalarType? out_dtype) -> Tensor",
 }
 # Each of these ends with a border and a centre too.
 FILTERING_SCHEMAS = {

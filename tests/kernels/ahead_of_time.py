@@ -222,8 +222,13 @@ def main(target, *, few):
         backward(partial(ti.blend, levels=2), rgb, rgb, across)
         backward(partial(ti.blend_stack, levels=2), rgb, across)
         backward(ti.scale_bands, rgb, torch.ones(2, 2, 1, 1, 1))
+    stitch = partial(ti.stitch, offsets=[(0, 0), (3, 9)], levels=3)
+    backward(stitch, image(torch.float32))
+    if not few:
+        stitch(image(torch.uint8, 3), valid=image(torch.bool))
+        backward(partial(stitch, levels=1), image(torch.float64, 5))
     for i, kernel in enumerate(dict.fromkeys(kernels)):
-        report[f"step {i} of the losses and blends"] = describe(kernel, target)
+        report[f"step {i} of the whole jobs"] = describe(kernel, target)
     print(json.dumps(report))
 
 

@@ -26,6 +26,8 @@ def test_each_kernel_compiles_under_the_name_of_its_op(target):
         *("scale_bands_levels", "blend_image_gradients", "reduce_absdiff_sum"),
         *("fill_holes_levels", "fill_holes_gradient", "blend_band_dots"),
         *("blend_stack_weight_gradients", "scale_bands_gradient", "scale_bands_gain_gradients"),
+        *(f"stitch_{step}" for step in ("seams", "bounds", "descent", "ascent", "canvas")),
+        *(f"stitch_{step}" for step in ("share_gradients", "diff_gradients", "gradient")),
     }
 
 
@@ -146,6 +148,16 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
 def test_counts_of_launches(launches, name, shape, count):
     CALLS[name][0](torch.empty(shape, dtype=torch.uint8))
     assert len(launches) == count
+
+
+@pytest.mark.parametrize(("side", "count"), [(300, 2), (20, 200)])
+def test_stitch_launches_the_same_few_kernels_for_any_tiles(launches, side, count):
+    tiles = [leaf(torch.empty(3, side + i % 3, side)) for i in range(count)]
+    result = ti.stitch(tiles, [(i % 7, 15 * i) for i in range(count)], 6)
+    assert len(launches) == 12
+    result.backward(result)
+    assert len(launches) == 12 + 15
+    assert len({launch.kernel.variant for launch in launches}) == 9
 
 
 @pytest.mark.parametrize("call", [partial(loss_step, penalty="l2"), CALLS["scaled bands"][0]])

@@ -111,13 +111,28 @@ def test_fill_holes_runs_only_our_kernels(images):
     ]
 
 
-def test_stitch_and_its_gradient_never_synchronise(images):
-    def step():
-        result = ti.stitch([x, x, x], [(0, 0), (3, 9), (9, 3)], 3, valid=[None, x > 9, None])
-        return torch.autograd.grad(result.sum(), x)
+def _stitch_step(x):
+    result = ti.stitch([x, x, x], [(0, 0), (3, 9), (9, 3)], 3, valid=[None, x > 9, None])
+    return result.detach(), *torch.autograd.grad(result.square().sum(), x)
 
+
+def test_stitch_and_its_gradient_never_synchronise(images):
     x = leaf(images.float())
-    assert not [name for name in kernels_of(step) if "HtoD" in name or "DtoH" in name]
+    names = kernels_of(lambda: _stitch_step(x))
+    assert {"stitch_canvas", "stitch_gradient"} <= {*names}
+    assert not [name for name in names if "Pageable" in name or "DtoH" in name]
+
+
+def test_a_cuda_graph_replays_stitch(images):
+    x, graph = leaf(images.double()), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        _stitch_step(leaf(x))
+    torch.cuda.synchronize()
+    with torch.cuda.graph(graph):
+        replayed = _stitch_step(x)
+    x.detach().copy_(images.flip(-1))
+    graph.replay()
+    torch.testing.assert_close(replayed, _stitch_step(leaf(x)))
 
 
 def test_blends_run_only_our_kernels(images):

@@ -216,9 +216,8 @@ def test_cpu_command_checks_its_peers_and_saves_every_table(tmp_path, monkeypatc
         *((blends, name, 3) for name in ("BLEND_LEVELS", "STACK_LEVELS")),  # for sides of 3 or more
         (jobs, "LOSS_BATCHES", [(2, 9, 9)]),
         (jobs, "AUGMENTED_SIZES", []),
-        (holes, "TILE", 130),
         (cpu_holes, "PATCH_SIDES", [4]),
-        (cpu_holes, "GRIDS", [(1, 2)]),
+        (cpu_holes, "GRIDS", [(1, 2, 130, 64)]),
         (loader, "IMAGES", 8),
         (exported, "SIZE", (10, 14)),
         (costs, "FIRST_CALLS", {"pyr_down": costs.FIRST_CALLS["pyr_down"]}),

@@ -220,11 +220,10 @@ def list_of_levels(op: str, value: Any) -> list[Tensor]:
     return list(value)
 
 
-def sequence(op: str, name: str, value: Any, items: str, hint_for_a_tensor: str) -> float:
+def sequence(op: str, name: str, value: Any, items: str) -> float:
     """Return its length."""
     if not _is_sequence(value) and not isinstance(value, torch.nn.ParameterList):
-        hint = hint_for_a_tensor if isinstance(value, Tensor) else ""
-        raise TypeError(f"{op}: {name} must be a list of {items}, got {type(value).__name__}{hint}")
+        raise TypeError(f"{op}: {name} must be a list of {items}, got {_describe(value)}")
     return _length(value)
 
 

@@ -150,7 +150,12 @@ def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: Dim) -> in
 def image_axes(op: str, input: Tensor, call: ImageCall, name: str = "input") -> Dim:
     """Check the call's `Filtering`, and return the row and column axes counted from the front."""
     check_filter(op, call.border, call.center)
-    shape, rank, dim = input.shape, input.dim(), call.dim
+    return check_axes(op, name, input, call.dim)
+
+
+def check_axes(op: str, name: str, input: Tensor, dim: Sequence[int]) -> Dim:
+    """Return the row and column axes, counted from the front."""
+    shape, rank = input.shape, input.dim()
     if rank < 2:
         raise ValueError(f"{op}: {name} must have at least 2 axes, got shape {tuple(input.shape)}")
     if len(dim) != 2 or min(dim) < -rank or max(dim) >= rank or (dim[0] - dim[1]) % rank == 0:

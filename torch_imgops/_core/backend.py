@@ -28,6 +28,8 @@ from .calls import (
     ScaleGradientCall,
     StackCall,
     StackGradientCall,
+    StitchCall,
+    StitchGradientCall,
     UpAddCall,
 )
 from .pointwise_table import PointwiseOp
@@ -139,6 +141,13 @@ class Backend(Protocol):
 
     def plan_blend_stack_gradients(
         self, outs: list[Tensor], call: StackGradientCall
+    ) -> Plan | None: ...
+
+    def plan_stitch(self, outs: list[Tensor], call: StitchCall) -> Plan | None:
+        """Plan the result and any flags of where it was clamped, for masks that are factors."""
+
+    def plan_stitch_gradients(
+        self, outs: list[Tensor], call: StitchGradientCall
     ) -> Plan | None: ...
 
 

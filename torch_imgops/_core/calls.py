@@ -13,7 +13,7 @@ from torch import Tensor
 
 from . import dtypes
 from .filter import Filters, filters_of
-from .images import Dim, Size
+from .images import Dim, Size, image_size
 
 Operand = Tensor | float
 _Self = TypeVar("_Self", bound="Call")
@@ -376,21 +376,67 @@ class FillCall(ImageCall):
         return dtypes.of_bands(self.input.dtype)
 
 
-@dataclass
-class StitchCall(ImageCall):
-    """`stitch` is no registered op, so these have no schema."""
+def listed(operand: Any) -> list[Any]:
+    return operand if isinstance(operand, list) else [operand]
 
-    tiles: Sequence[Tensor]
-    offsets: Sequence[Size]
+
+@dataclass
+class StitchCall(Call):
+    """Its tiles are a batch or a list. It has None, one mask or, beside a list, a list of those."""
+
+    tiles: Any
+    offsets: Size  # the row and the column of each tile in turn
     levels: int
-    valid: Sequence[Tensor | None]
-    size: Size
-    dim: Size
-    border: str
-    center: float
+    valid: Any
+    size: Size | None
+    dim: Size  # counts a batch's first axis, which the result lacks
+    out_dtype: torch.dtype | None
 
     def inputs(self) -> Sequence[Any]:
-        return self.tiles
+        return *listed(self.tiles), *listed(self.valid)
+
+    @property
+    def is_batch(self) -> bool:
+        return isinstance(self.tiles, Tensor)
+
+    @property
+    def first(self) -> Tensor:
+        """Return the batch, or else the first tile."""
+        return listed(self.tiles)[0]  # type: ignore[no-any-return]
+
+    @property
+    def compute(self) -> torch.dtype:
+        return dtypes.of_bands(self.first.dtype)
+
+    @property
+    def axes(self) -> Dim:
+        """Return the row and column axes, counted from the end, so that they fit the result too."""
+        rank = self.first.dim()
+        return self.dim[0] % rank - rank, self.dim[1] % rank - rank
+
+    @property
+    def sizes(self) -> list[tuple[int, int]]:
+        if self.is_batch:
+            return [image_size(self.tiles, self.dim)] * (len(self.offsets) // 2)
+        return [image_size(x, self.dim) for x in self.tiles]
+
+    @property
+    def masks(self) -> list[Tensor]:
+        return [x for x in listed(self.valid) if x is not None]
+
+
+StitchCallT = TypeVar("StitchCallT", bound=StitchCall)
+
+
+@dataclass
+class StitchGradientCall(StitchCall):
+    """The call for the tiles' gradients: one for a batch, or else one for each."""
+
+    grad: Tensor
+    clamped: Tensor  # uint8, and not 0 where forward moved a pixel to a bound
+
+    def inputs(self) -> Sequence[Any]:
+        return *super().inputs(), self.grad, self.clamped
 
 
 @dataclass

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .._core.backend import Extent, Plan
-from .._core.calls import ImageCall, PointwiseCall, PointwiseGradientCall, ReductionCall
+from .._core.calls import Call, ImageCall, PointwiseCall, PointwiseGradientCall, ReductionCall
 from .._core.dtypes import has_dtype
 from .._core.pointwise_table import GRADIENTS, PointwiseOp
 from .._core.reduction_table import Reduction
@@ -29,7 +29,7 @@ def _by_steps(write: Callable[[Steps, Any, Any], None]) -> Callable[..., Plan]:
     return planner
 
 
-def _by_definition(backend: "Reference", out: Any, call: ImageCall) -> None:
+def _by_definition(backend: "Reference", out: Any, call: Call) -> None:
     """Leave the call to its op's definition."""
 
 
@@ -85,7 +85,7 @@ class Reference:
     plan_blend_gradients = _by_steps(mixing.blend_gradients)
     plan_blend_stack = _by_steps(mixing.blend_stack)
     plan_fill_holes_gradient = plan_scale_bands_gradients = _by_definition
-    plan_blend_stack_gradients = _by_definition
+    plan_blend_stack_gradients = plan_stitch = plan_stitch_gradients = _by_definition
     plan_scale_bands_keeping = plan_blend_keeping = plan_blend_stack_keeping = _by_definition
 
 

@@ -7,3 +7,4 @@ derivatives, its vmap and sharding rules, and then the schemas that tie these to
 from . import band_gains, blends, filters, holes, loss, migrations, pyramids, stacks
 from .pointwise import forward, out
 from .reductions import forward as reductions
+from .stitching import schemas as stitching

@@ -1,0 +1,155 @@
+"""Plans stitch and its gradient, for a call whose masks are factors."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ..._core.backend import Plan
+from ..._core.calls import StitchCall, StitchGradientCall
+from ..._core.filter import filters_of
+from ..._core.images import image_size
+from ..._core.mosaic import FILTER, Box, mosaic_of
+from ..casts import triton_dtype
+from ..launch import Index, Kernel, Pointer, compile_time
+from ..script import Script, picker
+from ..stencil import weights
+from . import finest_kernels, level_kernels
+from .places import Config
+from .tables import Bins, Level, Views, geometry_of, planes_of
+
+_FILTER = filters_of(*FILTER)[0]
+_MOST = 2**31  # of the pixels of a level's windows, and of a launch's programs
+
+
+@functools.cache
+def _config(channels: int, compute: torch.dtype, *finest: Any) -> Config:
+    pixels, canvas, *flags = finest or (None, None, False, False, False)
+    dtypes = [x and triton_dtype(x) for x in (compute, pixels, canvas)]
+    values = channels, weights.down(_FILTER), weights.up(_FILTER), *dtypes, *flags
+    return compile_time(Config, **dict(zip(Config.__annotations__, values, strict=True)))
+
+
+@functools.cache
+def _kernel(function: triton.JITFunction, config: Config, *arguments: Any) -> Kernel:
+    warps = 8 if function.__module__ == finest_kernels.__name__ else 4
+    named = dict(zip(function.arg_names, arguments, strict=False))
+    return Kernel(function, warps, tl.int64, **named, CONFIG=config)
+
+
+def _declared(sizes: Any) -> Any:
+    if not isinstance(sizes, tuple):
+        return Index()
+    items = map(_declared, sizes)
+    return type(sizes)(*items) if isinstance(sizes, (Bins, Level, Box)) else tuple(items)
+
+
+class _Launches:
+    """A call's script. Its tensors are the tables of `Geometry` and of `Views`."""
+
+    def __init__(self, operands: Sequence[Any], call: StitchCall) -> None:
+        canvas, flags, *_, gradients = operands
+        self.mosaic = mosaic_of(call, image_size(canvas, call.axes))
+        self._geometry = functools.partial(geometry_of, self.mosaic, pinned=canvas.is_cuda)
+        _, self.levels, self.bins, self.seam_bins, self.covers_canvas = self._geometry()
+        self._views, (_, self._sizes, channels) = (
+            Views(operands, call, self.mosaic),
+            planes_of(call),
+        )
+        self.groups = -(-self._sizes[0] // channels) * math.prod(self._sizes[1:])
+        self.channels, self._script = channels, Script(canvas, 2)
+        finest = call.first.dtype, canvas.dtype, bool(call.masks), flags is not None
+        self._of_finest = _config(channels, call.compute, *finest, gradients is not None)
+        self._of_levels, self._compute = _config(channels, call.compute), call.compute
+        self._pointers = dict(
+            zip(self._script.tensors, map(Pointer, (torch.int32, torch.int64)), strict=True)
+        )
+        planes = self.groups * (2 + 2 * channels)
+        self.scratch = [None, *self.arrays(*[planes * x.area for x in self.levels[1:]])]
+        self.fits = (
+            max([x.area for x in self.levels] + [planes * x.number for x in self.bins]) < _MOST
+        )
+
+    def arrays(self, *lengths: int) -> Sequence[int]:
+        """Return the slots of new scratch arrays of floats."""
+        slots = self._script.scratch(self._compute, lengths)
+        self._pointers |= dict.fromkeys(slots, Pointer(self._compute))
+        return slots
+
+    def add(self, function: Any, programs: int, data: Any, sizes: Any, config: Any = None) -> None:
+        kernel = _kernel(function, config, *map(self._pointers.get, data), *_declared(sizes))
+        self._script.add(kernel.launch(programs, *sizes), picker(kernel, *data))
+
+    def on_finest(self, function: Any, bins: Any, *arrays: int | None) -> None:
+        """Add a kernel that reads the tiles, and level 1 if there is one."""
+        level = min(1, len(self.levels) - 1)
+        data = *self._script.tensors, self.scratch[level], *arrays
+        sizes = bins, self.groups, self._sizes, self.mosaic.canvas, self.levels[level]
+        self.add(function, bins.number * self.groups, data, sizes, self._of_finest)
+
+    def on_level(self, function: Any, levels: Sequence[int], *last: int, times: int = 1) -> None:
+        """Add a kernel that writes the first of those levels."""
+        bins = self.bins[levels[0]]
+        data = self._script.tensors[0], *[self.scratch[i] for i in levels]
+        sizes = bins, self.groups, *[self.levels[i] for i in levels], *last
+        self.add(function, bins.number * self.groups * times, data, sizes, self._of_levels)
+
+    def descend_to(self, level: int, sets: int) -> None:
+        count = 2 + sets * self.channels
+        self.on_level(level_kernels.stitch_descent, (level, level - 1), count, times=count)
+
+    def run(self, operands: Sequence[Any]) -> None:
+        tables = [self._geometry().table, self._views.of(operands)]
+        if operands[0].is_cuda:  # a copy from pinned memory does not synchronise
+            tables = [x.pin_memory().to(operands[0].device, non_blocking=True) for x in tables]
+        self._script.run(tables)
+
+
+def plan_stitch(outs: list[Tensor], call: StitchCall) -> Plan | None:
+    def operands(outs: list[Tensor], call: StitchCall) -> Sequence[Any]:
+        return outs[0], outs[1] if len(outs) > 1 else None, call.tiles, call.valid, None
+
+    if not (plan := _Launches(operands(outs, call), call)).fits:
+        return None
+    bounds, last = None, len(plan.levels) - 1
+    if bins := plan.seam_bins:
+        count = 2 * plan.groups * plan.channels
+        bounds, extremes = plan.arrays(count, count * bins.number)
+        plan.on_finest(finest_kernels.stitch_seams, bins, extremes)
+        plan.add(finest_kernels.stitch_bounds, count, (bounds, extremes), (bins.number,))
+    for level in range(2, last + 1):
+        plan.descend_to(level, sets=1)
+    for level in range(last, 0, -1):
+        plan.on_level(level_kernels.stitch_ascent, (level, min(level + 1, last)), level < last)
+    plan.on_finest(finest_kernels.stitch_canvas, plan.bins[0], bounds)
+
+    def run(outs: list[Tensor], call: StitchCall) -> None:
+        for out in () if plan.covers_canvas else outs:
+            out.zero_()
+        plan.run(operands(outs, call))
+
+    return run
+
+
+def plan_gradients(outs: list[Tensor], call: StitchGradientCall) -> Plan | None:
+    def operands(outs: list[Tensor], call: StitchGradientCall) -> Sequence[Any]:
+        return call.grad, call.clamped, call.tiles, call.valid, outs
+
+    if not (plan := _Launches(operands(outs, call), call)).fits:
+        return None
+    last = len(plan.levels) - 1
+    for level in range(1, last + 1):
+        if level == 1:
+            plan.on_finest(finest_kernels.stitch_seams, plan.seam_bins, None)
+        else:
+            plan.descend_to(level, sets=2)
+        plan.on_level(level_kernels.stitch_share_gradients, (level,), level > 1)
+    for level in range(last - 1, 0, -1):
+        plan.on_level(level_kernels.stitch_diff_gradients, (level, level + 1))
+    plan.on_finest(finest_kernels.stitch_gradient, plan.bins[0])
+    return lambda outs, call: plan.run(operands(outs, call))
