@@ -23,13 +23,24 @@ def _up(x, like):
 
 
 def _depth(shape, mask):
-    """It is rounded to float32 as ours is, since a last bit can move a seam."""
+    """A mask crops the tile to its known pixels, and lowers the depth near the holes within."""
     rows, columns = (2 * torch.arange(n).minimum(torch.arange(n).flip(0)) + 1.0 for n in shape[-2:])
     depth = rows.outer(columns).expand(shape)
     if mask is None:
         return depth
-    near = scale_bands((mask == 0).float(), [i / 7 for i in range(8)], border="replicate")
-    return depth * (1 - near).square().square().square() * (mask != 0)
+    known, factor = (mask != 0).expand(shape), torch.zeros(shape)
+    for plane, out in zip(
+        known.reshape(-1, *shape[-2:]), factor.view(-1, *shape[-2:]), strict=True
+    ):
+        ys, xs = plane.nonzero().T
+        box, holes = (
+            (slice(ys.min(), ys.max() + 1), slice(xs.min(), xs.max() + 1)),
+            torch.zeros_like(out),
+        )
+        holes[box] = (~plane[box]).float()
+        soft = 1 - scale_bands(holes, [i / 7 for i in range(8)], border="replicate")
+        out[box] = soft[box] ** 8 * plane[box] * _depth(plane[box].shape, None)
+    return factor
 
 
 def dense_stitch(tiles, offsets, levels, *, valid=None, size=None):

@@ -134,7 +134,7 @@ def test_the_largest_floats_stay_finite(device):
 def test_many_large_tiles_on_a_gpu(masked):
     tiles = 200 * torch.rand(30, 3, 211, 333, dtype=torch.float64)
     offsets = [(190 * (i // 6) + i % 4, 300 * (i % 6) + i % 3) for i in range(30)]
-    # With holes this far apart, no last bit of a depth decides a seam.
+    # A rectangular mask has the same factors on each device, so the seams are the same.
     valid = (torch.arange(333) > 2).expand(211, -1) if masked else None
     found = []
     for device in ("cpu", "cuda"):

@@ -163,6 +163,17 @@ def test_what_the_outer_quarter_holds_changes_no_bit(real_device):
     assert_same(ti.stitch(spoiled, offsets, 5), ti.stitch(clean, offsets, 5))
 
 
+@pytest.mark.parametrize("overlap", [4, 16, 128])
+def test_a_rectangular_mask_is_a_crop(real_device, overlap):
+    left, right = torch.randn(2, 2, 40, 400, device=real_device)
+    offsets, valid = (
+        [(0, 0), (0, 200 - overlap)],
+        [torch.arange(400, device=real_device) < 200, None],
+    )
+    masked = ti.stitch([left, right], offsets, 4, valid=valid)
+    assert_same(masked, ti.stitch([left[..., :200], right], offsets, 4))
+
+
 def test_nothing_drifts_along_a_row(real_device):
     ramp = torch.linspace(118, 138, 128, device=real_device).expand(20, 128, 128)
     result = ti.stitch(ramp, [(0, 112 * i) for i in range(20)], 9)

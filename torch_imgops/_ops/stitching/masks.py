@@ -28,8 +28,17 @@ def with_factors(call: StitchCallT) -> StitchCallT:
 
 
 def _factors(mask: Tensor, axes: Dim) -> Tensor:
-    holes = mask.bool().logical_not()
-    near: Tensor = BY_NUMBERS(
-        ScaleCall(holes.to(torch.uint8), _GAINS, axes, torch.float32, *FILTER)
-    )
-    return near.sub_(1).pow_(2).pow_(2).pow_(2).masked_fill_(holes, 0)
+    """Return what gives a tile the depths of its known pixels' box, and lowers them near a hole."""
+    holes = (known := mask.bool()).logical_not()
+    rows, columns = (_to_own_box(known.any(x, keepdim=True), y) for y, x in (axes, axes[::-1]))
+    inner = (holes & (rows > 0) & (columns > 0)).to(torch.uint8)
+    near: Tensor = BY_NUMBERS(ScaleCall(inner, _GAINS, axes, torch.float32, *FILTER))
+    return near.sub_(1).pow_(2).pow_(2).pow_(2).mul_(rows).mul_(columns).masked_fill_(holes, 0)
+
+
+def _to_own_box(known: Tensor, axis: int) -> Tensor:
+    """Return the depths within the first and the last known line, over those within all lines."""
+    lines = torch.stack([known, torch.ones_like(known)])
+    ahead, behind = ((x.cumsum(axis) > 0).cumsum(axis) for x in (lines, lines.flip(axis)))
+    depths = (2 * ahead.minimum(behind.flip(axis)) - 1).float()
+    return depths[0] / depths[1]
