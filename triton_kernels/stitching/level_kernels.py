@@ -13,6 +13,7 @@ import triton.language as tl
 
 from ..._core import mosaic
 from ..stencil import taps
+from ..stencil.registers import quotient
 from . import tables
 from .places import FIRST_SET, OWN, TRUST, Bin, block, is_inside, locate, own_bin, planes_of, up_at
 from .tables import Bins, Level
@@ -66,14 +67,8 @@ def _sum(
 
 
 @triton.jit
-def _quotient(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    """Return a / b, rounded correctly, so that a share is exactly 1 inside a tile."""
-    return a / b if a.dtype.is_fp64() else tl.div_rn(a, b)
-
-
-@triton.jit
 def _share(at: tl.tensor, inside: tl.tensor, level: Level, owned: tl.tensor) -> tl.tensor:
-    return _quotient(tl.load(at + OWN * level.area, inside, 0.0), tl.where(owned == 0, 1.0, owned))
+    return quotient(tl.load(at + OWN * level.area, inside, 0.0), owned)
 
 
 @triton.jit
@@ -111,7 +106,7 @@ def stitch_ascent(
             means = above + (FIRST_SET + c) * coarser.area
             changes = means + CONFIG.channels * coarser.area
             diff = tl.load(at + (FIRST_SET + c) * level.area, spot.inside, 0.0)
-            mean = _quotient(diff + up_at(means, coarse, y, x, mask, CONFIG) * _TINY, trust)
+            mean = quotient(diff + up_at(means, coarse, y, x, mask, CONFIG) * _TINY, trust)
             blend = (1 - share) * mean + up_at(changes, coarse, y, x, mask, CONFIG)
             more = more + (blends[c] + share * blend,)
             tl.store(at + (FIRST_SET + c) * level.area, mean, spot.inside)
@@ -156,7 +151,7 @@ def stitch_share_gradients(
             of_mean = (1 - share) * (share * sums[k] - tl.load(first, spot.inside, 0.0))
             of_mean += tl.load(second, spot.inside & (has_finer != 0), 0.0) * _TINY
             tl.store(first, share * sums[k], spot.inside)
-            tl.store(second, _quotient(of_mean, trust), spot.inside)
+            tl.store(second, quotient(of_mean, trust), spot.inside)
 
 
 @triton.jit

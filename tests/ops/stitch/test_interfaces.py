@@ -174,7 +174,9 @@ def test_a_torchscript_trace_serves_the_traced_sizes(masked):
 
 
 @pytest.mark.slow
-def test_a_compiled_call_takes_a_tensor_of_offsets():
+def test_a_compiled_call_takes_a_tensor_of_offsets(monkeypatch):
+    if torch.__version__ < "2.11":
+        monkeypatch.setattr("torch._dynamo.config.capture_scalar_outputs", True)
     compiled = torch.compile(ti.stitch, backend="aot_eager", fullgraph=True)
     tiles, offsets = torch.randn(3, 2, 6, 8), torch.tensor(OFFSETS)
     for at in offsets, offsets.flip(0):

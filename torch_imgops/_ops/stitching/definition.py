@@ -108,7 +108,8 @@ def _extremes(tiles: Tiles, part: Part) -> list[Tensor]:
     pixels, found = (tiles.pixels if part.own is None else tiles.floats)(part).detach(), []
     for name, none in ("amin", math.inf), ("amax", -math.inf):
         x = pixels.nan_to_num(none, none, none) if tiles.are_floats else pixels
-        x = x if part.own is None else x + torch.where(part.own | part.trusted, 0, none)
+        if part.own is not None:  # a sum is quicker than a choice for each channel
+            x = x + tiles.weights(part.own.shape).masked_fill_(~(part.own | part.trusted), none)
         found.append(OF_ONE[name](ExtremeCall(x, (-2, -1), keepdim=True)).to(tiles.compute))
     return found
 
