@@ -29,6 +29,7 @@ _MOST = 2**31  # of the pixels of a level's windows, and of a launch's programs
 
 @functools.cache
 def _config(channels: int, compute: torch.dtype, *finest: Any) -> Config:
+    """Return the constants. Those of the ``finest`` level are in the order of their fields."""
     pixels, canvas, *flags = finest or (None, None, False, False, False)
     dtypes = [x and triton_dtype(x) for x in (compute, pixels, canvas)]
     values = channels, weights.down(_FILTER), weights.up(_FILTER), *dtypes, *flags
@@ -57,23 +58,18 @@ class _Launches:
         self.mosaic = mosaic_of(call, image_size(canvas, call.axes))
         self._geometry = functools.partial(geometry_of, self.mosaic, pinned=canvas.is_cuda)
         _, self.levels, self.bins, self.seam_bins, self.covers_canvas = self._geometry()
-        self._views, (_, self._sizes, channels) = (
-            Views(operands, call, self.mosaic),
-            planes_of(call),
-        )
-        self.groups = -(-self._sizes[0] // channels) * math.prod(self._sizes[1:])
-        self.channels, self._script = channels, Script(canvas, 2)
+        self._views, self._script = Views(operands, call, self.mosaic), Script(canvas, 2)
+        _, self._sizes, self.channels = planes_of(call)
+        self.groups = -(-self._sizes[0] // self.channels) * math.prod(self._sizes[1:])
         finest = call.first.dtype, canvas.dtype, bool(call.masks), flags is not None
-        self._of_finest = _config(channels, call.compute, *finest, gradients is not None)
-        self._of_levels, self._compute = _config(channels, call.compute), call.compute
-        self._pointers = dict(
-            zip(self._script.tensors, map(Pointer, (torch.int32, torch.int64)), strict=True)
-        )
-        planes = self.groups * (2 + 2 * channels)
+        self._of_finest = _config(self.channels, call.compute, *finest, gradients is not None)
+        self._of_levels, self._compute = _config(self.channels, call.compute), call.compute
+        table, views = self._script.tensors
+        self._pointers = {table: Pointer(torch.int32), views: Pointer(torch.int64)}
+        planes = self.groups * (2 + 2 * self.channels)
         self.scratch = [None, *self.arrays(*[planes * x.area for x in self.levels[1:]])]
-        self.fits = (
-            max([x.area for x in self.levels] + [planes * x.number for x in self.bins]) < _MOST
-        )
+        counts = [x.area for x in self.levels] + [planes * x.number for x in self.bins]
+        self.fits = max(counts) < _MOST
 
     def arrays(self, *lengths: int) -> Sequence[int]:
         """Return the slots of new scratch arrays of floats."""

@@ -174,13 +174,15 @@ def test_a_torchscript_trace_serves_the_traced_sizes(masked):
 
 
 @pytest.mark.slow
-def test_a_compiled_call_takes_a_tensor_of_offsets(monkeypatch):
-    if torch.__version__ < "2.11":
-        monkeypatch.setattr("torch._dynamo.config.capture_scalar_outputs", True)
+def test_a_compiled_call_takes_a_tensor_of_offsets():
     compiled = torch.compile(ti.stitch, backend="aot_eager", fullgraph=True)
     tiles, offsets = torch.randn(3, 2, 6, 8), torch.tensor(OFFSETS)
-    for at in offsets, offsets.flip(0):
-        assert_same(compiled(tiles, at, 3, size=(8, 13)), ti.stitch(tiles, at, 3))
+    with torch._dynamo.config.patch(
+        {"capture_scalar_outputs": True} if torch.__version__ < "2.11" else {}
+    ):
+        assert_same(compiled(tiles, offsets, 3), ti.stitch(tiles, offsets, 3))
+        with torch.compiler.set_stance("fail_on_recompile"):
+            assert_same(compiled(tiles, offsets + 1, 3), ti.stitch(tiles, offsets + 1, 3))
 
 
 @pytest.mark.slow

@@ -21,7 +21,7 @@ from .seams import Part, Tiles, placed_tiles, rows_last
 
 
 def write(outs: Sequence[Tensor], call: StitchCall) -> None:
-    """Write the result, and any flags of where it was clamped. Only with those is it derivable."""
+    """Write the result, and any flags of where it was clamped. Autograd needs the flags."""
     mosaic = mosaic_of(call, image_size(outs[0], call.axes))
     out, *clamped = (Placed(rows_last(x, call), mosaic.canvas) for x in outs)
     tiles, changes, dtype = Tiles(call, mosaic), None, outs[0].dtype
