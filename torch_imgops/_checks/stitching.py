@@ -120,7 +120,7 @@ def _check_batch(call: StitchCall) -> int:
     tiles = call.tiles
     if tiles.dim() < 3:
         raise ValueError(
-            f"{_OP}: one Tensor of tiles must have at least 3 axes, got shape {tuple(tiles.shape)}"
+            f"{_OP}: tiles must have at least 3 axes, as one Tensor; got shape {tuple(tiles.shape)}"
         )
     _check_tile("tiles", tiles, "valid", call.valid, call.dim)
     _past_the_first(call.dim, tiles.dim())

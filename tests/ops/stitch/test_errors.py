@@ -12,7 +12,7 @@ X, AT = torch.zeros(3, 4, 5), [(0, 0), (0, 3)]
     [
         ([], [], {}, ValueError, "tiles must have at least one"),
         (X[:0], [], {}, ValueError, "tiles must have at least one"),
-        (X[0], AT, {}, ValueError, "one Tensor of tiles must have at least 3 axes"),
+        (X[0], AT, {}, ValueError, "tiles must have at least 3 axes, as one Tensor"),
         (X, AT, {}, ValueError, "offsets must have an entry for each of the 3 tiles, got 2"),
         (X, range(10**12), {}, TypeError, r"offsets\[0\] must be a tuple of two ints"),
         (X[:2], AT, {"dim": (0, 1)}, ValueError, "dim counts the first axis"),

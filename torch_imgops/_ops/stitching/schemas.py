@@ -21,6 +21,8 @@ from . import definition
 from .masks import with_factors
 from .seams import zero_like
 
+_OPS = torch.ops.torch_imgops
+
 # Rules
 
 
@@ -182,5 +184,5 @@ def stitch(call: StitchCall) -> Any:
         call = call.replace(offsets=offsets, size=size)
         if isinstance(call.valid, list):
             valid = [call.first.new_ones(()) if x is None else x for x in call.valid]
-            return torch.ops.torch_imgops._stitch_traced(*vars(call.replace(valid=valid)).values())
+            return _OPS._stitch_traced(*vars(call.replace(valid=valid)).values())
     return _OVERLOADS[_are_lists(call)].forward(call)
