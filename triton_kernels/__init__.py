@@ -1,12 +1,8 @@
 """The GPU back end. It is private, and is imported as ``torch_imgops.triton_kernels``."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from torch import Tensor
-
-from .._core.backend import Plan
+from .._core.backend import of_one_result
 from .filters import filter_planners
 from .levels.jobs import (
     band_gain_gradients,
@@ -24,16 +20,6 @@ from .levels.planning import LIMITS, Limits
 from .pointwise import pointwise_planners
 from .reductions import reduction_planners
 from .stitching import stitch_planners
-
-
-def _of_one_result(planner: Callable[[list[Tensor], Any], Plan]) -> Callable[..., Plan]:
-    """Return the planner of a job that keeps no levels."""
-
-    def plan_one(out: Tensor, call: Any) -> Plan:
-        plan = planner([out], call)
-        return lambda out, call: plan([out], call)
-
-    return plan_one
 
 
 class TritonBackend:
@@ -55,7 +41,7 @@ class TritonBackend:
         self.plan_pyramid_gradient = partial(pyramids.plan_pyramid_gradient, limits)
         self.plan_collapse_gradient = partial(pyramids.plan_collapse_gradient, limits)
         self.plan_scale_bands_keeping = partial(band_gains.plan_scale_bands, limits)
-        self.plan_scale_bands = _of_one_result(self.plan_scale_bands_keeping)
+        self.plan_scale_bands = of_one_result(self.plan_scale_bands_keeping)
         self.plan_scale_bands_gradients = partial(band_gain_gradients.plan_gradients, limits)
         self.plan_fill_holes = partial(holes.plan_fill_holes, limits)
         self.plan_fill_holes_gradient = partial(hole_gradients.plan_gradient, limits)
@@ -64,7 +50,7 @@ class TritonBackend:
         self.plan_blend = self.plan_blend_keeping = partial(blend.plan_blend, limits)
         self.plan_blend_gradients = partial(blend_gradients.plan_gradients, limits)
         self.plan_blend_stack_keeping = partial(blend_stack.plan_blend_stack, limits)
-        self.plan_blend_stack = _of_one_result(self.plan_blend_stack_keeping)
+        self.plan_blend_stack = of_one_result(self.plan_blend_stack_keeping)
         self.plan_blend_stack_gradients = partial(stack_gradients.plan_gradients, limits)
         self.plan_stitch = stitch_planners.plan_stitch
         self.plan_stitch_gradients = stitch_planners.plan_gradients

@@ -71,10 +71,7 @@ def _flat(offsets: Any, count: float | None) -> Any:
             _check_count("offsets", count, length)
         flat = []
         for i, pair in enumerate(offsets):
-            is_usual = (
-                type(pair) is tuple and len(pair) == 2 and type(pair[0]) is type(pair[1]) is int
-            )
-            flat += pair if is_usual else _pair(f"offsets[{i}]", pair, "(row, column)")
+            flat += _pair(f"offsets[{i}]", pair, "(row, column)")
     _check_limit("offsets", flat)
     return tuple(flat)
 
@@ -106,7 +103,7 @@ def check_stitch(call: StitchCall) -> Size:
             raise ValueError(f"{_OP}: size must be a positive (height, width), got {tuple(size)}")
         _check_limit("size", size)
         return size
-    if any(is_known(x < 0) for x in _extremes(offsets)):
+    if any(x < 0 for x in _extremes(offsets)):
         raise ValueError(
             f"{_OP}: a negative offset would lose pixels, since the canvas starts at (0, 0); move "
             "all offsets alike, or give size to cut out a window"

@@ -151,6 +151,17 @@ class Backend(Protocol):
     ) -> Plan | None: ...
 
 
+def of_one_result(planner: Callable[..., Plan]) -> Callable[..., Plan]:
+    """Return the planner for one result, from one whose last arguments are a list and the call."""
+
+    def plan_one(*arguments: Any) -> Plan:
+        *first, out, call = arguments
+        plan = planner(*first, [out], call)
+        return lambda out, call: plan([out], call)
+
+    return plan_one
+
+
 class UnusableError(Exception):
     """A back end cannot run at all, and has changed no operand. Its device takes the reference."""
 

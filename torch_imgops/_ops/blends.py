@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._checks.blends import check_blend, check_blend_gradients
-from .._core.backend import Backend, Plan
+from .._core.backend import of_one_result
 from .._core.blends import is_usable
 from .._core.calls import (
     FILTER_OPTIONS,
@@ -115,9 +115,7 @@ def _gradient_layouts(call: BlendGradientCall) -> list[Layout | None]:
     return [*of_images, dense_layout(call.mask_shape, order, dtype)]
 
 
-def _plan(backend: Backend, out: Tensor, call: BlendCall) -> Plan:
-    plan = backend.plan_blend([out], call)
-    return lambda out, call: plan([out], call)
+_plan = of_one_result(lambda backend, outs, call: backend.plan_blend(outs, call))
 
 
 # Derivatives

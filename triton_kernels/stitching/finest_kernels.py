@@ -15,9 +15,9 @@ from .places import (
     TRUST,
     Bin,
     block,
+    group_start,
     locate,
     own_bin,
-    planes_of,
     position_of,
     up_at,
 )
@@ -102,7 +102,7 @@ def stitch_seams(
         tile = tl.load(table + member)
         part = seams.part_of(scene, cut, tile, CONFIG)
         spot = locate(table, level, tile, bin.top + row, bin.left + column)
-        at = planes_of(scratch, level, bin.group, CONFIG) + spot.offset
+        at = group_start(scratch, level, bin.group, CONFIG) + spot.offset
         mask = spot.inside & (row < _BIN_ROWS) & (column < _BIN_COLUMNS)
         tl.store(at + OWN * level.area, _down(part.own.to(CONFIG.compute), CONFIG), mask)
         trusts = tl.where(part.own, trust, part.trusted.to(CONFIG.compute))
@@ -181,7 +181,7 @@ def stitch_canvas(
     cut = seams.cut_of(scene, bin, CONFIG)
     seen, out, flags = seams.on_canvas(scene, canvas, CONFIG)
     if scratch is not None:
-        planes, owner = planes_of(scratch, level, bin.group, CONFIG), tl.maximum(cut.owner, 0)
+        planes, owner = group_start(scratch, level, bin.group, CONFIG), tl.maximum(cut.owner, 0)
         changes = _from_level_1(scene, planes, level, owner, seen & (cut.owner >= 0), CONFIG)
     for c in tl.static_range(CONFIG.channels):
         value, moved = cut.pixels[c], tl.zeros(seen.shape, tl.int1)
@@ -224,7 +224,7 @@ def stitch_gradient(
     scene = _finest_scene(table, views, bin, sizes, CONFIG)
     cut, rest = seams.cut_of(scene, bin, CONFIG), seams.passing_gradient(scene, canvas, CONFIG)
     if scratch is not None:
-        planes, owner = planes_of(scratch, level, bin.group, CONFIG), tl.maximum(cut.owner, 0)
+        planes, owner = group_start(scratch, level, bin.group, CONFIG), tl.maximum(cut.owner, 0)
         is_shared = (cut.owner >= 0) & (bin.stop > bin.first + 1)
         echoes = _from_level_1(scene, planes, level, owner, is_shared, CONFIG)
     for member in range(bin.first, bin.stop):

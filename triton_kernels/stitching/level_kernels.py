@@ -15,7 +15,18 @@ from ..._core import mosaic
 from ..stencil import taps
 from ..stencil.registers import quotient
 from . import tables
-from .places import FIRST_SET, OWN, TRUST, Bin, block, is_inside, locate, own_bin, planes_of, up_at
+from .places import (
+    FIRST_SET,
+    OWN,
+    TRUST,
+    Bin,
+    block,
+    group_start,
+    is_inside,
+    locate,
+    own_bin,
+    up_at,
+)
 from .tables import Bins, Level
 
 _TINY = tl.constexpr(mosaic.TINY)
@@ -39,8 +50,8 @@ def stitch_descent(
     bin = own_bin(table, bins, groups * count)
     y, x = block(bin.top, bin.left, _ROWS, _COLUMNS)
     group, plane = bin.group // count, bin.group % count
-    source = planes_of(other, finer, group, CONFIG) + plane * finer.area
-    target = planes_of(scratch, level, group, CONFIG) + plane * level.area
+    source = group_start(other, finer, group, CONFIG) + plane * finer.area
+    target = group_start(scratch, level, group, CONFIG) + plane * level.area
     for member in range(bin.first, bin.stop):
         tile = tl.load(table + member)
         fine = locate(table, finer, tile, 2 * y - 2, 2 * x - 2)
@@ -86,8 +97,8 @@ def stitch_ascent(
     """Write a level's means and changes."""
     bin = own_bin(table, bins, groups)
     y, x = block(bin.top, bin.left, _ROWS, _COLUMNS)
-    planes = planes_of(scratch, level, bin.group, CONFIG)
-    above = planes_of(other, coarser, bin.group, CONFIG)
+    planes = group_start(scratch, level, bin.group, CONFIG)
+    above = group_start(other, coarser, bin.group, CONFIG)
     owned = _sum(table, planes + OWN * level.area, level, bin, y, x)
     blends: tl.tuple = ()
     for _ in tl.static_range(CONFIG.channels):
@@ -134,7 +145,7 @@ def stitch_share_gradients(
     """Write the adjoint of `stitch_ascent`, but for what the coarser levels add to the diffs'."""
     bin = own_bin(table, bins, groups)
     y, x = block(bin.top, bin.left, _ROWS, _COLUMNS)
-    planes = planes_of(scratch, level, bin.group, CONFIG)
+    planes = group_start(scratch, level, bin.group, CONFIG)
     owned = _sum(table, planes + OWN * level.area, level, bin, y, x)
     sums: tl.tuple = ()
     for c in tl.static_range(CONFIG.channels):
@@ -168,8 +179,8 @@ def stitch_diff_gradients(
     """Add pyr_up of the coarser level's second set to this one's."""
     bin = own_bin(table, bins, groups)
     y, x = block(bin.top, bin.left, _ROWS, _COLUMNS)
-    planes = planes_of(scratch, level, bin.group, CONFIG)
-    above = planes_of(other, coarser, bin.group, CONFIG)
+    planes = group_start(scratch, level, bin.group, CONFIG)
+    above = group_start(other, coarser, bin.group, CONFIG)
     for member in range(bin.first, bin.stop):
         tile = tl.load(table + member)
         spot, coarse = (

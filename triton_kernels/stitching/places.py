@@ -84,7 +84,7 @@ def locate(table: tl.tensor, level: Level, tile: tl.tensor, y: tl.tensor, x: tl.
 
 
 @triton.jit
-def planes_of(
+def group_start(
     scratch: tl.tensor, level: Level, group: tl.tensor, CONFIG: tl.constexpr
 ) -> tl.tensor:
     """Return the start of a group's planes."""

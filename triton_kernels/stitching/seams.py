@@ -8,6 +8,7 @@ import triton.language as tl
 from ..._core import mosaic
 from ..._core.mosaic import Box
 from ..casts import promote
+from ..stencil.registers import or_else
 from .places import CANVAS, FACTOR, FLAGS, PIXELS, Bin, Spot, View, is_inside, locate, view
 from .tables import Level
 
@@ -122,10 +123,7 @@ def cut_of(scene: Scene, bin: Bin, CONFIG: tl.constexpr) -> Cut:
         owner, ways = tl.where(wins, tile, owner), tl.where(wins, its_ways, ways)
         deepest = tl.where(wins, depth, deepest)
         its = load_channels(of_tile(scene, tile, spot, PIXELS, CONFIG.pixels), wins, CONFIG)
-        taken: tl.tuple = ()
-        for c in tl.static_range(CONFIG.channels):
-            taken = taken + (tl.where(wins, its[c], pixels[c]),)
-        pixels = taken
+        pixels = or_else(wins, its, pixels)
     return Cut(owner, deepest, ways, pixels)
 
 

@@ -28,12 +28,28 @@ _MOST = 2**31  # of the pixels of a level's windows, and of a launch's programs
 
 
 @functools.cache
-def _config(channels: int, compute: torch.dtype, *finest: Any) -> Config:
-    """Return the constants. Those of the ``finest`` level are in the order of their fields."""
-    pixels, canvas, *flags = finest or (None, None, False, False, False)
-    dtypes = [x and triton_dtype(x) for x in (compute, pixels, canvas)]
-    values = channels, weights.down(_FILTER), weights.up(_FILTER), *dtypes, *flags
-    return compile_time(Config, **dict(zip(Config.__annotations__, values, strict=True)))
+def _config(
+    channels: int,
+    compute: torch.dtype,
+    pixels: torch.dtype | None = None,
+    canvas: torch.dtype | None = None,
+    *,
+    has_masks: bool = False,
+    has_flags: bool = False,
+    is_adjoint: bool = False,
+) -> Config:
+    return compile_time(
+        Config,
+        channels=channels,
+        down=weights.down(_FILTER),
+        up=weights.up(_FILTER),
+        compute=triton_dtype(compute),
+        pixels=pixels and triton_dtype(pixels),
+        canvas=canvas and triton_dtype(canvas),
+        has_masks=has_masks,
+        has_flags=has_flags,
+        is_adjoint=is_adjoint,
+    )
 
 
 @functools.cache
@@ -58,18 +74,25 @@ class _Launches:
         self.mosaic = mosaic_of(call, image_size(canvas, call.axes))
         self._geometry = functools.partial(geometry_of, self.mosaic, pinned=canvas.is_cuda)
         _, self.levels, self.bins, self.seam_bins, self.covers_canvas = self._geometry()
-        self._views, self._script = Views(operands, call, self.mosaic), Script(canvas, 2)
-        _, self._sizes, self.channels = planes_of(call)
+        _, self._sizes, self.channels = planes = planes_of(call)
+        self._views, self._script = Views(operands, call, self.mosaic, planes), Script(canvas, 2)
         self.groups = -(-self._sizes[0] // self.channels) * math.prod(self._sizes[1:])
-        finest = call.first.dtype, canvas.dtype, bool(call.masks), flags is not None
-        self._of_finest = _config(self.channels, call.compute, *finest, gradients is not None)
+        self._of_finest = _config(
+            self.channels,
+            call.compute,
+            call.first.dtype,
+            canvas.dtype,
+            has_masks=bool(call.masks),
+            has_flags=flags is not None,
+            is_adjoint=gradients is not None,
+        )
         self._of_levels, self._compute = _config(self.channels, call.compute), call.compute
         table, views = self._script.tensors
         self._pointers = {table: Pointer(torch.int32), views: Pointer(torch.int64)}
-        planes = self.groups * (2 + 2 * self.channels)
-        self.scratch = [None, *self.arrays(*[planes * x.area for x in self.levels[1:]])]
-        counts = [x.area for x in self.levels] + [planes * x.number for x in self.bins]
-        self.fits = max(counts) < _MOST
+        count = self.groups * (2 + 2 * self.channels)  # the planes of a level
+        self.scratch = [None, *self.arrays(*[count * x.area for x in self.levels[1:]])]
+        extents = [x.area for x in self.levels] + [count * x.number for x in self.bins]
+        self.fits = max(extents) < _MOST
 
     def arrays(self, *lengths: int) -> Sequence[int]:
         """Return the slots of new scratch arrays of floats."""

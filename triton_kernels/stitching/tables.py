@@ -122,8 +122,10 @@ class Views:
     One that is None has the address 0.
     """
 
-    def __init__(self, operands: Sequence[Any], call: StitchCall, mosaic: Mosaic) -> None:
-        axes, rows, sources = [*call.axes, *planes_of(call).axes], array("q"), array("q")
+    def __init__(
+        self, operands: Sequence[Any], call: StitchCall, mosaic: Mosaic, planes: Planes
+    ) -> None:
+        axes, rows, sources = [*call.axes, *planes.axes], array("q"), array("q")
         groups = [*map(listed, operands)]
         starts = [*accumulate(map(len, groups), initial=0)]
         for kind, tile in [(0, 0), (1, 0), *[(k, i) for i in mosaic.order for k in (2, 3, 4)]]:

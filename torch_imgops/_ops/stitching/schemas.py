@@ -8,7 +8,7 @@ from torch import Tensor
 
 from ..._checks.stitching import check_stitch, check_stitch_gradients
 from ..._core.allocation import allocate_beside
-from ..._core.backend import Backend, Plan
+from ..._core.backend import Backend, Plan, of_one_result
 from ..._core.calls import StitchCall, StitchGradientCall, listed
 from ..._core.images import Layout, with_size
 from ..._core.memory_order import dense_strides, memory_order
@@ -90,11 +90,6 @@ _WITH_FLAGS = _RESULT._replace(layouts=_layouts)
 _GRADIENTS = _Form(_gradient_layouts, definition.write_gradients, lambda x: x.plan_stitch_gradients)
 
 
-def _plan(backend: Backend, out: Tensor, call: StitchCall) -> Plan:
-    plan = _RESULT.plan(backend, [out], call)
-    return lambda out, call: plan([out], call)
-
-
 # Derivatives
 
 
@@ -140,7 +135,7 @@ class _Overload:
             "int[] dim=[-2, -1], ScalarType? out_dtype=None) -> Tensor",
             StitchCall,
             lambda call: _RESULT.prepare(call)[0],
-            _plan,
+            of_one_result(_RESULT.plan),
             Stitch,
         )
         self.for_backward = ForBackward(
