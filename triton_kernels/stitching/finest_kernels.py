@@ -12,10 +12,12 @@ from .places import (
     FIRST_SET,
     GRADIENT,
     OWN,
+    PIXELS,
     TRUST,
     Bin,
     block,
     group_start,
+    is_inside,
     locate,
     own_bin,
     position_of,
@@ -50,7 +52,7 @@ def _down(values: tl.tensor, CONFIG: tl.constexpr) -> tl.tensor:
 def _store_down(
     at: tl.tensor, values: tl.tensor, mask: tl.tensor, may_be_other: tl.tensor, CONFIG: tl.constexpr
 ) -> None:
-    """Store `_down` of values, which are 0 unless they may be other. Most bins have one tile."""
+    """Store `_down` of values, which are 0 unless they may be other."""
     if may_be_other:
         tl.store(at, _down(values, CONFIG), mask)
     else:
@@ -72,6 +74,73 @@ def _echoes(scene: Scene, bin: Bin, cut: Cut, CONFIG: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
+def _in_window(
+    table: tl.tensor, planes: tl.tensor, level: Level, bin: Bin, tile: tl.tensor
+) -> tl.tuple:
+    """Return where `_down` of a seam block goes in a tile's first plane, and what of it does."""
+    row, column = block(0, 0, _SEAM_ROWS // 2, _SEAM_COLUMNS // 2)
+    spot = locate(table, level, tile, bin.top + row, bin.left + column)
+    return planes + spot.offset, spot.inside & (row < _BIN_ROWS) & (column < _BIN_COLUMNS)
+
+
+@triton.jit
+def _lowered(least: tl.tensor, pixels: tl.tuple, counts: tl.tensor) -> tl.tensor:
+    """Return the least pixel of each channel so far, each followed by the least negated one."""
+    row, column = block(0, 0, _SEAM_ROWS, _SEAM_COLUMNS)
+    # The last row and column may meet a tile that is no member, and so have another owner.
+    counts &= (row < _SEAM_ROWS - 1) & (column < _SEAM_COLUMNS - 1)
+    for k in tl.static_range(2 * len(pixels)):
+        is_finite = tl.abs(pixels[k // 2]) < _INF
+        found = tl.min(tl.where(counts & is_finite, (1 - 2 * (k % 2)) * pixels[k // 2], _INF))
+        least = tl.where(tl.arange(0, 8) == k, tl.minimum(least, found), least)
+    return least
+
+
+@triton.jit
+def _write_seams(
+    scene: Scene, planes: tl.tensor, level: Level, bin: Bin, canvas: Box, CONFIG: tl.constexpr
+) -> tl.tensor:
+    """Write a bin of level 1 for each of its tiles, and return its extremes."""
+    cut, is_shared = seams.cut_of(scene, bin, CONFIG), bin.stop > bin.first + 1
+    trust, echoes = _echoes(scene, bin, cut, CONFIG)
+    if CONFIG.is_adjoint:
+        grads = seams.passing_gradient(scene, canvas, CONFIG)
+    least = tl.full((8,), _INF, CONFIG.compute)
+    for member in range(bin.first, bin.stop):
+        tile = tl.load(scene.table + member)
+        part = seams.part_of(scene, cut, tile, CONFIG)
+        at, mask = _in_window(scene.table, planes, level, bin, tile)
+        tl.store(at + OWN * level.area, _down(part.own.to(CONFIG.compute), CONFIG), mask)
+        trusts = tl.where(part.own, trust, part.trusted.to(CONFIG.compute))
+        _store_down(at + TRUST * level.area, trusts, mask, is_shared, CONFIG)
+        for c in tl.static_range(CONFIG.channels):
+            plane = at + (FIRST_SET + c) * level.area
+            if CONFIG.is_adjoint:
+                tl.store(plane, _down(tl.where(part.own, grads[c], 0.0), CONFIG), mask)
+            else:
+                diffs = tl.where(part.own, echoes[c], seams.diff_of(part, cut, c))
+                _store_down(plane, diffs, mask, is_shared, CONFIG)
+        if not CONFIG.is_adjoint:
+            least = _lowered(least, part.pixels, part.own | part.trusted)
+    return least
+
+
+@triton.jit
+def _write_interior(
+    scene: Scene, planes: tl.tensor, level: Level, bin: Bin, CONFIG: tl.constexpr
+) -> tl.tensor:
+    """Do as `_write_seams`, for a block whose one tile owns all of it."""
+    tile = tl.load(scene.table + bin.first)
+    spot = seams.in_tile(scene, tile)
+    source = seams.of_tile(scene, tile, spot, PIXELS, CONFIG.pixels)
+    pixels = seams.load_channels(source, spot.inside, CONFIG)
+    at, mask = _in_window(scene.table, planes, level, bin, tile)
+    for k in tl.static_range(FIRST_SET + CONFIG.channels):
+        tl.store(at + k * level.area, 1.0 if k == OWN else 0.0, mask)
+    return _lowered(tl.full((8,), _INF, CONFIG.compute), pixels, spot.inside)
+
+
+@triton.jit
 def stitch_seams(
     table: tl.tensor,
     views: tl.tensor,
@@ -89,40 +158,23 @@ def stitch_seams(
     The adjoint writes the gradient of the changes in place of the diffs, and no extremes.
     """
     bin = own_bin(table, bins, groups)
-    y, x = block(2 * bin.top - 2, 2 * bin.left - 2, _SEAM_ROWS, _SEAM_COLUMNS)
+    top, left = 2 * bin.top - 2, 2 * bin.left - 2
+    y, x = block(top, left, _SEAM_ROWS, _SEAM_COLUMNS)
     scene = Scene(table, views, position_of(bin.group, sizes, CONFIG), y, x)
-    cut, is_shared = seams.cut_of(scene, bin, CONFIG), bin.stop > bin.first + 1
-    trust, echoes = _echoes(scene, bin, cut, CONFIG)
-    if CONFIG.is_adjoint:
-        grads = seams.passing_gradient(scene, canvas, CONFIG)
-    row, column = block(0, 0, _SEAM_ROWS // 2, _SEAM_COLUMNS // 2)
-    kinds = tl.arange(0, 8)  # two for each channel
-    least = tl.full((8,), _INF, CONFIG.compute)
-    for member in range(bin.first, bin.stop):
-        tile = tl.load(table + member)
-        part = seams.part_of(scene, cut, tile, CONFIG)
-        spot = locate(table, level, tile, bin.top + row, bin.left + column)
-        at = group_start(scratch, level, bin.group, CONFIG) + spot.offset
-        mask = spot.inside & (row < _BIN_ROWS) & (column < _BIN_COLUMNS)
-        tl.store(at + OWN * level.area, _down(part.own.to(CONFIG.compute), CONFIG), mask)
-        trusts = tl.where(part.own, trust, part.trusted.to(CONFIG.compute))
-        _store_down(at + TRUST * level.area, trusts, mask, is_shared, CONFIG)
-        for c in tl.static_range(CONFIG.channels):
-            plane = at + (FIRST_SET + c) * level.area
-            if CONFIG.is_adjoint:
-                tl.store(plane, _down(tl.where(part.own, grads[c], 0.0), CONFIG), mask)
-            else:
-                diffs = tl.where(part.own, echoes[c], seams.diff_of(part, cut, c))
-                _store_down(plane, diffs, mask, is_shared, CONFIG)
-                counts = (part.own | part.trusted) & (tl.abs(part.pixels[c]) < _INF)
-                for side in tl.static_range(2):
-                    found = tl.min(tl.where(counts, (1 - 2 * side) * part.pixels[c], _INF))
-                    least = tl.where(kinds == 2 * c + side, tl.minimum(least, found), least)
+    planes = group_start(scratch, level, bin.group, CONFIG)
+    if CONFIG.is_adjoint or CONFIG.has_masks:
+        least = _write_seams(scene, planes, level, bin, canvas, CONFIG)
+    else:
+        first = locate(table, Level(0, 0), tl.load(table + bin.first), top, left)
+        room = first.height - _SEAM_ROWS + 1, first.width - _SEAM_COLUMNS + 1
+        if (bin.stop == bin.first + 1) & is_inside(first.row, first.column, *room):
+            least = _write_interior(scene, planes, level, bin, CONFIG)
+        else:
+            least = _write_seams(scene, planes, level, bin, canvas, CONFIG)
     if not CONFIG.is_adjoint:
-        at_extremes = (
-            extremes + (bin.group * 2 * CONFIG.channels + kinds) * bins.number + bin.number
-        )
-        tl.store(at_extremes, least, kinds < 2 * CONFIG.channels)
+        kinds = tl.arange(0, 8)
+        rows = extremes + (bin.group * 2 * CONFIG.channels + kinds) * bins.number
+        tl.store(rows + bin.number, least, kinds < 2 * CONFIG.channels)
 
 
 @triton.jit

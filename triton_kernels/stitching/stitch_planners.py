@@ -25,6 +25,17 @@ from .tables import Bins, Level, Views, geometry_of, planes_of
 
 _FILTER = filters_of(*FILTER)[0]
 _MOST = 2**31  # of the pixels of a level's windows, and of a launch's programs
+# These and the bins' shapes come from sweeps on an H100.
+_WARPS = {
+    finest_kernels.stitch_seams: 8,
+    finest_kernels.stitch_bounds: 8,
+    finest_kernels.stitch_canvas: 4,
+    finest_kernels.stitch_gradient: 4,
+    level_kernels.stitch_descent: 1,
+    level_kernels.stitch_ascent: 4,
+    level_kernels.stitch_share_gradients: 1,
+    level_kernels.stitch_diff_gradients: 1,
+}
 
 
 @functools.cache
@@ -54,9 +65,8 @@ def _config(
 
 @functools.cache
 def _kernel(function: triton.JITFunction, config: Config, *arguments: Any) -> Kernel:
-    warps = 8 if function.__module__ == finest_kernels.__name__ else 4
     named = dict(zip(function.arg_names, arguments, strict=False))
-    return Kernel(function, warps, tl.int64, **named, CONFIG=config)
+    return Kernel(function, _WARPS[function], tl.int64, **named, CONFIG=config)
 
 
 def _declared(sizes: Any) -> Any:

@@ -13,7 +13,7 @@ from ..._core.calls import StitchCall, listed
 from ..._core.mosaic import Box, Mosaic
 
 # The rows and columns of a bin. One of level 1 is what a block of the finest level filters down to.
-FINEST_BIN, SEAM_BLOCK, SEAM_BIN, LEVEL_BIN = (16, 64), (32, 64), (14, 30), (8, 32)
+FINEST_BIN, SEAM_BLOCK, SEAM_BIN, LEVEL_BIN = (4, 64), (32, 32), (14, 14), (4, 32)
 _MOST_CHANNELS = 4
 
 

@@ -48,12 +48,22 @@ def _plain_cut():
     return _tiles((2,), (6, 12), (7, 5)), [(0, 0), (2, 9)], 1, {}
 
 
+def _large():
+    """Each tile has whole blocks to itself, and one of those has the greatest pixel."""
+    tiles = _tiles((2,), (60, 62), (60, 62))
+    tiles[0][:, 40, 30], tiles[1] = 260, tiles[1] + 50
+    tiles[0][:, 30, 58] = 259
+    return tiles, [(0, 0), (1, 58)], 3, {}
+
+
 def moved(options, device):
     valid = options.get("valid", ())
     return options | ({"valid": [x if x is None else x.to(device) for x in valid]} if valid else {})
 
 
-@pytest.mark.parametrize("scene", [_grid, _mixed, _masked, _window, _not_finite, _plain_cut])
+@pytest.mark.parametrize(
+    "scene", [_grid, _mixed, _masked, _window, _not_finite, _plain_cut, _large]
+)
 def test_results_and_gradients(device, scene):
     tiles, offsets, levels, options = scene()
     theirs, ours = [*map(leaf, tiles)], [leaf(x.to(device)) for x in tiles]
@@ -122,6 +132,15 @@ def test_a_plane_with_no_known_pixel_is_0(device):
         [0] * 18,
         [7] * 18,
     ]
+
+
+@pytest.mark.parametrize("turned", [False, True])
+def test_a_pixel_that_is_not_trusted_does_not_widen_the_range(device, turned):
+    """It lies in the other tile's first row, which a block of the kernels only just reaches."""
+    tiles, known = torch.zeros(2, 5, 6, device=device), torch.ones(5, 6, device=device)
+    tiles[0, 4, 2], tiles[0, 1, 5], tiles[1], known[0, 1::2], known[1:3, 0] = 1, 9, 1, 0, 0
+    tiles, known, offset = (tiles.mT, known.T, (3, 1)) if turned else (tiles, known, (1, 3))
+    assert ti.stitch([*tiles], [(0, 0), offset], 3, valid=[known, None]).max() == 1
 
 
 def test_the_largest_floats_stay_finite(device):
