@@ -37,9 +37,10 @@ def unstack(tile: tl.tensor) -> tl.tuple:
 @triton.jit
 def stack(columns: tl.tuple, WIDTH: tl.constexpr) -> tl.tensor:
     """Return the columns as one tile, padded with the last up to WIDTH, a power of two."""
-    for _ in tl.static_range(WIDTH - len(columns)):
-        columns = columns + (columns[len(columns) - 1],)
-    return tl.reshape(_join_halves(columns), (columns[0].shape[0], WIDTH))
+    padded: tl.tuple = ()
+    for i in tl.static_range(WIDTH):
+        padded = padded + (columns[i if i < len(columns) else len(columns) - 1],)
+    return tl.reshape(_join_halves(padded), (columns[0].shape[0], WIDTH))
 
 
 @triton.jit

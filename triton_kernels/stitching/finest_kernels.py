@@ -7,6 +7,7 @@ from ..._core import mosaic
 from ..._core.mosaic import Box
 from ..casts import convert
 from ..stencil import taps
+from ..stencil.registers import stack
 from . import seams, tables
 from .places import (
     FIRST_SET,
@@ -17,7 +18,6 @@ from .places import (
     Bin,
     block,
     group_start,
-    is_inside,
     locate,
     own_bin,
     position_of,
@@ -84,60 +84,36 @@ def _in_window(
 
 
 @triton.jit
-def _lowered(least: tl.tensor, pixels: tl.tuple, counts: tl.tensor) -> tl.tensor:
-    """Return the least pixel of each channel so far, each followed by the least negated one."""
+def _extremes(pixels: tl.tuple, counts: tl.tensor) -> tl.tensor:
+    """Return the least pixel of each channel, each followed by the least negated one."""
     row, column = block(0, 0, _SEAM_ROWS, _SEAM_COLUMNS)
     # The last row and column may meet a tile that is no member, and so have another owner.
     counts &= (row < _SEAM_ROWS - 1) & (column < _SEAM_COLUMNS - 1)
-    for k in tl.static_range(2 * len(pixels)):
-        is_finite = tl.abs(pixels[k // 2]) < _INF
-        found = tl.min(tl.where(counts & is_finite, (1 - 2 * (k % 2)) * pixels[k // 2], _INF))
-        least = tl.where(tl.arange(0, 8) == k, tl.minimum(least, found), least)
-    return least
+    sides: tl.tuple = ()
+    for c in tl.static_range(len(pixels)):
+        is_number = counts & (tl.abs(pixels[c]) < _INF)
+        sides = sides + (
+            tl.where(is_number, pixels[c], _INF),
+            tl.where(is_number, -pixels[c], _INF),
+        )
+    return tl.min(stack(sides, 8), 0)
 
 
 @triton.jit
-def _write_seams(
-    scene: Scene, planes: tl.tensor, level: Level, bin: Bin, canvas: Box, CONFIG: tl.constexpr
-) -> tl.tensor:
-    """Write a bin of level 1 for each of its tiles, and return its extremes."""
-    cut, is_shared = seams.cut_of(scene, bin, CONFIG), bin.stop > bin.first + 1
-    trust, echoes = _echoes(scene, bin, cut, CONFIG)
-    if CONFIG.is_adjoint:
-        grads = seams.passing_gradient(scene, canvas, CONFIG)
-    least = tl.full((8,), _INF, CONFIG.compute)
-    for member in range(bin.first, bin.stop):
-        tile = tl.load(scene.table + member)
-        part = seams.part_of(scene, cut, tile, CONFIG)
-        at, mask = _in_window(scene.table, planes, level, bin, tile)
-        tl.store(at + OWN * level.area, _down(part.own.to(CONFIG.compute), CONFIG), mask)
-        trusts = tl.where(part.own, trust, part.trusted.to(CONFIG.compute))
-        _store_down(at + TRUST * level.area, trusts, mask, is_shared, CONFIG)
-        for c in tl.static_range(CONFIG.channels):
-            plane = at + (FIRST_SET + c) * level.area
-            if CONFIG.is_adjoint:
-                tl.store(plane, _down(tl.where(part.own, grads[c], 0.0), CONFIG), mask)
-            else:
-                diffs = tl.where(part.own, echoes[c], seams.diff_of(part, cut, c))
-                _store_down(plane, diffs, mask, is_shared, CONFIG)
-        if not CONFIG.is_adjoint:
-            least = _lowered(least, part.pixels, part.own | part.trusted)
-    return least
+def _seam_scene(
+    table: tl.tensor, views: tl.tensor, bin: Bin, sizes: tl.tuple, CONFIG: tl.constexpr
+) -> Scene:
+    y, x = block(2 * bin.top - 2, 2 * bin.left - 2, _SEAM_ROWS, _SEAM_COLUMNS)
+    return Scene(table, views, position_of(bin.group, sizes, CONFIG), y, x)
 
 
 @triton.jit
-def _write_interior(
-    scene: Scene, planes: tl.tensor, level: Level, bin: Bin, CONFIG: tl.constexpr
-) -> tl.tensor:
-    """Do as `_write_seams`, for a block whose one tile owns all of it."""
-    tile = tl.load(scene.table + bin.first)
-    spot = seams.in_tile(scene, tile)
-    source = seams.of_tile(scene, tile, spot, PIXELS, CONFIG.pixels)
-    pixels = seams.load_channels(source, spot.inside, CONFIG)
-    at, mask = _in_window(scene.table, planes, level, bin, tile)
-    for k in tl.static_range(FIRST_SET + CONFIG.channels):
-        tl.store(at + k * level.area, 1.0 if k == OWN else 0.0, mask)
-    return _lowered(tl.full((8,), _INF, CONFIG.compute), pixels, spot.inside)
+def _store_extremes(
+    extremes: tl.tensor, least: tl.tensor, bin: Bin, bins: Bins, CONFIG: tl.constexpr
+) -> None:
+    kinds = tl.arange(0, 8)
+    rows = extremes + (bin.group * 2 * CONFIG.channels + kinds) * bins.number
+    tl.store(rows + bin.number, least, kinds < 2 * CONFIG.channels)
 
 
 @triton.jit
@@ -158,34 +134,57 @@ def stitch_seams(
     The adjoint writes the gradient of the changes in place of the diffs, and no extremes.
     """
     bin = own_bin(table, bins, groups)
-    top, left = 2 * bin.top - 2, 2 * bin.left - 2
-    y, x = block(top, left, _SEAM_ROWS, _SEAM_COLUMNS)
-    scene = Scene(table, views, position_of(bin.group, sizes, CONFIG), y, x)
-    planes = group_start(scratch, level, bin.group, CONFIG)
-    if CONFIG.is_adjoint or CONFIG.has_masks:
-        least = _write_seams(scene, planes, level, bin, canvas, CONFIG)
-    else:
-        first = locate(table, Level(0, 0), tl.load(table + bin.first), top, left)
-        room = first.height - _SEAM_ROWS + 1, first.width - _SEAM_COLUMNS + 1
-        if (bin.stop == bin.first + 1) & is_inside(first.row, first.column, *room):
-            least = _write_interior(scene, planes, level, bin, CONFIG)
-        else:
-            least = _write_seams(scene, planes, level, bin, canvas, CONFIG)
+    scene = _seam_scene(table, views, bin, sizes, CONFIG)
+    cut, is_shared = seams.cut_of(scene, bin, CONFIG), bin.stop > bin.first + 1
+    trust, echoes = _echoes(scene, bin, cut, CONFIG)
+    if CONFIG.is_adjoint:
+        grads = seams.passing_gradient(scene, canvas, CONFIG)
+    least = tl.full((8,), _INF, CONFIG.compute)
+    for member in range(bin.first, bin.stop):
+        tile = tl.load(table + member)
+        part = seams.part_of(scene, cut, tile, CONFIG)
+        at, mask = _in_window(
+            table, group_start(scratch, level, bin.group, CONFIG), level, bin, tile
+        )
+        tl.store(at + OWN * level.area, _down(part.own.to(CONFIG.compute), CONFIG), mask)
+        trusts = tl.where(part.own, trust, part.trusted.to(CONFIG.compute))
+        _store_down(at + TRUST * level.area, trusts, mask, is_shared, CONFIG)
+        for c in tl.static_range(CONFIG.channels):
+            plane = at + (FIRST_SET + c) * level.area
+            if CONFIG.is_adjoint:
+                tl.store(plane, _down(tl.where(part.own, grads[c], 0.0), CONFIG), mask)
+            else:
+                diffs = tl.where(part.own, echoes[c], seams.diff_of(part, cut, c))
+                _store_down(plane, diffs, mask, is_shared, CONFIG)
+        if not CONFIG.is_adjoint:
+            least = tl.minimum(least, _extremes(part.pixels, part.own | part.trusted))
     if not CONFIG.is_adjoint:
-        kinds = tl.arange(0, 8)
-        rows = extremes + (bin.group * 2 * CONFIG.channels + kinds) * bins.number
-        tl.store(rows + bin.number, least, kinds < 2 * CONFIG.channels)
+        _store_extremes(extremes, least, bin, bins, CONFIG)
 
 
 @triton.jit
-def stitch_bounds(bounds: tl.tensor, extremes: tl.tensor, count: tl.tensor) -> None:
-    """Write the least of each row of extremes."""
-    lanes = tl.arange(0, 2048)
-    least = tl.full((2048,), _INF, bounds.dtype.element_ty)
-    for first in range(0, count, 2048):
-        at = extremes + tl.program_id(0) * count + first + lanes
-        least = tl.minimum(least, tl.load(at, first + lanes < count, _INF))
-    tl.store(bounds + tl.program_id(0), tl.min(least))
+def stitch_interiors(
+    table: tl.tensor,
+    views: tl.tensor,
+    scratch: tl.tensor,
+    extremes: tl.tensor,
+    bins: Bins,
+    groups: tl.tensor,
+    sizes: tl.tuple,
+    canvas: Box,
+    level: Level,
+    CONFIG: tl.constexpr,
+) -> None:
+    """Do as `stitch_seams` does in forward, for bins whose one tile owns the whole block."""
+    bin = own_bin(table, bins, groups)
+    scene, tile = _seam_scene(table, views, bin, sizes, CONFIG), tl.load(table + bin.first)
+    spot = seams.in_tile(scene, tile)
+    source = seams.of_tile(scene, tile, spot, PIXELS, CONFIG.pixels)
+    pixels = seams.load_channels(source, spot.inside, CONFIG)
+    at, mask = _in_window(table, group_start(scratch, level, bin.group, CONFIG), level, bin, tile)
+    for k in tl.static_range(FIRST_SET + CONFIG.channels):
+        tl.store(at + k * level.area, 1.0 if k == OWN else 0.0, mask)
+    _store_extremes(extremes, _extremes(pixels, spot.inside), bin, bins, CONFIG)
 
 
 @triton.jit

@@ -53,7 +53,7 @@ class Spot(NamedTuple):
 
 @triton.jit
 def own_bin(table: tl.tensor, bins: Bins, groups: tl.tensor) -> Bin:
-    number, group = tl.program_id(0) // groups, tl.program_id(0) % groups
+    number, group = bins.first + tl.program_id(0) // groups, tl.program_id(0) % groups
     at = table + bins.start + 3 * number
     return Bin(number, group, tl.load(at), tl.load(at + 3), tl.load(at + 1), tl.load(at + 2))
 

@@ -17,6 +17,7 @@ from ..._core.images import image_size
 from ..._core.mosaic import FILTER, Box, mosaic_of
 from ..casts import triton_dtype
 from ..launch import Index, Kernel, Pointer, compile_time
+from ..reductions.minima import add_minima
 from ..script import Script, picker
 from ..stencil import weights
 from . import finest_kernels, level_kernels
@@ -28,7 +29,7 @@ _MOST = 2**31  # of the pixels of a level's windows, and of a launch's programs
 # These and the bins' shapes come from sweeps on an H100.
 _WARPS = {
     finest_kernels.stitch_seams: 8,
-    finest_kernels.stitch_bounds: 8,
+    finest_kernels.stitch_interiors: 4,
     finest_kernels.stitch_canvas: 4,
     finest_kernels.stitch_gradient: 4,
     level_kernels.stitch_descent: 1,
@@ -83,7 +84,9 @@ class _Launches:
         canvas, flags, *_, gradients = operands
         self.mosaic = mosaic_of(call, image_size(canvas, call.axes))
         self._geometry = functools.partial(geometry_of, self.mosaic, pinned=canvas.is_cuda)
-        _, self.levels, self.bins, self.seam_bins, self.covers_canvas = self._geometry()
+        _, self.levels, self.bins, self.seam_bins, self.interior, self.covers_canvas = (
+            self._geometry()
+        )
         _, self._sizes, self.channels = planes = planes_of(call)
         self._views, self._script = Views(operands, call, self.mosaic, planes), Script(canvas, 2)
         self.groups = -(-self._sizes[0] // self.channels) * math.prod(self._sizes[1:])
@@ -110,16 +113,22 @@ class _Launches:
         self._pointers |= dict.fromkeys(slots, Pointer(self._compute))
         return slots
 
-    def add(self, function: Any, programs: int, data: Any, sizes: Any, config: Any = None) -> None:
+    def minima(self, table: int, rows: int, length: int) -> int:
+        slot = add_minima(self._script, table, self._compute, rows, length)
+        self._pointers[slot] = Pointer(self._compute)
+        return slot
+
+    def add(self, function: Any, programs: int, data: Any, sizes: Any, config: Config) -> None:
         kernel = _kernel(function, config, *map(self._pointers.get, data), *_declared(sizes))
         self._script.add(kernel.launch(programs, *sizes), picker(kernel, *data))
 
-    def on_finest(self, function: Any, bins: Any, *arrays: int | None) -> None:
-        """Add a kernel that reads the tiles, and level 1 if there is one."""
+    def on_finest(self, function: Any, bins: Any, *arrays: int | None, stop: int = 0) -> None:
+        """Add a kernel that reads the tiles, and any level 1, in the bins up to ``stop`` or all."""
         level = min(1, len(self.levels) - 1)
         data = *self._script.tensors, self.scratch[level], *arrays
         sizes = bins, self.groups, self._sizes, self.mosaic.canvas, self.levels[level]
-        self.add(function, bins.number * self.groups, data, sizes, self._of_finest)
+        count = (stop or bins.number) - bins.first
+        self.add(function, count * self.groups, data, sizes, self._of_finest)
 
     def on_level(self, function: Any, levels: Sequence[int], *last: int, times: int = 1) -> None:
         """Add a kernel that writes the first of those levels."""
@@ -148,9 +157,11 @@ def plan_stitch(outs: list[Tensor], call: StitchCall) -> Plan | None:
     bounds, last = None, len(plan.levels) - 1
     if bins := plan.seam_bins:
         count = 2 * plan.groups * plan.channels
-        bounds, extremes = plan.arrays(count, count * bins.number)
-        plan.on_finest(finest_kernels.stitch_seams, bins, extremes)
-        plan.add(finest_kernels.stitch_bounds, count, (bounds, extremes), (bins.number,))
+        (extremes,), interior = plan.arrays(count * bins.number), plan.interior * (not call.masks)
+        if interior:
+            plan.on_finest(finest_kernels.stitch_interiors, bins, extremes, stop=interior)
+        plan.on_finest(finest_kernels.stitch_seams, bins._replace(first=interior), extremes)
+        bounds = plan.minima(extremes, count, bins.number)
     for level in range(2, last + 1):
         plan.descend_to(level, sets=1)
     for level in range(last, 0, -1):

@@ -22,6 +22,7 @@ class Bins(NamedTuple):
 
     start: Any  # in the table
     number: Any
+    first: Any = 0  # that a launch takes
 
 
 class Level(NamedTuple):
@@ -36,6 +37,7 @@ class Geometry(NamedTuple):
     levels: list[Level]
     bins: list[Bins]  # for each level
     seam_bins: Bins | None
+    interior: int  # how many of those come first, since their block lies within their one tile
     covers_canvas: bool
 
 
@@ -43,24 +45,28 @@ class Geometry(NamedTuple):
 @lru_cache(maxsize=8)
 def geometry_of(mosaic: Mosaic, *, pinned: bool) -> Geometry:
     pieces: list[Tensor] = []
-    levels, bins, seam_bins, boxes = [], [], None, list(mosaic.boxes)
+    levels, bins, seam_bins, interior, boxes = [], [], None, 0, list(mosaic.boxes)
 
-    def add_bins(windows: Tensor, shape: tuple[int, int]) -> Bins:
-        firsts, corners, members = _binned(windows, shape)
-        firsts += (start := _length(pieces)) + 3 * len(corners) + 1
-        pieces.extend([torch.cat([firsts[:-1, None], corners], 1), firsts[-1:], members])
+    def add_bins(counts: Tensor, corners: Tensor, members: Tensor) -> Bins:
+        ends = counts.cumsum(0) + (start := _length(pieces)) + 3 * len(corners) + 1
+        pieces.extend([torch.cat([(ends - counts)[:, None], corners], 1), ends[-1:], members])
         return Bins(start, len(corners))
 
     for level in range(mosaic.levels):
         *starts, area = accumulate([x.height * x.width if level else 0 for x in boxes], initial=0)
         levels.append(Level(_length(pieces), area))
         pieces.append(windows := _tensor([(*x, y) for x, y in zip(boxes, starts, strict=True)]))
-        bins.append(add_bins(windows, LEVEL_BIN if level else FINEST_BIN))
-        seam_bins = add_bins(windows, SEAM_BIN) if level == 1 else seam_bins
+        bins.append(add_bins(*_binned(windows, LEVEL_BIN if level else FINEST_BIN)))
+        if level == 1:
+            interior, ordered = _interior_first(pieces[0], *_binned(windows, SEAM_BIN))
+            seam_bins = add_bins(*ordered)
         boxes = [x.coarser() for x in boxes]
     table = torch.cat([x.flatten() for x in pieces]).int()
-    covers = _covers(pieces[1][:, 1:], mosaic.canvas)
-    return Geometry(table.pin_memory() if pinned else table, levels, bins, seam_bins, covers)
+    table, covers = (
+        table.pin_memory() if pinned else table,
+        _covers(pieces[1][:, 1:], mosaic.canvas),
+    )
+    return Geometry(table, levels, bins, seam_bins, interior, covers)
 
 
 def _tensor(values: Sequence[Any]) -> Tensor:
@@ -78,15 +84,26 @@ def _spans(boxes: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
 
 
 def _binned(boxes: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
-    """Return where each bin's members start and the last ones end, its corner, and the members."""
+    """Return each bin's count of members and its corner, and then all the members."""
     first, spans = _spans(boxes, shape)
     counts = spans.prod(1)
     tiles = torch.repeat_interleave(counts)
     within = torch.arange(len(tiles), device="cpu") - (counts.cumsum(0) - counts)[tiles]
     cells = first[tiles] + torch.stack([within // spans[tiles, 1], within % spans[tiles, 1]], 1)
     keys, order = (cells[:, 0] * 2**32 + cells[:, 1]).sort(stable=True)
-    ends = keys.unique_consecutive(return_counts=True)[1].cumsum(0)
-    return torch.cat([_tensor([0]), ends]), cells[order[ends - 1]] * _tensor(shape), tiles[order]
+    counts = keys.unique_consecutive(return_counts=True)[1]
+    return counts, cells[order[counts.cumsum(0) - 1]] * _tensor(shape), tiles[order]
+
+
+def _interior_first(
+    boxes: Tensor, counts: Tensor, corners: Tensor, members: Tensor
+) -> tuple[int, list[Tensor]]:
+    """Return how many seam bins have their block within one tile, and all bins, those first."""
+    box = boxes[members[counts.cumsum(0) - 1]]
+    start = 2 * corners - 2 - box[:, :2]
+    within = (counts == 1) & ((start >= 0) & (start + _tensor(SEAM_BLOCK) <= box[:, 2:4])).all(1)
+    parts = (counts, within), (corners, within), (members, within.repeat_interleave(counts))
+    return int(within.sum()), [torch.cat([x[first], x[~first]]) for x, first in parts]
 
 
 def _covers(corners: Tensor, canvas: Box) -> bool:

@@ -38,7 +38,9 @@ def _factors(mask: Tensor, axes: Dim) -> Tensor:
 
 def _to_own_box(known: Tensor, axis: int) -> Tensor:
     """Return the depths within the first and the last known line, over those within all lines."""
-    lines = torch.stack([known, torch.ones_like(known)])
-    ahead, behind = ((x.cumsum(axis) > 0).cumsum(axis) for x in (lines, lines.flip(axis)))
-    depths = (2 * ahead.minimum(behind.flip(axis)) - 1).float()
-    return depths[0] / depths[1]
+    length = known.shape[axis]
+    lines = torch.arange(length, device=known.device).view(-1, *[1] * (-1 - axis))
+    first = lines.where(known, length).amin(axis, keepdim=True)
+    last = lines.where(known, -1).amax(axis, keepdim=True)
+    own, whole = (lines - first).minimum(last - lines), lines.minimum(length - 1 - lines)
+    return (2 * own + 1).float() / (2 * whole + 1).float()
