@@ -13,12 +13,15 @@ from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from . import _band_gains, _labels, _pil, _pyramid, _reductions, _tv_tensors
+from . import _band_gains, _labels, _pil, _pyramid, _tv_tensors
 from ._checks import arguments as _arguments
 from ._checks.dtypes import check_tensor as _check_tensor
 from ._checks.images import check_rounding as _check_rounding
 from ._checks.messages import shown as _shown
 from ._core import dtypes as _dtypes
+from ._core.calls import ScaleInRangeCall as _ScaleInRangeCall
+from ._core.filter import OPENCV_CENTER as _OPENCV_CENTER
+from ._ops import band_ranges as _ranges
 from ._tv_tensors import plain as _plain
 
 __all__ = ["PyrDown", "PyrUp", "RandomBandGain"]
@@ -157,10 +160,11 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
             if self.per_sample and _is_batch(inpt):
                 gains = params["sample_gains"][(..., *[None] * (image.dim() - 1))]
             gains = gains.to(image.device) if isinstance(gains, Tensor) else gains
-            result = _band_gains.scale_bands(image, gains)
-            if not image.is_floating_point() or not image.numel():
-                return result
-            return _within_range(result, image, _rank_of_one(inpt))
+            if not image.is_floating_point():
+                return _band_gains.scale_bands(image, gains)
+            op = _ranges.BY_TENSOR if isinstance(gains, Tensor) else _ranges.BY_NUMBERS
+            options = (-2, -1), None, "reflect", _OPENCV_CENTER, _rank_of_one(inpt)
+            return op(_ScaleInRangeCall(image, gains, *options))  # type: ignore[no-any-return]
 
         if isinstance(inpt, PIL.Image.Image):
             is_labels = inpt.mode in _pil.LABEL_MODES
@@ -174,17 +178,3 @@ def _rank_of_one(images: Any) -> int:
 
 def _is_batch(x: Any) -> bool:
     return isinstance(x, Tensor) and _is_image(x) and x.dim() > _rank_of_one(x)
-
-
-def _within_range(results: Tensor, images: Tensor, rank: int) -> Tensor:
-    """Return the results, each clamped to the finite range of its image, which has that rank."""
-    axes = list(range(images.dim()))[-rank:]
-    low = images.nan_to_num(torch.inf, torch.inf, torch.inf).amin(axes, keepdim=True)
-    high = images.nan_to_num(-torch.inf, -torch.inf, -torch.inf).amax(axes, keepdim=True)
-    is_unit = (low >= 0) & (high <= 1)
-    clamped = results.clamp(low.masked_fill(is_unit, 0), high.masked_fill(is_unit, 1))
-    # An infinity stays if the image had one. Otherwise a gain made it, of a large finite value.
-    largest = torch.finfo(images.dtype).max
-    has_none = _reductions.absdiff_count(images, 0, largest, axes, keepdim=True) == 0
-    limit = torch.full_like(low, largest).masked_fill(has_none, torch.inf)
-    return results.where(results.abs() > limit, clamped)

@@ -7,6 +7,7 @@ from .filters import filter_planners
 from .levels.jobs import (
     band_gain_gradients,
     band_gains,
+    band_ranges,
     blend,
     blend_gradients,
     blend_stack,
@@ -42,6 +43,7 @@ class TritonBackend:
         self.plan_collapse_gradient = partial(pyramids.plan_collapse_gradient, limits)
         self.plan_scale_bands_keeping = partial(band_gains.plan_scale_bands, limits)
         self.plan_scale_bands = of_one_result(self.plan_scale_bands_keeping)
+        self.plan_scale_bands_in_range = partial(band_ranges.plan_in_range, limits)
         self.plan_scale_bands_gradients = partial(band_gain_gradients.plan_gradients, limits)
         self.plan_fill_holes = partial(holes.plan_fill_holes, limits)
         self.plan_fill_holes_gradient = partial(hole_gradients.plan_gradient, limits)

@@ -5,6 +5,12 @@ import triton
 import triton.language as tl
 
 
+@triton.constexpr_function
+def has_ptx() -> bool:
+    """Return whether kernels are compiled for NVIDIA's GPUs, and so may hold its assembly."""
+    return not torch.version.hip and not triton.knobs.runtime.interpret
+
+
 def triton_dtype(dtype: torch.dtype) -> tl.dtype:
     return tl.int1 if dtype == torch.bool else getattr(tl, str(dtype).removeprefix("torch."))
 
@@ -57,10 +63,17 @@ def saturate(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
 
 @triton.jit
 def _to_narrow_integer(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
-    value = tl.maximum(value, OUT.get_int_min_value() + 0.0)
-    value = tl.minimum(value, OUT.get_int_max_value() + 0.0)
-    # Floats of this size are whole, so the sum rounds, and its low bits are the integer.
-    return (value + 1.5 * 2**23).to(tl.int32, bitcast=True).to(OUT)
+    if has_ptx():  # one instruction in place of five
+        SIGN: tl.constexpr = "s" if OUT.is_int_signed() else "u"
+        BITS: tl.constexpr = OUT.primitive_bitwidth
+        CODE: tl.constexpr = f"cvt.rni.sat.{SIGN}{BITS}.f32 $0, $1;"
+        bits = tl.inline_asm_elementwise(CODE, "=r,r", [value], tl.int32, is_pure=True, pack=1)
+    else:
+        value = tl.maximum(tl.where(value == value, value, 0.0), OUT.get_int_min_value() + 0.0)
+        value = tl.minimum(value, OUT.get_int_max_value() + 0.0)
+        # Floats of this size are whole, so the sum rounds, and its low bits are the integer.
+        bits = (value + 1.5 * 2**23).to(tl.int32, bitcast=True)
+    return bits.to(OUT)
 
 
 @triton.jit
@@ -80,9 +93,8 @@ def convert(value: tl.tensor, OUT: tl.constexpr) -> tl.tensor:
     """Return it saturated to OUT. Floats round to nearest, ties to even, and NaN to 0."""
     if value.dtype.is_floating() and not OUT.is_floating():
         value = value if value.dtype.is_fp64() else _to_float32(value)
-        value = tl.where(value == value, value, 0.0)
         if value.dtype.is_fp32() and OUT.primitive_bitwidth <= 16:
             value = _to_narrow_integer(value, OUT)
         else:
-            value = _to_any_integer(value, OUT)
+            value = _to_any_integer(tl.where(value == value, value, 0.0), OUT)
     return saturate(value, OUT)

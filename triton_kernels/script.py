@@ -49,6 +49,14 @@ class Script:
         self._dtypes += [dtype] * len(counts)
         return _slots(first, len(counts))
 
+    def release(self, slot: int) -> bool:
+        """Give a scratch array no memory. Return false if the slot is a tensor's."""
+        starts, index = self._starts, slot - len(self.tensors) - len(self.numbers)
+        if index >= 0:
+            freed = starts[index + 1] - starts[index] & -VECTOR_BYTES
+            starts[index + 1 :] = [x - freed for x in starts[index + 1 :]]
+        return index >= 0
+
     def constants(self, *values: int) -> Slots:
         """Return slots that hold these values in every call."""
         self._constants[:0] = values

@@ -92,6 +92,11 @@ def stitch_schemas(overload, tiles, valid, default):
 
 
 SCHEMAS = {
+    *(
+        f"_scale_bands_in_range{overload}(Tensor input, {gains} gains, int[] dim, "
+        'ScalarType? out_dtype, *, str border="reflect", float center=0.375, int rank=3) -> Tensor'
+        for overload, gains in (("", "Tensor"), (".floats", "float[]"))
+    ),
     *(schema.format(overload="", other="Tensor other") for schema in OVERLOADED_SCHEMAS),
     *(schema.format(overload=".Scalar", other="Scalar other") for schema in OVERLOADED_SCHEMAS),
     *(f"{name}(Tensor input, {AXES}" for name in ("amax", "amin")),

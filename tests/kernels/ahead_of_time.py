@@ -13,6 +13,7 @@ import torch
 from triton.backends.compiler import GPUTarget
 
 import torch_imgops as ti
+from tests.ranges import in_range
 from tests.support import FLOATS, leaf, short
 from torch_imgops import triton_kernels
 from torch_imgops._runtime import selection
@@ -80,6 +81,8 @@ def sample_calls():
     yield "odd down, symmetric", partial(ti.pyr_down, border="symmetric", center=0.4), odd
     yield "word levels", ti.laplacian_pyramid, image(torch.int16, 1, 21), 2
     yield "word blend", ti.blend, *[image(torch.half, 1, 21)] * 2, image(torch.bool, 1, 21), 2
+    yield "dense two levels", ti.scale_bands, rgb, (2, 1, 1)
+    yield "two levels by words", ti.scale_bands, image(torch.int8, 3, 21), (2, 1, 1)
     yield "feature levels", ti.laplacian_pyramid, image(torch.bfloat16, 8), 2
     yield "odd levels", ti.laplacian_pyramid, image(torch.float64, 5, 7), 2
     yield (
@@ -157,6 +160,7 @@ def few_calls():
     yield "collapse", ti.collapse_pyramid, [x, x[..., ::2, ::2]]
     yield "band", partial(torch.ops.torch_imgops._pyr_up_add, x[..., ::2, ::2], x, (2, 3), True)
     yield "blend", ti.blend, x, x, x, 2
+    yield "two levels", ti.blend, *[image(torch.uint8, 1, 21)] * 2, image(torch.bool, 1, 21), 3
     yield "blend_stack", ti.blend_stack, x, x, 2
     yield "scale_bands", ti.scale_bands, x, torch.ones(2, 8, 1, 1)
     yield "fill_holes", ti.fill_holes, x, x > 0
@@ -222,8 +226,9 @@ def main(target, *, few):
         backward(partial(ti.blend, levels=2), rgb, rgb, across)
         backward(partial(ti.blend_stack, levels=2), rgb, across)
         backward(ti.scale_bands, rgb, torch.ones(2, 2, 1, 1, 1))
-    stitch = partial(ti.stitch, offsets=[(0, 0), (3, 9)], levels=3)
-    backward(stitch, image(torch.float32))
+    stitch = partial(ti.stitch, offsets=[(0, 0), (3, 60)], levels=3)
+    backward(stitch, torch.empty(2, 96, 96))
+    in_range(image(torch.float16), [2.0, 1.0, 1.0])
     if not few:
         stitch(image(torch.uint8, 3), valid=image(torch.bool))
         backward(partial(stitch, levels=1), image(torch.float64, 5))

@@ -24,9 +24,11 @@ def test_each_kernel_compiles_under_the_name_of_its_op(target):
         *("blend_levels", "blend_stack_levels", "gaussian_level_pairs"),
         *(f"{job}_gradient" for job in ("laplacian", "collapse")),
         *("scale_bands_levels", "blend_image_gradients", "reduce_absdiff_sum"),
+        *(f"{job}_levels_0_and_1" for job in ("gaussian", "blend", "scale_bands")),
+        *("scale_bands_ranges", "reduce_rows_to_minima"),
         *("fill_holes_levels", "fill_holes_gradient", "blend_band_dots"),
         *("blend_stack_weight_gradients", "scale_bands_gradient", "scale_bands_gain_gradients"),
-        *(f"stitch_{step}" for step in ("seams", "bounds", "descent", "ascent", "canvas")),
+        *(f"stitch_{step}" for step in ("seams", "interiors", "descent", "ascent", "canvas")),
         *(f"stitch_{step}" for step in ("share_gradients", "diff_gradients", "gradient")),
     }
 
@@ -133,7 +135,7 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
 @pytest.mark.parametrize(
     ("name", "shape", "count"),
     [
-        ("gaussian", (1, 3, 1080, 1920), 5),
+        ("gaussian", (1, 3, 1080, 1920), 4),
         ("there and back", (1, 3, 1080, 1920), 5 + 2),
         ("there and back", (4096, 3, 8, 8), 1 + 1),
         ("frame means", (48, 3, 1080, 1920), 2),

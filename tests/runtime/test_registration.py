@@ -95,6 +95,8 @@ def test_opcheck_scale_bands(real_device):
     gains = leaf(torch.rand(2, 3, 1, 1, device=real_device))
     torch.library.opcheck(OPS.scale_bands.default, (image, gains))
     torch.library.opcheck(OPS._scale_bands_levels.floats, (image, [2.0, 1.0], (2, 3), torch.uint8))
+    for x in (image, image.detach()):
+        torch.library.opcheck(OPS._scale_bands_in_range.floats, (x, [2.0, 1.0], (2, 3), None))
 
 
 def test_opcheck_fill_holes(real_device):

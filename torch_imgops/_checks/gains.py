@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from .._core import dtypes
-from .._core.calls import ScaleCall, ScaleGradientCall
+from .._core.calls import ScaleCall, ScaleGradientCall, ScaleInRangeCall
 from .._core.images import Dim, with_size
 from . import arguments
 from .dtypes import check_dtype, check_tensor
@@ -23,6 +23,15 @@ def check_scale_bands(call: ScaleCall) -> torch.dtype:
     if call.out_dtype is not None:
         check_dtype(NAME, "out_dtype", call.out_dtype, dtypes.NUMBERS)
     return call.out_dtype or call.input.dtype
+
+
+def check_scale_in_range(call: ScaleInRangeCall) -> None:
+    check_tensor(NAME, "input", call.input, dtypes.FLOATS)
+    if check_scale_bands(call) != call.input.dtype or call.input.dim() - call.rank > min(call.axes):
+        raise ValueError(
+            f"{NAME}: to keep its range, an image must keep its dtype, and its last {call.rank} "
+            f"axes must hold dim={call.axes}"
+        )
 
 
 def check_scale_gradients(call: ScaleGradientCall) -> None:

@@ -26,6 +26,7 @@ from .calls import (
     ReductionCall,
     ScaleCall,
     ScaleGradientCall,
+    ScaleInRangeCall,
     StackCall,
     StackGradientCall,
     StitchCall,
@@ -112,6 +113,8 @@ class Backend(Protocol):
 
     def plan_scale_bands_keeping(self, outs: list[Tensor], call: ScaleCall) -> Plan | None:
         """Plan the result, and then the levels to keep. So do the others that are "keeping"."""
+
+    def plan_scale_bands_in_range(self, out: Tensor, call: ScaleInRangeCall) -> Plan | None: ...
 
     def plan_scale_bands_gradients(
         self, outs: list[Tensor], call: ScaleGradientCall

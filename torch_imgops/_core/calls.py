@@ -259,6 +259,11 @@ class ScaleCall(ImageCall):
         return level_factors(self.gains, self.compute)
 
 
+@dataclass
+class ScaleInRangeCall(ScaleCall):
+    rank: int  # of one image, which has a range of its own
+
+
 class JobGradientCall(ImageCall):
     # From forward: the Gaussian levels, from 1 on, of the image and then the mask, of those two
     # that the call has. Without them, or in another layout than its own, a plan makes them again.

@@ -85,6 +85,7 @@ class Reference:
     plan_blend_gradients = _by_steps(mixing.blend_gradients)
     plan_blend_stack = _by_steps(mixing.blend_stack)
     plan_fill_holes_gradient = plan_scale_bands_gradients = _by_definition
+    plan_scale_bands_in_range = _by_definition
     plan_blend_stack_gradients = plan_stitch = plan_stitch_gradients = _by_definition
     plan_scale_bands_keeping = plan_blend_keeping = plan_blend_stack_keeping = _by_definition
 

@@ -4,7 +4,7 @@ A family reads from top to bottom: its definition in plain torch, its rules, its
 derivatives, its vmap and sharding rules, and then the schemas that tie these together.
 """
 
-from . import band_gains, blends, filters, holes, loss, migrations, pyramids, stacks
+from . import band_gains, band_ranges, blends, filters, holes, loss, migrations, pyramids, stacks
 from .pointwise import forward, out
 from .reductions import forward as reductions
 from .stitching import schemas as stitching

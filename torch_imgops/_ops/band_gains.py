@@ -137,9 +137,9 @@ def _register_gradients(overload: str, gains: str, *numbers: str) -> Op[ScaleGra
     )
 
 
-_OVERLOADS = ("", "Tensor"), (".floats", "float[]", "gains")
-BY_TENSOR, BY_NUMBERS = (_register(*x) for x in _OVERLOADS)
-_OF_TENSOR, _OF_NUMBERS = (_register_gradients(*x) for x in _OVERLOADS)
+OVERLOADS = ("", "Tensor"), (".floats", "float[]", "gains")
+BY_TENSOR, BY_NUMBERS = (_register(*x) for x in OVERLOADS)
+_OF_TENSOR, _OF_NUMBERS = (_register_gradients(*x) for x in OVERLOADS)
 _KEEPING = ForBackward(
     "_scale_bands_levels_for_backward(Tensor input, Tensor gains, int[] dim, "
     f"ScalarType? out_dtype, *, {FILTER_OPTIONS}) -> Tensor[]",

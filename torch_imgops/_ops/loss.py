@@ -12,7 +12,8 @@ from .._checks.loss import NAME, check_form, check_loss, check_loss_gradient
 from .._core.allocation import allocate_beside
 from .._core.backend import Backend, Plan
 from .._core.calls import FILTER_OPTIONS, FusedLossCall, LossCall, LossGradientCall, LossResults
-from .._core.images import Size, image_size, level_layouts, resized, with_rank
+from .._core.images import Size, image_size, level_layouts, ordered_levels, resized, with_rank
+from .._core.memory_order import memory_order
 from .._core.penalties import WIDE_MASKS, derivative_dtype
 from .._runtime.derivative import (
     Derivative,
@@ -73,7 +74,11 @@ def _prepare_forward(call: FusedLossCall) -> list[Tensor]:
     derivatives = *band[:2], derivative_dtype(call.penalty, dtype)
     layouts: Any = [loss, derivatives, coarse, *[loss] * (call.mask is not None)]
     if call.mask is not None and call.takes_means and levels > 1:
-        layouts += level_layouts(with_rank(call.mask, input.dim()), axes, range(1, 2), dtype)
+        shape, order = (
+            with_rank(call.mask, input.dim()).shape,
+            memory_order(input.shape, input.stride()),
+        )
+        layouts += ordered_levels(shape, order, axes, range(1, 2), dtype)
     return allocate_beside(input, layouts)
 
 

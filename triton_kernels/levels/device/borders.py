@@ -17,14 +17,11 @@ def replaced(
 
 
 @triton.jit
-def with_border(
-    row: tl.tuple, first: tl.tensor, width: tl.tensor, RUN: tl.constexpr, ACCESS: tl.constexpr
-) -> tl.tuple:
+def with_border(row: tl.tuple, first: tl.tensor, width: tl.tensor, RUN: tl.constexpr) -> tl.tuple:
     """Return the columns with as much border as the coarse pixels within the image depend on."""
-    C: tl.constexpr = ACCESS.channels
     END: tl.constexpr = RUN.before + RUN.length
-    WHOLE: tl.constexpr = ACCESS.whole_runs
-    for gap in tl.static_range(0 if WHOLE else -1, 1 if WHOLE else RUN.after):
+    C: tl.constexpr = len(row) // (END + RUN.after)
+    for gap in tl.static_range(-RUN.overhang, RUN.after if RUN.overhang else 1):
         ends_there = first + (RUN.length + gap) == width
         for i in tl.static_range(1 + (gap & 1)):  # an odd row's last coarse pixel reads two more
             row = replaced(row, ends_there, END + gap + i, END + gap + RUN.taps.after[i], C)

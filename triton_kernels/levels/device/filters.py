@@ -34,7 +34,7 @@ def downsample_x(values: tl.tuple, row: tl.tensor, work: Work, CONFIG: tl.conste
     if TAPS.seam == "skips" or (CONFIG.zeroes_border and not TAPS.wraps):
         values = with_zero_border(values, first, width, RUN, ACCESS)
     elif ACCESS.whole_pixels and not (TAPS.adjoint or TAPS.wraps):
-        values = with_border(values, first, width, RUN, ACCESS)
+        values = with_border(values, first, width, RUN)
     filtered: tl.tuple = ()
     for i in tl.static_range((RUN.before + RUN.length + RUN.after - 3) // 2):
         column = work.place.column + (i + 1 - RUN.before // 2)
@@ -64,8 +64,7 @@ def upsample_x(values: tl.tuple, work: Work, CONFIG: tl.constexpr) -> tl.tuple:
     C: tl.constexpr = CONFIG.access.channels
     column = work.place.column
     if not (TAPS.adjoint or TAPS.wraps):
-        FIRST: tl.constexpr = CONFIG.pixels if CONFIG.access.whole_pixels else 1
-        for i in tl.static_range(FIRST, CONFIG.pixels + 1):
+        for i in tl.static_range(CONFIG.pixels - CONFIG.coarse_run.overhang, CONFIG.pixels + 1):
             is_past = column + i >= work.level.coarse_width
             values = replaced(values, is_past, i + 1, i + 1 + TAPS.after[0], C)
         values = replaced(values, column == 0, 0, 1 + TAPS.before[0], C)

@@ -11,9 +11,10 @@ import triton
 import triton.language as tl
 
 from ...stencil.registers import pick, sums
+from . import lanes, two_levels
 from .formulas import call
 from .planes import find_work, parameters_at
-from .records import Level, Operands, Place, Sizes
+from .records import Level, Operands, Place, Sizes, Work
 from .rows import zeros
 
 
@@ -72,7 +73,7 @@ def _level_at(turn: tl.tensor, program: tl.tensor, sizes: Sizes, CONFIG: tl.cons
         first_row, stop_row, rows = 0, coarse_height, sizes.rows
     strips = tl.cdiv(stop_row - first_row, rows)
     per_image = sizes.interleave * runs * strips
-    span = sizes.images_per_program * per_image if CONFIG.multilevel else CONFIG.threads
+    span = sizes.images_per_program * per_image if CONFIG.multilevel else CONFIG.span
     start = program.to(CONFIG.index) * span
     stop = tl.minimum(sizes.images * per_image - start, span) + start
     sides = height, width, coarse_height, coarse_width
@@ -83,16 +84,21 @@ def _level_at(turn: tl.tensor, program: tl.tensor, sizes: Sizes, CONFIG: tl.cons
 @triton.jit
 def _place_threads(level: Level, done: tl.tensor, sizes: Sizes, CONFIG: tl.constexpr) -> Place:
     """Return the threads' places in the round that follows ``done`` of the program's threads."""
-    thread = level.start + done + tl.arange(0, CONFIG.threads)[:, None]
-    # Spare threads repeat the last one's place, so their loads need no mask.
-    last = level.stop - 1
-    plane, run, strip = _position(tl.minimum(thread, last), level, sizes, CONFIG)
+    # Spare threads repeat the nearest one's place, so their loads need no mask.
+    if CONFIG.exchanges:
+        number, is_own = lanes.numbered(CONFIG)
+        thread, last = level.start + number, sizes.images * level.runs * level.strips - 1
+        nearest, active = tl.maximum(tl.minimum(thread, last), 0), is_own & (thread <= last)
+    else:
+        thread = level.start + done + tl.arange(0, CONFIG.threads)[:, None]
+        nearest, active = tl.minimum(thread, level.stop - 1), thread < level.stop
+    plane, run, strip = _position(nearest, level, sizes, CONFIG)
     end = tl.minimum(2 * level.stop_row, level.height)
     first, row = run * CONFIG.pixels, level.first_row + strip * level.rows
     column = first
-    if CONFIG.access.whole_pixels and not CONFIG.access.whole_runs:
+    if not (CONFIG.access.whole_runs or CONFIG.access.is_ragged):
         column = tl.minimum(column, level.coarse_width - CONFIG.pixels)
-    return Place(thread, plane, column, first - column, row, level.rows, end, thread < level.stop)
+    return Place(thread, plane, column, first - column, row, level.rows, end, active)
 
 
 @triton.jit
@@ -157,3 +163,39 @@ def pair_kernel(
         _run_levels(first, first_sizes, tl.program_id(0), FIRST)
     else:
         _run_levels(second, second_sizes, tl.program_id(0) - split, SECOND)
+
+
+@triton.jit
+def _on_level_0(operands: Operands, sizes: Sizes, upper: Place, CONFIG: tl.constexpr) -> Work:
+    """Return the work of the threads that have those places on level 1."""
+    level = _level_at(0, tl.program_id(0), sizes, CONFIG)
+    column, row, rows = 2 * upper.column, 2 * upper.row, 2 * upper.rows
+    place = Place(upper.thread, upper.plane, column, 0, row, rows, level.height, upper.active)
+    work: Work = find_work(operands, sizes, level, place, CONFIG)
+    return work
+
+
+@triton.jit(repr=lambda kernel: kernel.constants["LOWER"].name.value + "_0_and_1")
+def two_level_kernel(
+    lower: Operands,
+    upper: Operands,
+    descent: Operands | None,
+    lower_sizes: Sizes,
+    upper_sizes: Sizes,
+    descent_sizes: Sizes | None,
+    LOWER: tl.constexpr,
+    UPPER: tl.constexpr,
+    DESCENT: tl.constexpr,
+) -> None:
+    """Run the launches of a job's levels 0 and 1 as one. An ascent may have a descent's too."""
+    level = _level_at(0, tl.program_id(0), upper_sizes, UPPER)
+    place = _place_threads(level, 0, upper_sizes, UPPER)
+    of_upper = find_work(upper, upper_sizes, level, place, UPPER)
+    of_lower = _on_level_0(lower, lower_sizes, place, LOWER)
+    if not LOWER.ascends:
+        two_levels.descend(of_lower, of_upper, LOWER, UPPER)
+    elif DESCENT is None:
+        two_levels.ascend(of_lower, of_upper, of_lower, LOWER, UPPER, DESCENT)
+    else:
+        of_descent = _on_level_0(descent, descent_sizes, place, DESCENT)
+        two_levels.ascend(of_lower, of_upper, of_descent, LOWER, UPPER, DESCENT)

@@ -45,6 +45,7 @@ class Run(Constants):
     before: int
     length: int
     after: int
+    overhang: int  # the most of its own pixels that may lie past the row's end
     taps: Taps  # of the filter along the row
 
 
@@ -54,6 +55,7 @@ class Access(Constants):
     channels: int  # that a thread takes from each pixel
     piece: int  # the length of a fine run's pieces
     coarse_piece: int
+    is_ragged: bool  # whether a row may end anywhere in its last run
 
 
 class Formula(Constants):
@@ -75,6 +77,7 @@ class Input(Constants):
     is_shared: bool
     finest_only: bool
     is_downsampled: bool
+    is_fetched: bool  # false if another part of the launch has just made it or read it
     repeats: int  # the thread's channels that each of its elements serves
     shared_by_layers: bool
     strides: int  # its index in `Sizes.strides`, or in `Sizes.shared_strides`
@@ -114,6 +117,18 @@ class Config(Constants):
     coarse_run: Run
     down_y: Taps
     up_y: Taps
+    exchanges: bool  # whether threads take their halos from each other
+    halo_lanes: tuple[int, int]  # at a warp's start and end
+    span: int  # the runs in a program of one level
+    loaded_run: Run  # `own_run` if threads exchange, or else `down_run`
+    keeps_halo: bool  # whether `coarse` takes a run with its halo
+    # These serve ``two_levels.py``.
+    down_window: Run  # five rows, as if they were a run
+    stores_coarse: bool
+    coarse_inputs: tuple[Input, ...]
+    coarse_places: tuple[int, ...]  # their indices among themselves
+    coarse_count: int
+    carried: tuple[int, ...]  # the place of each among the results of `emit`; -1 for input 0
 
 
 class Operands(NamedTuple):

@@ -75,7 +75,7 @@ def window(pieces: tl.tuple, RUN: tl.constexpr, INPUT: tl.constexpr) -> tl.tuple
 
 @triton.jit
 def load_coarse(work: Work, row: tl.tensor, INPUT: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
-    """Return the columns of a coarse row, with their halo if the job upsamples."""
+    """Return the columns of a coarse row, with their halo if the kernel keeps that."""
     RUN: tl.constexpr = CONFIG.coarse_run
     TAPS: tl.constexpr = CONFIG.up_y
     C: tl.constexpr = CONFIG.access.channels
@@ -84,20 +84,23 @@ def load_coarse(work: Work, row: tl.tensor, INPUT: tl.constexpr, CONFIG: tl.cons
     else:
         row = tl.minimum(tl.maximum(row, 0), work.level.coarse_height - 1)
     columns = window(load_run(work, row, work.place.column, RUN, INPUT), RUN, INPUT)
-    return columns if CONFIG.upsamples else columns[C : (CONFIG.pixels + 1) * C]
+    return columns if CONFIG.keeps_halo else columns[C : (CONFIG.pixels + 1) * C]
+
+
+@triton.jit
+def load_row(work: Work, row: tl.tensor, INPUT: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
+    """Return the pieces of a thread's own run in a fine row, cut alike for every input."""
+    RUN: tl.constexpr = CONFIG.own_run
+    row = tl.minimum(row, work.level.height - 1)
+    pieces = load_run(work, row, 2 * work.place.column, RUN, INPUT)
+    if INPUT.is_shared:
+        pieces = as_pieces(repeated(as_columns(pieces), INPUT.repeats), CONFIG.access.piece)
+    return pieces
 
 
 @triton.jit
 def load_pair(work: Work, row: tl.tensor, INPUT: tl.constexpr, CONFIG: tl.constexpr) -> tl.tuple:
-    """Return the pieces of a thread's own run in a pair of rows, cut alike for every input."""
-    RUN: tl.constexpr = CONFIG.own_run
-    pieces: tl.tuple = ()
-    for i in tl.static_range(2):
-        y = tl.minimum(2 * row + i, work.level.height - 1)
-        pieces = pieces + load_run(work, y, 2 * work.place.column, RUN, INPUT)
-    if INPUT.is_shared:
-        pieces = as_pieces(repeated(as_columns(pieces), INPUT.repeats), CONFIG.access.piece)
-    return pieces
+    return load_row(work, 2 * row, INPUT, CONFIG) + load_row(work, 2 * row + 1, INPUT, CONFIG)
 
 
 @triton.jit
@@ -111,6 +114,17 @@ def store_run(
 ) -> None:
     pieces = [x.to(plane.origin.dtype.element_ty) for x in pieces]
     ACCESS.store(plane, row, first, exists, pieces, ACCESS)
+
+
+@triton.jit
+def store_coarse(
+    work: Work, row: tl.tensor, is_own: tl.tensor, columns: tl.tuple, CONFIG: tl.constexpr
+) -> None:
+    """Store a run of a descent's coarse row, if that exists and is the strip's own."""
+    ACCESS: tl.constexpr = CONFIG.access
+    exists = work.place.active & is_own & (row < work.level.coarse_height)
+    pieces = as_pieces(columns, ACCESS.coarse_piece)
+    store_run(work.coarse_outputs[0], row, work.place.column, exists, pieces, ACCESS)
 
 
 @triton.jit

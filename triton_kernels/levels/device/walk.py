@@ -20,32 +20,43 @@ import triton
 import triton.language as tl
 
 from ...stencil.taps import source_index
-from . import filters, rows
+from . import filters, lanes, rows
 from .formulas import apply
 from .records import Sizes, Work
 
 
 @triton.jit
-def _load_with_halo(
+def _load_fine(
     work: Work, row: tl.tensor, INPUT: tl.constexpr, CONFIG: tl.constexpr, AS_COLUMNS: tl.constexpr
 ) -> tl.tuple:
-    RUN: tl.constexpr = CONFIG.down_run
-    pieces = rows.load_run(work, row, 2 * work.place.column, RUN, INPUT)
+    RUN: tl.constexpr = CONFIG.loaded_run
+    TAPS: tl.constexpr = CONFIG.down_y
+    source = source_index(row, work.level.height, TAPS)
+    pieces = rows.load_run(work, source, 2 * work.place.column, RUN, INPUT)
     return rows.window(pieces, RUN, INPUT) if AS_COLUMNS else pieces
 
 
 @triton.jit
-def _take_in(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
-    """Load a fine row. Return it downsampled along x, and the pieces of the thread's own run."""
-    LOAD: tl.constexpr = CONFIG.load
+def narrowed(work: Work, row: tl.tensor, fine: tl.tuple, CONFIG: tl.constexpr) -> tl.tuple:
+    """Return the columns of a fine row's `loaded_run`, weighed and downsampled along x."""
     WEIGH: tl.constexpr = CONFIG.weigh
     RUN: tl.constexpr = CONFIG.down_run
-    TAPS: tl.constexpr = CONFIG.down_y
+    runs = [fine] + [_load_fine(work, row, x, CONFIG, AS_COLUMNS=True) for x in WEIGH.inputs]
+    columns = apply(WEIGH, runs, work.per_plane)
+    if CONFIG.exchanges:
+        columns = lanes.with_halo(columns, RUN)
+    return filters.downsample_x(columns, row, work, CONFIG)
+
+
+@triton.jit
+def take_in(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
+    """Load a fine row. Return it `narrowed`, and the pieces of the thread's own run."""
+    LOAD: tl.constexpr = CONFIG.load
+    RUN: tl.constexpr = CONFIG.loaded_run
     C: tl.constexpr = CONFIG.access.channels
     PIECE: tl.constexpr = CONFIG.access.piece
-    source = source_index(row, work.level.height, TAPS)
     # Only columns can line a shared input up with the others, but pieces compile more quickly.
-    runs = [_load_with_halo(work, source, x, CONFIG, LOAD.reads_shared) for x in LOAD.inputs]
+    runs = [_load_fine(work, row, x, CONFIG, LOAD.reads_shared) for x in LOAD.inputs]
     fine = apply(LOAD, runs, work.per_plane)
     if LOAD.reads_shared:
         own = rows.as_pieces(fine[RUN.before * C : (RUN.before + RUN.length) * C], PIECE)
@@ -53,10 +64,7 @@ def _take_in(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
         IMAGE: tl.constexpr = LOAD.inputs[0]
         OWN: tl.constexpr = RUN.before * C // fine[0].shape[1]
         own, fine = fine[OWN : OWN + RUN.length * C // PIECE], rows.window(fine, RUN, IMAGE)
-    runs = [fine] + [
-        _load_with_halo(work, source, x, CONFIG, AS_COLUMNS=True) for x in WEIGH.inputs
-    ]
-    return filters.downsample_x(apply(WEIGH, runs, work.per_plane), row, work, CONFIG), own
+    return narrowed(work, row, fine, CONFIG), own
 
 
 @triton.jit
@@ -67,13 +75,15 @@ def _load_own(work: Work, row: tl.tensor, CONFIG: tl.constexpr) -> tl.tuple:
 
 
 @triton.jit
-def _prefetch(work: Work, step: tl.tensor, LEAD: tl.constexpr, CONFIG: tl.constexpr) -> None:
+def prefetch(work: Work, step: tl.tensor, LEAD: tl.constexpr, CONFIG: tl.constexpr) -> None:
     """Prefetch what that step will load. What is fetched sooner is evicted before it is used."""
     row = work.place.row + tl.minimum(step, work.place.rows - 1)
     ahead, own_row = row + LEAD, 2 * tl.maximum(row, work.place.row)
     for i in tl.static_range(2):
         for k in tl.static_range(len(work.inputs)):
-            if not CONFIG.inputs[k].is_coarse:
+            if not CONFIG.inputs[k].is_fetched:
+                pass
+            elif not CONFIG.inputs[k].is_coarse:
                 first = 2 * ahead + 1 if CONFIG.inputs[k].is_downsampled else own_row
                 rows.prefetch(work, first + i, CONFIG.inputs[k], CONFIG)
             elif i == 1:
@@ -109,13 +119,14 @@ def walk(work: Work, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
     """Make a strip of one level by the job's formulas. Return each thread's part of its sums."""
     COARSE: tl.constexpr = CONFIG.coarse
     EMIT: tl.constexpr = CONFIG.emit
-    ACCESS: tl.constexpr = CONFIG.access
+    COARSE_RUN: tl.constexpr = CONFIG.coarse_run
     C: tl.constexpr = CONFIG.access.channels
     PIECE: tl.constexpr = CONFIG.access.piece
+    SIDE: tl.constexpr = 1 if CONFIG.keeps_halo else 0
     HALO: tl.constexpr = 1 if CONFIG.upsamples else 0
     LEAD: tl.constexpr = HALO * CONFIG.up_y.reach  # of the coarse row over the result
     # Rows from earlier steps: downsampled along x, upsampled along x, and fine ones as loaded.
-    columns = rows.zeros((CONFIG.pixels + HALO * (1 + CONFIG.coarse_run.after)) * C, 1, CONFIG)
+    columns = rows.zeros((CONFIG.pixels + SIDE * (1 + COARSE_RUN.after)) * C, 1, CONFIG)
     pieces = rows.zeros(2 * CONFIG.pixels * C // PIECE, PIECE, CONFIG)
     narrow, wide = (columns,) * 3, (pieces,) * int(1 + CONFIG.up_y.reach)
     kept = (pieces,) * int(1 + 2 * CONFIG.up_y.reach)
@@ -128,12 +139,12 @@ def walk(work: Work, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
         row = place.row + step
         ahead, own_row = row + LEAD, tl.maximum(row, place.row)
         if CONFIG.prefetches:
-            _prefetch(work, step + 1, LEAD, CONFIG)
+            prefetch(work, step + 1, LEAD, CONFIG)
         of_emit = [rows.load_pair(work, own_row, x, CONFIG) for x in EMIT.early]
         of_coarse = [rows.load_coarse(work, ahead, x, CONFIG) for x in COARSE.early]
         if CONFIG.downsamples:
-            odd, odd_run = _take_in(work, 2 * ahead + 1, CONFIG)
-            even, even_run = _take_in(work, 2 * ahead + 2, CONFIG)
+            odd, odd_run = take_in(work, 2 * ahead + 1, CONFIG)
+            even, even_run = take_in(work, 2 * ahead + 2, CONFIG)
             five = narrow + (odd, even)
             narrow = five[2:5]
             of_coarse = [filters.downsample_y(five, ahead, work.level, CONFIG)] + of_coarse
@@ -145,16 +156,16 @@ def walk(work: Work, sizes: Sizes, CONFIG: tl.constexpr) -> tl.tuple:
         coarse = apply(COARSE, of_coarse, work.per_plane)
 
         if not CONFIG.ascends:
-            exists = place.active & (step >= -HALO) & (step < place.rows - HALO)
-            exists &= ahead < work.level.coarse_height
+            is_own = (step >= -HALO) & (step < place.rows - HALO)
             if CONFIG.has_coarsest:
-                exists &= ~work.level.is_coarsest
-            run = coarse[HALO * C : (HALO + CONFIG.pixels) * C]
-            run = rows.as_pieces(run, CONFIG.access.coarse_piece)
-            rows.store_run(work.coarse_outputs[0], ahead, place.column, exists, run, ACCESS)
+                is_own &= ~work.level.is_coarsest
+            run = coarse[SIDE * C : (SIDE + CONFIG.pixels) * C]
+            rows.store_coarse(work, ahead, is_own, run, CONFIG)
 
         if CONFIG.upsamples:
             coarse = filters.unless_coarsest(coarse, work.level, CONFIG)
+            if not CONFIG.keeps_halo:
+                coarse = lanes.with_halo(coarse, COARSE_RUN)
             near = wide + (filters.upsample_x(coarse, work, CONFIG),)
             wide = near[1 : len(near)]
             if step >= 0:

@@ -52,7 +52,7 @@ def _with_dot(
 _OF_IMAGE = replace(
     SCALE,
     name="scale_bands_gradient",
-    inputs={"grad": Fine(), "image": Fine(), "above": Coarse()},
+    inputs={"grad": Fine(), "image": Fine(), "above": Coarse(of="out")},
     adjoint=True,
 )
 _OF_BOTH = replace(_OF_IMAGE, emit=_with_dot, sums=Sums(("dots",), "thread"))
@@ -121,7 +121,9 @@ def plan_gradients(limits: Limits, outs: list[Tensor], call: ScaleGradientCall) 
         pyramid.may_join_channels = not is_apart
     job = _OF_IMAGE if input is None else _OF_BOTH
     job, factors = with_factors(job, script, pyramid, gains, script.tensors[2])
-    fit(*sweeps, up := Sweep(limits, job, pyramid, operands, has_coarsest=True))
+    up = Sweep(limits, job, pyramid, operands, has_coarsest=True)
+    up.skip_level_1(script, sweeps[0])
+    fit(*sweeps, up)
     dots = script.scratch(dtype, lengths := up.count_sums() if sums else [], dtype.itemsize)
     for sweep in (*sweeps, up):
         sweep.add_to(script, dots=dots, **factors)

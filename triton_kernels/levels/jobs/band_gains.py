@@ -56,7 +56,7 @@ def _loaded_factor(
 
 SCALE = Job(
     "scale_bands_levels",
-    inputs={"image": Fine(), "above": Coarse()},
+    inputs={"image": Fine(), "above": Coarse(of="out")},
     outputs={"out": Fine()},
     emit=scaled,
     parameters={"factor": PerLevel(NUMBER)},
@@ -68,8 +68,10 @@ SCALE = Job(
 @functools.cache
 def _by_tensor(job: Job, dtype: torch.dtype, batch_axes: int) -> Job:
     gains = Pointer(dtype, dtype.itemsize), Index(), (Index(),) * (2 + batch_axes)
-    parameters = {"gains": gains, "level": PerLevel(Index())}
-    return replace(job, parameters=parameters, per_plane={"factor": _loaded_factor})
+    parameters = {**job.parameters, "factor": None, "gains": gains, "level": PerLevel(Index())}
+    return replace(
+        job, parameters=parameters, per_plane={**job.per_plane, "factor": _loaded_factor}
+    )
 
 
 def with_factors(
@@ -85,17 +87,40 @@ def with_factors(
     return _by_tensor(job, gains.dtype, len(pyramid.batch)), parameters
 
 
-def plan_scale_bands(limits: Limits, outs: list[Tensor], call: ScaleCall) -> Plan:
-    input, gains, dtype, tensors = call.input, call.gains, call.compute, call.tensors()
-    pyramid = Pyramid(input, call, len(gains), *tensors[1:])
-    script = Script(input, len(tensors) + len(outs), 0 if tensors[1:] else len(gains))
-    totals = in_scratch(script, pyramid, dtype, outs[0], script.tensors[len(tensors)])
-    kept = KeptLevels(script, outs[1:]).take(pyramid, dtype)
-    image = in_scratch(script, pyramid, dtype, input, script.tensors[0], *kept)
-    down = descent(limits, pyramid, image)
-    job, factors = with_factors(SCALE, script, pyramid, gains, script.tensors[1])
-    operands = {"image": image, "above": totals, "out": totals}
-    add_sweeps(script, down, Sweep(limits, job, pyramid, operands, has_coarsest=True), **factors)
+def new_script(outs: list[Tensor], call: ScaleCall) -> Script:
+    """Return a script for the call's tensors and then the results, and for any other factors."""
+    count = len(call.tensors())
+    return Script(call.input, count + len(outs), len(call.gains) if count == 1 else 0)
+
+
+def runner(script: Script) -> Plan:
     if script.numbers:
         return lambda outs, call: script.run((call.input, *outs), call.factors())
     return lambda outs, call: script.run((call.input, call.gains, *outs))
+
+
+def add_scaling(
+    limits: Limits,
+    script: Script,
+    pyramid: Pyramid,
+    job: Job,
+    outs: list[Tensor],
+    call: ScaleCall,
+    **parameters: Any,
+) -> None:
+    """Add the descent, and the ascent by `SCALE` or a job like it, with any more parameters."""
+    totals = in_scratch(script, pyramid, call.compute, outs[0], script.tensors[-len(outs)])
+    kept = KeptLevels(script, outs[1:]).take(pyramid, call.compute)
+    image = in_scratch(script, pyramid, call.compute, call.input, script.tensors[0], *kept)
+    down = descent(limits, pyramid, image)
+    job, factors = with_factors(job, script, pyramid, call.gains, script.tensors[1])
+    operands = {"image": image, "above": totals, "out": totals}
+    up = Sweep(limits, job, pyramid, operands, has_coarsest=True)
+    up.skip_level_1(script, down)
+    add_sweeps(script, down, up, **factors, **parameters)
+
+
+def plan_scale_bands(limits: Limits, outs: list[Tensor], call: ScaleCall) -> Plan:
+    pyramid = Pyramid(call.input, call, len(call.gains), *call.tensors()[1:])
+    add_scaling(limits, script := new_script(outs, call), pyramid, SCALE, outs, call)
+    return runner(script)

@@ -8,6 +8,7 @@
 """
 
 from functools import partial
+from typing import cast
 
 import torch
 import triton
@@ -91,7 +92,8 @@ _PAIR = {"image": Fine(), "other": Fine(finest_only=True)}
 _DIFFERENCE = Job("gaussian_levels", _PAIR, {"coarse": Coarse()}, load=usable_difference)
 _BLEND = Job(
     "blend_levels",
-    inputs=_PAIR | {"mask": Fine(shared=True), "coarse": Coarse(), "above": Coarse()},
+    inputs=_PAIR
+    | {"mask": Fine(shared=True), "coarse": Coarse(of="image"), "above": Coarse(of="out")},
     outputs={"usable": Fine(), "out": Fine()},
     emit=_blended,
     strip=gather,
@@ -111,7 +113,9 @@ def plan_blend(limits: Limits, outs: list[Tensor], call: BlendCall) -> Plan:
     operands = pair | {"mask": mask.levels, "coarse": images, "above": totals, "out": totals}
     operands |= {"usable": finest(rest[0], outs[1])} if rest else {}
     up = Sweep(limits, _BLEND, pyramid, operands, has_coarsest=True)
-    add_sweeps(script, *descents(limits, pyramid, pair, mask), up)
+    down = descents(limits, pyramid, pair, mask)
+    up.skip_level_1(script, cast(Sweep, down[0]))
+    add_sweeps(script, *down, up)
     return lambda outs, call: script.run((call.input, call.mask, call.other, *outs))
 
 
@@ -125,19 +129,23 @@ def descents(
 ) -> list[Sweep | SweepPair]:
     """Return the sweeps that make the pyramids of the mask and of an "image" less any "other".
 
-    Either may be left out.
+    Either may be left out. The first sweep starts on the image.
     """
     if not images:
         return [descent(limits, mask.pyramid, mask.levels)] if mask else []
-    steps = len(pyramid.sizes) - 1
-    first = partial(Sweep, limits, levels=range(min(steps, 1)), multilevel_from=1)
-    upper = partial(Sweep, limits, GAUSSIAN, levels=range(1, steps))
-    job = _DIFFERENCE if "other" in images else GAUSSIAN
+    steps, job = len(pyramid.sizes) - 1, _DIFFERENCE if "other" in images else GAUSSIAN
     of_images = dict.fromkeys(("image", "coarse"), images["image"])
-    alone, leading = first(job, pyramid, of_images | images), upper(pyramid, of_images)
+    # The finest level has kernels of its own, and so has level 1 if they take both.
+    for count in range(min(steps, 1 + (pyramid.counts[0] >= limits.large_image)), -1, -1):
+        first = partial(Sweep, limits, levels=range(count), multilevel_from=count)
+        alone = first(job, pyramid, of_images | images)
+        if count < 2 or alone.takes_two_levels:
+            break
+    upper = partial(Sweep, limits, GAUSSIAN, levels=range(count, steps))
+    leading = upper(pyramid, of_images)
     if not mask:
         return [alone, leading]
     of_masks = dict.fromkeys(("image", "coarse"), mask.levels)
-    start = 1 + sum([not stage.split for stage in leading.stages])
+    start = count + sum([not stage.split for stage in leading.stages])
     pair = SweepPair(leading, upper(mask.pyramid, of_masks, multilevel_from=start))
-    return [first(GAUSSIAN, mask.pyramid, of_masks), alone, pair]
+    return [alone, first(GAUSSIAN, mask.pyramid, of_masks), pair]

@@ -44,7 +44,7 @@ _INPUTS = {"grad": Fine(), "mask": Fine(shared=True)}
 _DESCENT = Job("fill_holes_shares", _INPUTS, {"coarse": Coarse()}, weigh=_passed_up, adjoint=True)
 _ASCENT = Job(
     "fill_holes_gradient",
-    inputs=_INPUTS | {"above": Coarse()},
+    inputs=_INPUTS | {"above": Coarse(of="out")},
     outputs={"out": Fine()},
     emit=_total,
     adjoint=True,
@@ -62,6 +62,7 @@ def plan_gradient(limits: Limits, out: Tensor, call: FillCall) -> Plan:
     down = Sweep(limits, _DESCENT, pyramid, {"grad": grads, "mask": masks, "coarse": grads})
     operands = {"grad": grads, "mask": masks, "above": totals, "out": totals}
     up = Sweep(limits, _ASCENT, pyramid, operands, has_coarsest=True)
+    up.skip_level_1(script, down)
     is_coarsest = script.constants(*[0] * len(pyramid.sizes[1:]), 1)
     add_sweeps(script, mask_descent, down, up, is_coarsest=is_coarsest)
     return lambda out, call: script.run((out, call.input, call.valid))

@@ -29,7 +29,7 @@ def _filled(fine: tl.tensor, up: tl.tensor, mask: tl.tensor, DTYPES: tl.constexp
 
 _FILL = Job(
     "fill_holes_levels",
-    inputs={"means": Fine(), "mask": Fine(shared=True), "above": Coarse()},
+    inputs={"means": Fine(), "mask": Fine(shared=True), "above": Coarse(of="out")},
     outputs={"out": Fine()},
     emit=_filled,
     longest_strip=16,
@@ -54,5 +54,6 @@ def plan_fill_holes(limits: Limits, out: Tensor, call: FillCall) -> Plan:
     down = {"image": means, "mask": masks, "coarse_mask": masks, "coarse": means}
     up = {"means": means, "mask": masks, "above": filled, "out": filled}
     sweeps = Sweep(limits, MEANS, pyramid, down), Sweep(limits, _FILL, pyramid, up)
+    sweeps[1].skip_level_1(script, sweeps[0])
     add_sweeps(script, mask_descent, *sweeps)
     return lambda out, call: script.run((out, call.input, call.valid))

@@ -47,10 +47,12 @@ def _kernel(dtype: torch.dtype, batch_axes: int, wide: bool) -> Kernel:
     return Kernel(mask_transposition, 8, index_type(wide=wide), **data)
 
 
-def _along_the_image(
-    script: Script, pyramid: Pyramid, mask: Tensor, slot: int
+def along_the_image(
+    limits: Limits, script: Script, pyramid: Pyramid, mask: Tensor, slot: int
 ) -> tuple[Tensor, int]:
     """Return the mask and its slot, or a copy's if adjacent threads would read far apart."""
+    if pyramid.counts[0] < limits.large_image:
+        return mask, slot
     strides, (height, width, *batch) = pyramid.strides(mask.stride()), pyramid.sides(mask.shape)
     if not (strides[0] == 1 < strides[1] and height > 1 and width > 1):
         return mask, slot
@@ -74,9 +76,7 @@ def place_mask(
     kept: KeptLevels | None = None,
 ) -> Mask:
     """Return where the levels lie, for a mask of the image's rank and its slot."""
-    mask, slot = given
-    if pyramid.counts[0] >= limits.large_image:
-        mask, slot = _along_the_image(script, pyramid, mask, slot)
+    mask, slot = along_the_image(limits, script, pyramid, *given)
     own = pyramid.like(mask.shape)
     slots = kept.take(own, dtype) if kept else ()
     levels = in_scratch(script, own, dtype, mask, slot, *slots)

@@ -58,7 +58,7 @@ def residual(down: tl.tensor, above: tl.tensor) -> tl.tensor:
 
 
 _IMAGE, _NEXT, _OUT = {"image": Fine()}, {"coarse": Coarse()}, {"out": Fine()}
-_ascent = partial(Job, inputs=_IMAGE | {"above": Coarse()}, outputs=_OUT, longest_strip=16)
+_ascent = partial(Job, inputs=_IMAGE | {"above": Coarse(of="out")}, outputs=_OUT, longest_strip=16)
 GAUSSIAN = Job("gaussian_levels", _IMAGE, _NEXT)
 _LAPLACIAN = Job("laplacian_levels", _IMAGE, _OUT | _NEXT, emit=_band)
 _COLLAPSE = _ascent("collapse_levels", emit=_sum)
@@ -165,7 +165,9 @@ def _plan_ascent(
     totals = Levels((result, *script.scratch(dtype, pyramid.counts[1:]), last), dtype, (out,))
     levels, start = range(len(bands)), as_dense(coarsest, pyramid, dtype)
     operands = {"image": image, "above": totals, "out": totals}
-    add_sweeps(script, Sweep(limits, job, pyramid, operands, levels))
+    up = Sweep(limits, job, pyramid, operands, levels)
+    up.skip_level_1(script)
+    add_sweeps(script, up)
 
     def run(out: Tensor, call: ImageCall) -> None:
         *bands, coarsest = levels_of(call)

@@ -11,6 +11,9 @@ operand's dtype by its name, and that of the coarse level as ``level``.
 
 With the strip `merge`, each of `layer_sums` is summed over the layers, and later formulas take that
 sum by its name. There and in `gather`, a coarse input comes upsampled.
+
+A job of one filter takes levels 0 and 1 in one launch where it can, with the same formulas. For
+that, an ascent's coarse inputs must say what they are the next level ``of``.
 """
 
 import functools
@@ -42,6 +45,7 @@ class Fine:
 class Coarse(Fine):
     """An operand of the next level's size. As an output, it gets the result of `coarse`."""
 
+    of: str | None = None  # in an ascent: the first input or the output whose next level this is
     is_coarse = True
 
 
@@ -115,6 +119,18 @@ class Job:
     @functools.cached_property
     def upsamples(self) -> bool:
         return not all(x.is_coarse for x in self.outputs.values())
+
+    @functools.cached_property
+    def filters_twice(self) -> bool:
+        return self.downsamples and self.upsamples
+
+    @functools.cached_property
+    def takes_two_levels(self) -> bool:
+        """Return whether one launch can take levels 0 and 1, and keep level 1 in registers."""
+        if self.sums or self.merges_layers or self.filters_twice:
+            return False
+        named = [x.of for x in self.inputs.values() if isinstance(x, Coarse)]
+        return not self.ascends or (all(named) and not (self.load or self.coarse))
 
 
 class Dtypes:

@@ -2,12 +2,13 @@
 
 import functools
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from ...launch import THREADS_PER_WARP, Index, Kernel, Pointer, Scalar
+from ...launch import THREADS_PER_WARP, VECTOR_BYTES, Index, Kernel, Pointer, Scalar
 from ...layout import index_type
 from ...script import Picker, picker
-from ..device.loop import level_kernel, pair_kernel
+from ..device.loop import level_kernel, pair_kernel, two_level_kernel
 from ..device.records import Layers, Operands, Sizes
 from . import tuning
 from .config import configure
@@ -19,6 +20,7 @@ from .schedule import MOST_LEVELS, Specialization
 class LevelKernel:
     kernel: Kernel
     threads: int  # in a program
+    span: int  # the runs in a program of one level
     strip_lengths: tuple[int, int]
     narrow_strip: int | None
     names: Operands  # of its operands, in their places
@@ -27,20 +29,25 @@ class LevelKernel:
     levels: int
 
 
-_Part = tuple[LevelKernel, tuple[str, ...], tuple[Any, ...]]  # with the names and their slots
+Part = tuple[LevelKernel, range, tuple[str, ...], tuple[Any, ...]]  # with names and their slots
 
 
 @functools.cache
 def build(job: Job, spec: Specialization) -> LevelKernel:
-    present, (method, _, run), index = spec.dtypes.by_name, spec.access, index_type(wide=spec.wide)
+    present, (method, _, run, _), index = (
+        spec.dtypes.by_name,
+        spec.access,
+        index_type(wide=spec.wide),
+    )
     levels, warps = (MOST_LEVELS, 16) if spec.multilevel else (1, 4)
     types: dict[str, Any] = {}
     shifts, strides, shared_strides = {}, [], []
     for name, dtype in present.items():
         kind = job.operands[name]
         is_shared_input = kind.shared and name in job.inputs
-        is_aligned = spec.aligned_shared if is_shared_input else method.whole_runs
+        is_aligned = (spec.shared if is_shared_input else method).whole_runs
         vector = run >> kind.is_coarse if is_aligned else 1
+        vector = min(vector, VECTOR_BYTES // dtype.itemsize)
         types[name], shifts[name] = Pointer(dtype, vector * dtype.itemsize), int(kind.is_coarse)
         own = (Index(vector),) * (2 + spec.batch_axes)
         if is_shared_input:
@@ -79,7 +86,7 @@ def build(job: Job, spec: Specialization) -> LevelKernel:
     arguments = {"operands": Operands(*operands), "sizes": sizes, "CONFIG": config}
     kernel = Kernel(level_kernel, warps, index, tuning.register_budget(job, spec), **arguments)
     strips = tuning.strip_lengths(job, spec), tuning.narrow_strip(job, spec)
-    return LevelKernel(kernel, threads, *strips, names, shifts, levels)
+    return LevelKernel(kernel, threads, int(config.span), *strips, names, shifts, levels)
 
 
 @functools.cache
@@ -90,11 +97,20 @@ def paired(first: Kernel, second: Kernel) -> Kernel:
     return Kernel(pair_kernel, first.variant.warps, first.index, **dict(arguments))
 
 
+@functools.cache
+def joined(lower: Kernel, upper: Kernel, descent: Kernel | None = None) -> Kernel:
+    """Return a kernel that runs the launches of levels 0 and 1, and any descent's of level 0."""
+    parts = lower.arguments, upper.arguments, descent.arguments if descent else (None,) * 3
+    arguments = dict(zip(two_level_kernel.arg_names, chain(*zip(*parts, strict=True)), strict=True))
+    variant = lower.variant
+    return Kernel(two_level_kernel, variant.warps, lower.index, variant.registers, **arguments)
+
+
 @functools.lru_cache(1024)
-def data_picker(kernel: Kernel, levels: range, *parts: _Part) -> Picker:
-    """Return what picks those levels' data. A multilevel launch's spare entries repeat its last."""
+def data_picker(kernel: Kernel, *parts: Part) -> Picker:
+    """Return what picks the parts' data. A multilevel launch's spare entries repeat its last."""
     data = []
-    for built, names, values in parts:
+    for built, levels, names, values in parts:
         own = [min(levels.start + i, levels[-1]) for i in range(built.levels)]
         slots = dict(zip(names, values, strict=True))
         picked = {x: [slots[x][i + n] for i in own] for x, n in built.shifts.items()}

@@ -5,7 +5,7 @@ It builds and loads nothing. The constants come from sweeps on an H100.
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import torch
@@ -13,14 +13,26 @@ from torch import Tensor
 
 from ...._core.filter import Filters
 from ...layout import cdiv
+from ..device.access import Method
+from ..device.access.strided import STRIDED
+from ..device.access.words import WORDS
 from ..device.records import Layers
-from .accesses import ANY_LAYOUT, FEW_CHANNELS, SHORT_RUNS, Access, choose_access
+from .accesses import (
+    ANY_LAYOUT,
+    FEW_CHANNELS,
+    SHORT_RUNS,
+    Access,
+    choose_access,
+    choose_for_two_levels,
+)
 from .job import Dtypes, Job, dtypes_of
 from .layers import at_once
 from .operands import Levels
 from .shapes import Broadcast, Pyramid, Strides
 
 MOST_LEVELS = 6  # in a multilevel launch
+NARROW_ROW_BYTES = 128
+_PARTS = "lower", "upper"
 
 
 class Limits(NamedTuple):
@@ -46,14 +58,23 @@ class Specialization:
     dtypes: Dtypes
     multilevel: bool
     access: Access
-    aligned_shared: bool  # whether the shared inputs load as vectors too
+    shared: Method  # of the shared inputs
     has_coarsest: bool  # whether a level may be the pyramid's last, which has no coarse level
     batch_axes: int
     wide: bool
     filters: Filters
+    part: str | None  # "lower" or "upper", in a launch of two levels
+    is_narrow: bool  # whether such a launch's rows would be narrow if they were of bytes
+    skips_level_1: bool = False  # whether a descent leaves that out, and its ascent makes it again
 
 
 _specialization = functools.cache(Specialization)  # equal ones are one object, quick to hash
+
+
+@functools.cache
+def skipping_level_1(specialization: Specialization) -> Specialization:
+    return replace(specialization, skips_level_1=True)
+
 
 # How a launch's work is divided: `Sizes` has these as interleave, images, rows, images_per_program.
 Split = tuple[int, int, int, int]
@@ -127,10 +148,15 @@ def schedule(
     most = limits.small_level_of_huge if count >= limits.huge_image else limits.small_level
     may_choose = count >= limits.large_image and pyramid.may_join_channels
     may_choose = may_choose and not any(pyramid.varies_within_pixels(x.finest) for x, _ in shared)
+    joined: list[tuple[Access, Strides]] = []
+    if may_choose and job.takes_two_levels and first == 0 and end >= 2 + has_coarsest:
+        (own, tensors), (_, upper) = [*given, (usual, []), (usual, [])][:2]
+        joined = choose_for_two_levels(job, dtypes_of(job, *own), pyramid, (tensors, upper))
     while first < end:
         own, tensors = given[first] if first < len(given) else (usual, [])
-        stop, split, access, strides, is_aligned = first + 1, None, ANY_LAYOUT, None, False
-        if own == usual and (multilevel_from is None or first >= multilevel_from):
+        stop, split, access, strides, method = first + 1, None, ANY_LAYOUT, None, STRIDED
+        part = _PARTS[first] if first < len(joined) else None
+        if not part and own == usual and (multilevel_from is None or first >= multilevel_from):
             found, elements = _multilevel_split(limits, job, pyramid, layers, first)
             if elements <= most or multilevel_from is not None:
                 split, access, stop = found, SHORT_RUNS, min(end, first + MOST_LEVELS)
@@ -139,7 +165,9 @@ def schedule(
                         stop = later
                         break
         dtypes, may_end = dtypes_of(job, *own), has_coarsest and (split is not None or stop == end)
-        if may_choose and not (split or may_end):
+        if part:
+            access, strides = joined[first]
+        elif may_choose and not (split or may_end):
             access, strides = choose_access(job, dtypes, pyramid, first, tensors) or (access, None)
         if layers and job.shares_output and not split:
             is_apart = not at_once(layers, access.channels)
@@ -150,10 +178,11 @@ def schedule(
             for x in tensors:
                 strides += pyramid.strides(x.stride())
         if shared:
-            rest, is_aligned = _shared_strides(shared, first, access, MOST_LEVELS if split else 1)
+            rest, method = _shared_strides(shared, first, access, MOST_LEVELS if split else 1)
             strides += rest
-        facts = bool(split), access, is_aligned, may_end, axes, pyramid.wide, pyramid.filters
-        specialization = _specialization(dtypes, *facts)
+        facts = bool(split), access, method, may_end, axes, pyramid.wide, pyramid.filters, part
+        is_narrow = bool(part) and pyramid.sizes[0][1] * pyramid.inner <= NARROW_ROW_BYTES
+        specialization = _specialization(dtypes, *facts, is_narrow)
         stages.append(Stage(range(first, stop), specialization, split, bool(tensors), strides))
         first = stop
     return stages
@@ -161,13 +190,15 @@ def schedule(
 
 def _shared_strides(
     shared: _Shared, first: int, access: Access, count: int
-) -> tuple[Strides, bool]:
-    """Return the shared inputs' strides at those levels, joined, and whether all are aligned."""
+) -> tuple[Strides, Method]:
+    """Return the shared inputs' strides at those levels, joined, and a method that suits all."""
     if access.method.whole_runs:
         found = [x.run_strides(first + coarse, access.run >> coarse) for x, coarse in shared]
         if all(found):
-            return sum(filter(None, found), ()), True
-    return sum([x.strides(first + coarse, count) for x, coarse in shared], ()), False
+            return sum(filter(None, found), ()), access.method
+    each = [x.strides(first + coarse, count) for x, coarse in shared]
+    by_words = access.exchanges and all(x[1] == 1 for x in each) and shared[0][0].itemsize <= 4
+    return sum(each, ()), WORDS if by_words else STRIDED
 
 
 def strip_rows(limits: Limits, longest: int, height: int, across: int, capacity: int) -> int:

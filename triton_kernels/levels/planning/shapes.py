@@ -16,6 +16,7 @@ from torch import Tensor
 from ...._core.calls import ImageCall
 from ...._core.images import Dim, Layout, ordered_levels
 from ...._core.memory_order import memory_order
+from ...launch import VECTOR_BYTES
 from ...layout import needs_wide_indices, vector_length
 
 Strides = tuple[int, ...]  # of a row, a pixel, and each axis of the batch
@@ -138,7 +139,7 @@ class Broadcast:
             else:
                 row, pixel = 2 * row, 2 * pixel
             self._strides.append(((height > 1) * row, (width > 1) * pixel, *rest))
-        self.finest = self._strides[0]
+        self.finest, self.itemsize = self._strides[0], tensor.itemsize
 
     def strides(self, first: int, count: int) -> Strides:
         """Return those levels' strides, joined. Past the last level, one element stands in."""
@@ -148,7 +149,8 @@ class Broadcast:
     def run_strides(self, level: int, run: int) -> Strides | None:
         """Return a level's strides if runs of that length are aligned vectors, or else None."""
         row, pixel, *rest = self.strides(level, 1)
-        is_aligned = pixel == 1 and vector_length(self._tensor, row, *rest) >= run
+        length = min(run, VECTOR_BYTES // min(self._tensor.itemsize, 4))  # a run may take two
+        is_aligned = pixel == 1 and vector_length(self._tensor, row, *rest) >= length
         return (row, 0, *rest) if is_aligned else None
 
     def sharers(self, *, is_stack: bool) -> int:

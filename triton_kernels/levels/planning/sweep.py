@@ -1,8 +1,6 @@
 """Turns a job's pass through the levels into launches, and adds them to a script."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from operator import attrgetter
 from typing import Any
 
 from ... import loading
@@ -11,14 +9,12 @@ from ...layout import cdiv
 from ...script import Script
 from ..device.records import Layers, Sizes
 from .job import Job
-from .kernels import build, data_picker, paired
+from .kernels import Part, build, data_picker, joined, paired
 from .layers import at_once
 from .operands import Levels
-from .schedule import Limits, Split, schedule, strip_rows
+from .schedule import NARROW_ROW_BYTES, Limits, Split, schedule, skipping_level_1, strip_rows
 from .shapes import Pyramid
-from .tuning import NARROW_ROW_BYTES
-
-_SLOTS = attrgetter("slots")
+from .tuning import remakes_level_1
 
 
 class Sweep:
@@ -44,20 +40,61 @@ class Sweep:
         assert job.merges_layers == bool(layers)
         self.limits, self.job, self.pyramid, self._layers = limits, job, pyramid, layers
         levels = range(len(pyramid.sizes) - (not has_coarsest)) if levels is None else levels
-        self._names, self._slots = tuple(operands), tuple(map(_SLOTS, operands.values()))
+        self._slots = {name: x.slots for name, x in operands.items()}
+        self._descent: Sweep | None = None  # that makes level 1 again
         self._shared: Any = [(operands[x].broadcast, up) for x, up in job.shared if x in operands]
         options = layers, has_coarsest, multilevel_from
         self.stages = schedule(limits, job, pyramid, levels, operands, self._shared, *options)
         self.kernels = [build(job, stage.specialization) for stage in self.stages]
+        # Whether the first two stages are parts of one launch.
+        self.takes_two_levels = bool(self.stages and self.stages[0].specialization.part)
         self._coarsest = levels.stop - 1 if has_coarsest else -1
         self.launches: list[Launch] = []
 
+    def skip_level_1(self, script: Script, descent: "Sweep | None" = None) -> None:
+        """Free level 1 of this ascent's "out" where it stays in registers.
+
+        Where it pays, free that of the first input too, and make it again as the ``descent`` does.
+        No other sweep may use either. A level that the caller keeps is stored all the same.
+        """
+        if not self.takes_two_levels:
+            return
+        script.release(self._slots["out"][1])
+        own = self.stages[0].specialization
+        if not (descent and descent.takes_two_levels and remakes_level_1(own)):
+            return
+        is_alike = descent.stages[0].specialization.access.run == own.access.run
+        if is_alike and script.release(descent._slots["coarse"][1]):
+            self._descent = descent
+            for sweep, i in self._joined():
+                stage = sweep.stages[i]
+                stage.specialization = skipping_level_1(stage.specialization)
+                sweep.kernels[i] = build(sweep.job, stage.specialization)
+
+    def _joined(self) -> list[tuple["Sweep", int]]:
+        """Return the sweep and the stage of each part of the launch of two levels."""
+        return [(self, 0), (self, 1), *([(self._descent, 0)] if self._descent else [])]
+
+    def to_load(self) -> list[Kernel]:
+        """Return the kernel of each launch, finest first."""
+        kernels = [x.kernel for x in self.kernels]
+        if self.takes_two_levels:
+            kernels[:2] = [joined(*[x.kernels[i].kernel for x, i in self._joined()])]
+        return kernels
+
+    def part(self, stage: int, parameters: Mapping[str, Any]) -> Part:
+        slots = {**self._slots, **parameters}
+        return self.kernels[stage], self.stages[stage].levels, tuple(slots), tuple(slots.values())
+
     def add_to(self, script: Script, **parameters: Any) -> None:
         """``parameters`` has the slots of the job's parameters and sums."""
-        slots = (*self._names, *parameters), (*self._slots, *parameters.values())
-        for i in range(len(self.stages))[:: -1 if self.job.ascends else 1]:
-            launch, levels = self.launches[i], self.stages[i].levels
-            script.add(launch, data_picker(launch.kernel, levels, (self.kernels[i], *slots)))
+        steps = [(x, [self.part(i, parameters)]) for i, x in enumerate(self.launches)]
+        if self.takes_two_levels:  # the upper part places the threads
+            sizes = sum([x.launches[i].sizes for x, i in self._joined()], ())
+            launch = Launch(self.to_load()[0], self.launches[1].programs, sizes)
+            steps[:2] = [(launch, [x.part(i, parameters) for x, i in self._joined()])]
+        for launch, parts in steps[:: -1 if self.job.ascends else 1]:
+            script.add(launch, data_picker(launch.kernel, *parts))
 
     def make_launches(self, device: int | None) -> None:
         """Strips are fitted to the kernels that are loaded on the ``device``, if one is given."""
@@ -66,7 +103,7 @@ class Sweep:
         for stage, built in zip(self.stages, self.kernels, strict=False):
             levels, split, tail = stage.levels, stage.split, stage.strides
             height, width = pyramid.sizes[levels.start]
-            (_, channels, run), loop = stage.specialization.access, layers
+            (_, channels, run, _), loop = stage.specialization.access, layers
             if layers and self.job.shares_output:  # a thread's channels then make one plane
                 loop, channels = at_once(layers, channels), 1
             if split:
@@ -78,10 +115,11 @@ class Sweep:
                 if built.narrow_strip and row_bytes <= NARROW_ROW_BYTES:
                     most = min(most, built.narrow_strip)
                 across = planes // channels * cdiv(width, run)
-                capacity = built.kernel.capacities.get(device, 0) * built.threads
+                kernel = self.to_load()[0] if stage.specialization.part else built.kernel
+                capacity = kernel.capacities.get(device, 0) * built.span
                 rows = max(strip_rows(self.limits, most, height + 1 >> 1, across, capacity), fewest)
                 split = inner // channels, planes // inner, rows, 0
-                programs = cdiv(across * cdiv(height, 2 * rows), built.threads)
+                programs = cdiv(across * cdiv(height, 2 * rows), built.span)
                 if self.job.shares_across_layers:
                     programs += -programs % pyramid.batch[-1]
                 if self._shared:
@@ -113,8 +151,9 @@ class SweepPair:
 
     def __init__(self, first: Sweep, second: Sweep) -> None:
         self._sweeps, self.pyramid = (first, second), first.pyramid
-        pairs = zip(first.kernels, second.kernels, strict=True)
-        self.kernels = [replace(a, kernel=paired(a.kernel, b.kernel)) for a, b in pairs]
+
+    def to_load(self) -> list[Kernel]:
+        return [paired(*x) for x in zip(*[x.to_load() for x in self._sweeps], strict=True)]
 
     def make_launches(self, device: int | None) -> None:
         for sweep in self._sweeps:
@@ -122,11 +161,10 @@ class SweepPair:
 
     def add_to(self, script: Script, **parameters: Any) -> None:
         first, second = self._sweeps
-        for i, kernel in enumerate(x.kernel for x in self.kernels):
+        for i, kernel in enumerate(self.to_load()):
             a, b = first.launches[i], second.launches[i]
             launch = Launch(kernel, a.programs + b.programs, (a.programs, *a.sizes, *b.sizes))
-            parts = [(x.kernels[i], x._names, x._slots) for x in self._sweeps]
-            script.add(launch, data_picker(kernel, first.stages[i].levels, *parts))
+            script.add(launch, data_picker(kernel, first.part(i, {}), second.part(i, {})))
 
 
 def split_of(launch: Launch) -> Split:
@@ -136,7 +174,7 @@ def split_of(launch: Launch) -> Split:
 def fit(*sweeps: Sweep | SweepPair, others: Iterable[Kernel] = ()) -> None:
     """Compile the sweeps' kernels side by side with any ``others``, and make their launches."""
     device = sweeps[0].pyramid.device
-    new = [x.kernel for each in sweeps for x in each.kernels if device not in x.kernel.capacities]
+    new = [x for each in sweeps for x in each.to_load() if device not in x.capacities]
     if new and device >= 0:
         loading.load_together([x.variant for x in [*new, *others]], device)
         for kernel in new:

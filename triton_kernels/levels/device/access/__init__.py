@@ -14,7 +14,7 @@ class Method:
     store: triton.JITFunction
     piece: Callable[[int, int], int]  # a piece's length, from a run's channels and pixels
     # A thread takes all channels of its pixels, which lie side by side. Such loads leave the border
-    # to the filters, and a row's last run moves back so far that it is whole.
+    # to the filters.
     whole_pixels: bool = False
     whole_runs: bool = False  # the run divides the width, and is aligned
     in_ptx: bool = False  # on NVIDIA it uses ``ptx.py``

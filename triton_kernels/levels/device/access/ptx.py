@@ -8,6 +8,12 @@ import triton
 import triton.language as tl
 
 
+@triton.constexpr_function
+def bits_of(dtype: tl.dtype) -> int:
+    """Return the bits that an element has in memory, where a bool takes a byte."""
+    return max(int(dtype.primitive_bitwidth), 8)
+
+
 @triton.jit
 def load_word(
     address: tl.tensor, exists: tl.tensor, other: tl.tensor, PTX: tl.constexpr
@@ -25,12 +31,11 @@ def load_word(
 @triton.jit
 def load_element(address: tl.tensor, PTX: tl.constexpr) -> tl.tensor:
     ELEMENT: tl.constexpr = address.dtype.element_ty
-    BITS: tl.constexpr = 8 if ELEMENT.is_bool() else ELEMENT.primitive_bitwidth
+    BITS: tl.constexpr = bits_of(ELEMENT)
     if PTX and BITS <= 32:
         CODE: tl.constexpr = f"ld.global.u{BITS} $0, [$1];"
         bits = tl.inline_asm_elementwise(CODE, "=r,l", [address.to(tl.int64)], tl.uint32, True, 1)
-        bits = bits.to(as_unsigned(address).dtype.element_ty)
-        element = bits != 0 if ELEMENT.is_bool() else bits.to(ELEMENT, bitcast=True)
+        element = from_bits(bits, address)
     else:
         element = tl.load(address)
     return element
@@ -50,8 +55,16 @@ def store(address: tl.tensor, bits: tl.tensor, exists: tl.tensor, PTX: tl.conste
 
 
 @triton.jit
+def from_bits(bits: tl.tensor, address: tl.tensor) -> tl.tensor:
+    """Return the low bits as an element of the address's type."""
+    ELEMENT: tl.constexpr = address.dtype.element_ty
+    bits = bits.to(as_unsigned(address).dtype.element_ty)
+    return bits != 0 if ELEMENT.is_bool() else bits.to(ELEMENT, bitcast=True)
+
+
+@triton.jit
 def as_unsigned(address: tl.tensor) -> tl.tensor:
-    BITS: tl.constexpr = address.dtype.element_ty.primitive_bitwidth
+    BITS: tl.constexpr = bits_of(address.dtype.element_ty)
     return address.to(
         tl.pointer_type(tl.uint8 if BITS == 8 else tl.uint16 if BITS == 16 else tl.uint32)
     )

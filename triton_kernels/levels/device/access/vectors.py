@@ -5,13 +5,14 @@ import triton.language as tl
 
 from ..records import Plane
 from . import Method
+from .ptx import bits_of
 
 
 @triton.jit
 def vector_at(start: tl.tensor, LENGTH: tl.constexpr) -> tl.tensor:
     """Return a vector's addresses, marked as aligned, which the compiler cannot see by itself."""
     if LENGTH > 1:
-        BYTES: tl.constexpr = LENGTH * ((start.dtype.element_ty.primitive_bitwidth + 7) // 8)
+        BYTES: tl.constexpr = LENGTH * bits_of(start.dtype.element_ty) // 8
         start = tl.multiple_of(start + tl.arange(0, LENGTH)[None, :], (1, BYTES))
     return start
 
@@ -38,7 +39,10 @@ def _load(
         LENGTH: tl.constexpr = (RUN.before * C + PIECE - 1) // PIECE * PIECE
         back = tl.where(first > 0, LENGTH, LENGTH - plane.width * C if RUN.taps.wraps else 0)
         pieces = _load_vectors(start - back, LENGTH, PIECE)
-    pieces = pieces + _load_vectors(start, RUN.length * C, RUN.length)
+    FITS: tl.constexpr = 128 // bits_of(start.dtype.element_ty)
+    pieces = pieces + _load_vectors(
+        start, RUN.length * C, RUN.length if RUN.length < FITS else FITS
+    )
     if RUN.after:
         goes_on = first + RUN.length < plane.width
         after = start + tl.where(goes_on, RUN.length * C, -first * C if RUN.taps.wraps else 0)

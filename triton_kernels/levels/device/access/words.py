@@ -7,13 +7,14 @@ A 32-bit element is a word itself.
 import triton
 import triton.language as tl
 
+from ....stencil.registers import pick
 from ..records import Plane
 from . import Method, ptx
 
 
 @triton.jit
 def _word_offset(address: tl.tensor) -> tl.tensor:
-    SIZE: tl.constexpr = address.dtype.element_ty.primitive_bitwidth // 8
+    SIZE: tl.constexpr = ptx.bits_of(address.dtype.element_ty) // 8
     return (address.to(tl.int64).to(tl.int32) & 3) >> SIZE - 1
 
 
@@ -42,12 +43,12 @@ def _span(plane: Plane, CHANNELS: tl.constexpr) -> tl.tensor:
 @triton.jit
 def _with_last_word(plane: Plane, ACCESS: tl.constexpr) -> Plane:
     """Return the plane with its last word, built from elements since it may reach past memory."""
-    BITS: tl.constexpr = plane.origin.dtype.element_ty.primitive_bitwidth
+    BITS: tl.constexpr = ptx.bits_of(plane.origin.dtype.element_ty)
     if BITS < 32:
-        end = plane.origin + _span(plane, ACCESS.channels)
+        end = ptx.as_unsigned(plane.origin) + _span(plane, ACCESS.channels)
         count, tail = _word_offset(end), tl.zeros(end.shape, tl.uint32)
         for i in tl.static_range(32 // BITS - 1):
-            tail |= _bits(tl.load(end - count + i, i < count, 0)) << BITS * i
+            tail |= tl.load(end - count + i, i < count, 0).to(tl.uint32) << BITS * i
         plane = Plane(*plane[0:5], tail)
     return plane
 
@@ -58,9 +59,7 @@ def _load(
 ) -> tl.tuple:
     """Return the columns of a run and its halo. Those past the row's ends hold anything."""
     C: tl.constexpr = ACCESS.channels
-    ELEMENT: tl.constexpr = plane.origin.dtype.element_ty
-    UNSIGNED: tl.constexpr = ptx.as_unsigned(plane.origin).dtype.element_ty
-    BITS: tl.constexpr = ELEMENT.primitive_bitwidth
+    BITS: tl.constexpr = ptx.bits_of(plane.origin.dtype.element_ty)
     COUNT: tl.constexpr = (RUN.before + RUN.length + RUN.after) * C
     SHIFT: tl.constexpr = 2 if BITS == 8 else 1 if BITS == 16 else 0
     EACH: tl.constexpr = 2**SHIFT  # the elements in a word
@@ -76,14 +75,14 @@ def _load(
         exists = tl.full(index.shape, 1, tl.int1)
         if i * EACH < RUN.before * C:
             exists &= index >= -i
-        if (i + 1) * EACH > (RUN.before + RUN.length - 1) * C:
+        if (i + 1) * EACH > (RUN.before + RUN.length - (RUN.overhang if RUN.overhang else 1)) * C:
             exists &= left > i
         words = words + (ptx.load_word(start + i, exists, tail, ACCESS.in_ptx),)
     columns: tl.tuple = ()
     for i in tl.static_range((COUNT + EACH - 1) // EACH):
         word = _shifted(words[i], words[i + 1 if i + 1 < len(words) else i], bits)
         for j in tl.static_range(EACH):
-            columns = columns + ((word >> j * BITS).to(UNSIGNED).to(ELEMENT, bitcast=True),)
+            columns = columns + (ptx.from_bits(word >> j * BITS, plane.origin),)
     return columns[0:COUNT]
 
 
@@ -96,7 +95,7 @@ def _store(
     columns: tl.tuple,
     ACCESS: tl.constexpr,
 ) -> None:
-    """Store a run, whose last pixel may lie past the row's end.
+    """Store a run, of which the last pixel, or if it is ragged all but one, may lie past the end.
 
     A store that writes part of a 32-byte sector costs as much as one that fills it. So the middle
     of a long run goes in pairs of words, and only its ends in words and elements.
@@ -106,18 +105,19 @@ def _store(
     BITS: tl.constexpr = columns[0].dtype.primitive_bitwidth
     EACH: tl.constexpr = 32 // BITS
     COUNT: tl.constexpr = len(columns)
+    SURE: tl.constexpr = C if ACCESS.is_ragged else COUNT - C
     start = ptx.as_unsigned(plane.origin + row * plane.row_stride + first * C)
     count, parts = tl.minimum((plane.width - first) * C, COUNT), [_bits(x) for x in columns]
     if COUNT < 2 * EACH:
         for i in tl.static_range(COUNT):
-            ptx.store(start + i, parts[i], exists if i < COUNT - C else exists & (count > i), PTX)
+            ptx.store(start + i, parts[i], exists if i < SURE else exists & (count > i), PTX)
     else:
         head = -_word_offset(start) & EACH - 1 if EACH > 1 else 0
+        if SURE < EACH - 1:
+            head = tl.minimum(head, count)
         left = count - head
         for i in tl.static_range(EACH - 1):
             ptx.store(start + i, parts[i], exists & (head > i), PTX)
-            last = tl.where(count == COUNT, parts[COUNT - 1 - i], parts[COUNT - 1 - i - C])
-            ptx.store(start + count - (1 + i), last, exists & (left & EACH - 1 > i), PTX)
         packed: tl.tuple = ()
         for i in tl.static_range(0, COUNT, EACH):
             word = parts[i]
@@ -125,15 +125,21 @@ def _store(
                 word |= parts[i + j] << j * BITS
             packed = packed + (word,)
         words: tl.tuple = ()
-        for i in tl.static_range(COUNT // EACH):
+        for i in tl.static_range(len(packed)):
             following = packed[i + 1 if i + 1 < len(packed) else i]
             word = _shifted(packed[i], following, head * BITS) if EACH > 1 else packed[i]
             words = words + (word,)
         target = (start + head).to(tl.pointer_type(tl.uint32))
-        LEAST: tl.constexpr = (COUNT - C - EACH + 1) // EACH
+        LEAST: tl.constexpr = (SURE + 1) // EACH - 1 if SURE + 1 >= EACH else 0
+        whole = left >> EACH // 2
+        if EACH > 1:
+            rest = pick(words[LEAST : len(words)], whole - LEAST)
+            end = (target + whole).to(start.dtype)
+            for i in tl.static_range(EACH - 1):
+                ptx.store(end + i, rest >> i * BITS, exists & (left & EACH - 1 > i), PTX)
         # Elements at both ends leave four words too few to pair.
-        PAIRS: tl.constexpr = len(words) > (4 if EACH > 1 else 3)
-        _store_words(target, words, exists, left >> EACH // 2, LEAST, PAIRS, PTX)
+        PAIRS: tl.constexpr = (4 if EACH > 1 else 3) < COUNT // EACH
+        _store_words(target, words[0 : COUNT // EACH], exists, whole, LEAST, PAIRS, PTX)
 
 
 @triton.jit
@@ -153,6 +159,8 @@ def _store_words(
             ptx.store(start + i, words[i], exists if i < LEAST else exists & (count > i), PTX)
     else:
         head = start.to(tl.int64).to(tl.int32) >> 2 & 1
+        if not LEAST:
+            head = tl.minimum(head, count)
         has_head, left, last = head != 0, count - head, words[MOST - 1]
         ptx.store(start, words[0], exists & has_head, PTX)
         pairs = (start + head).to(tl.pointer_type(tl.uint64))
@@ -161,7 +169,7 @@ def _store_words(
             high = tl.where(has_head, words[i + 2 if i + 2 < MOST else i + 1], words[i + 1])
             fits = exists if i + 3 <= LEAST else exists & (left >= i + 2)
             ptx.store(pairs + i // 2, _joined(low, high), fits, PTX)
-        for i in tl.static_range(LEAST, MOST):
+        for i in tl.static_range(LEAST if LEAST else 1, MOST):
             last = tl.where(count == i, words[i - 1], last)
         ptx.store(start + count - 1, last, exists & (left & 1 != 0), PTX)
 

@@ -27,6 +27,7 @@ from ...planning import (
     as_dense,
     sampled,
 )
+from ..masks import along_the_image
 from ..means import weighted
 from .masks import SAMPLES, peak_or, peak_slots, rescaling, sample_of
 from .sums import laplacian_loss_total
@@ -139,8 +140,10 @@ def plan_gradient(limits: Limits, out: Tensor, call: LossGradientCall) -> Plan:
     fine, coarse, result, own_grad, own_mask, reciprocal, coarse_mask, _ = script.tensors
     grads = Levels((result, coarse), dtype, (out,))
     operands = {"derivative": Levels((fine,), None, (derivatives,)), "above": grads, "out": grads}
+    if mask is not None:
+        mask, own_mask = along_the_image(limits, script, pyramid, mask, own_mask)
     if mask is not None and call.coarse_mask is not None:
-        dense = as_dense(call.coarse_mask, own := Pyramid(mask, call, 2), dtype)
+        dense = as_dense(call.coarse_mask, own := pyramid.like(mask.shape), dtype)
         masks = Levels((own_mask, coarse_mask), dtype, (mask,)).shared_by(pyramid, own)
         operands |= {"mask": masks, "coarse_mask": masks}
     elif mask is not None:

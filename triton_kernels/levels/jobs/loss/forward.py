@@ -36,6 +36,7 @@ from ...planning import (
     in_scratch,
     sampled,
 )
+from ..masks import along_the_image
 from ..means import mean, valid_only
 from ..pyramids import GAUSSIAN, descent
 from .backward import ascent_job
@@ -140,15 +141,17 @@ def plan_loss(limits: Limits, results: list[Tensor], call: FusedLossCall) -> Pla
     slots = (kept.derivatives,) * is_kept + script.scratch(derivative, pyramid.counts[is_kept:])
     derivatives = Levels(slots, derivative)
     masks, before = {}, []
+    if mask is not None:
+        mask, slot = along_the_image(limits, script, pyramid, mask, known[-2])
     if mask is not None and means:
-        of_mask = Pyramid(mask, call, count)
+        of_mask = pyramid.like(mask.shape)
         job = rescaling(GAUSSIAN, "image", peak, has_pyramid=True)
-        own = in_scratch(script, of_mask, dtype, mask, known[-2], *filter(None, [kept.coarse_mask]))
+        own = in_scratch(script, of_mask, dtype, mask, slot, *filter(None, [kept.coarse_mask]))
         mask_peaks = peak_slots(script, of_mask, peak)
         before = [descent(limits, of_mask, own, job)]
         masks = dict.fromkeys(("mask", "coarse_mask"), own.shared_by(pyramid, of_mask))
     elif mask is not None:
-        masks = {"mask": sampled(known[-2], mask, pyramid)}
+        masks = {"mask": sampled(slot, mask, pyramid)}
 
     job = _descent_job(call.penalty, **form, per_sample=losses > 1)
     job = rescaling(job, "mask", peak, has_pyramid=means)
