@@ -16,7 +16,6 @@ from torchvision.transforms import v2
 from . import _band_gains, _labels, _pil, _pyramid, _tv_tensors
 from ._checks import arguments as _arguments
 from ._checks.dtypes import check_tensor as _check_tensor
-from ._checks.images import check_rounding as _check_rounding
 from ._checks.messages import shown as _shown
 from ._core import dtypes as _dtypes
 from ._core.calls import ScaleInRangeCall as _ScaleInRangeCall
@@ -27,16 +26,35 @@ from ._tv_tensors import plain as _plain
 __all__ = ["PyrDown", "PyrUp", "RandomBandGain"]
 
 
-class _Resampling(v2.Transform, ABC):  # type: ignore[misc]
+class _Filtering(v2.Transform):  # type: ignore[misc]
+    """The options that all three transforms have."""
+
+    # Older pickles lack these attributes.
+    border: str | Sequence[str] = "reflect"
+    center = _OPENCV_CENTER
+
+    def __init__(
+        self, border: str | Sequence[str], center: float, rounding: str = "half_up"
+    ) -> None:
+        super().__init__()
+        _arguments.module_options(type(self).__name__, None, (-2, -1), border, center, rounding)
+        self.border = border
+        if center is not _OPENCV_CENTER:  # so pickles do not name its private class
+            self.center = center
+
+
+class _Resampling(_Filtering, ABC):
     _scaling: _labels.Scaling
 
     @abstractmethod
     def _pixels(self, image: Tensor) -> Tensor: ...
 
-    def __init__(self, rounding: str) -> None:
-        super().__init__()
-        _check_rounding(type(self).__name__, rounding)
+    def __init__(self, rounding: str, border: str | Sequence[str], center: float) -> None:
+        super().__init__(border, center, rounding)
         self.rounding = rounding
+
+    def _options(self) -> dict[str, Any]:
+        return {"rounding": self.rounding, "border": self.border, "center": self.center}
 
     def transform(self, inpt: Any, params: dict[str, Any]) -> Any:
         if isinstance(inpt, PIL.Image.Image):
@@ -58,7 +76,8 @@ def _is_image(tensor: Tensor) -> bool:
 class PyrUp(_Resampling):
     """Double a sample's height and width with `torch_imgops.pyr_up`.
 
-    Pixel i becomes pixel 2i, and masks, boxes and keypoints stay on the image's content.
+    It takes that function's options. Pixel i becomes pixel 2i, and masks, boxes and keypoints stay
+    on the image's content.
 
     Example:
         >>> from torchvision import tv_tensors
@@ -69,17 +88,24 @@ class PyrUp(_Resampling):
 
     _scaling = _labels.DOUBLING
 
-    def __init__(self, *, rounding: str = "half_up") -> None:
-        super().__init__(rounding)  # declared here so that Python's errors name this class
+    def __init__(
+        self,
+        *,
+        rounding: str = "half_up",
+        border: str | Sequence[str] = "reflect",
+        center: float = _OPENCV_CENTER,
+    ) -> None:
+        super().__init__(rounding, border, center)  # so that Python's errors name this class
 
     def _pixels(self, image: Tensor) -> Tensor:
-        return _pyramid.pyr_up(image, rounding=self.rounding)
+        return _pyramid.pyr_up(image, **self._options())
 
 
 class PyrDown(_Resampling):
     """Halve a sample's height and width, rounding up, with `torch_imgops.pyr_down`.
 
-    Pixel 2i becomes pixel i, and masks, boxes and keypoints stay on the image's content.
+    It takes that function's options. Pixel 2i becomes pixel i, and masks, boxes and keypoints stay
+    on the image's content.
 
     Example:
         >>> from torchvision import tv_tensors
@@ -90,14 +116,20 @@ class PyrDown(_Resampling):
 
     _scaling = _labels.HALVING
 
-    def __init__(self, *, rounding: str = "half_up") -> None:
-        super().__init__(rounding)
+    def __init__(
+        self,
+        *,
+        rounding: str = "half_up",
+        border: str | Sequence[str] = "reflect",
+        center: float = _OPENCV_CENTER,
+    ) -> None:
+        super().__init__(rounding, border, center)
 
     def _pixels(self, image: Tensor) -> Tensor:
-        return _pyramid.pyr_down(image, rounding=self.rounding)
+        return _pyramid.pyr_down(image, **self._options())
 
 
-class RandomBandGain(v2.Transform):  # type: ignore[misc]
+class RandomBandGain(_Filtering):
     """Soften or sharpen at random: multiply each Laplacian band but the low-pass by its own factor.
 
     This is `torch_imgops.scale_bands`, with factors drawn uniformly with torch's generator. The
@@ -112,6 +144,7 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
         levels: from 1 to 32. The low-pass counts as one.
         per_sample: whether each entry of a batch's first axis gets its own factors, drawn on the
             batch's device. A batch is an image of four axes or more, or a video of five.
+        border, center: as for `torch_imgops.pyr_down`.
 
     Example:
         >>> RandomBandGain((0, 0), levels=2)(torch.tensor([[0, 0, 128, 0, 0]], dtype=torch.uint8))
@@ -121,9 +154,15 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
     per_sample = False  # for pickles that lack it
 
     def __init__(
-        self, gain: Sequence[float] = (0.5, 1.5), levels: int = 4, per_sample: bool = False
+        self,
+        gain: Sequence[float] = (0.5, 1.5),
+        levels: int = 4,
+        per_sample: bool = False,
+        *,
+        border: str | Sequence[str] = "reflect",
+        center: float = _OPENCV_CENTER,
     ) -> None:
-        super().__init__()
+        super().__init__(border, center)
         name = type(self).__name__
         self.gain = _arguments.interval(name, "gain", gain)
         self.levels = _arguments.levels(name, levels)
@@ -161,9 +200,10 @@ class RandomBandGain(v2.Transform):  # type: ignore[misc]
                 gains = params["sample_gains"][(..., *[None] * (image.dim() - 1))]
             gains = gains.to(image.device) if isinstance(gains, Tensor) else gains
             if not image.is_floating_point():
-                return _band_gains.scale_bands(image, gains)
+                return _band_gains.scale_bands(image, gains, border=self.border, center=self.center)
             op = _ranges.BY_TENSOR if isinstance(gains, Tensor) else _ranges.BY_NUMBERS
-            options = (-2, -1), None, "reflect", _OPENCV_CENTER, _rank_of_one(inpt)
+            filter = _arguments.border_and_center(type(self).__name__, self.border, self.center)
+            options = (-2, -1), None, *filter, _rank_of_one(inpt)
             return op(_ScaleInRangeCall(image, gains, *options))  # type: ignore[no-any-return]
 
         if isinstance(inpt, PIL.Image.Image):

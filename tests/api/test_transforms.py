@@ -1,5 +1,6 @@
 import copy
 import pickle
+from functools import partial
 
 import numpy as np
 import PIL.Image
@@ -199,7 +200,27 @@ def test_rounding_is_checked_at_once_shown_and_pickled(name):
     with pytest.raises(TypeError, match=f"^{KINDS[name].__name__}.*positional"):
         KINDS[name](2)
     restored = pickle.loads(pickle.dumps(KINDS[name](rounding="half_even")))
-    assert repr(restored) == f"{KINDS[name].__name__}(rounding=half_even)"
+    assert repr(restored) == f"{KINDS[name].__name__}(border=reflect, rounding=half_even)"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "filter"),
+    [
+        (torch.uint8, {"border": ("symmetric", "circular")}),
+        (torch.float32, {"border": "replicate", "center": 0.5}),
+    ],
+    ids=["uint8", "float32"],
+)
+def test_each_takes_a_border_and_a_centre(dtype, filter):
+    pixels = (255 * torch.rand(3, *SIZE)).to(dtype)
+    blur = partial(ti.scale_bands, gains=(0, 1))  # which stays within the image's range
+    pairs = (PyrUp, ti.pyr_up), (PyrDown, ti.pyr_down), (partial(RandomBandGain, (0, 0), 2), blur)
+    for kind, function in pairs:
+        result = pickle.loads(pickle.dumps(kind(**filter)))(pixels)
+        assert_same(result, function(pixels, **filter))
+        assert not torch.equal(result, function(pixels))
+        with pytest.raises(ValueError, match=r"(Pyr\w+|RandomBandGain): border"):
+            kind(border="mirror")
 
 
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=short)
