@@ -6,6 +6,7 @@ Importing the package registers each op as ``torch.ops.torch_imgops.NAME``.
 from . import _pointwise, _reductions, nn, reference
 from ._band_gains import scale_bands
 from ._blends import blend, blend_stack
+from ._decompositions import decompositions
 from ._holes import fill_holes, stitch
 from ._pointwise import *  # noqa: F403
 from ._pyramid import (
@@ -22,6 +23,7 @@ __all__ = [
     "blend",
     "blend_stack",
     "collapse_pyramid",
+    "decompositions",
     "fill_holes",
     "gaussian_pyramid",
     "laplacian_loss",

@@ -24,7 +24,7 @@ def _call(
         return forward.OPS[op.name].tensor(op.call(input, other, None))  # type: ignore[no-any-return]
     other = arguments.pointwise(op.name, input, other, out_dtype, out)
     if out is not None:
-        into.OPS[op.name](OutCall(plain_beside(out, input), plain_beside(out, other), plain(out)))
+        into.write(op, OutCall(plain_beside(out, input), plain_beside(out, other), plain(out)))
         return out
     call = op.call(plain(input), plain_beside(input, other), out_dtype)
     return like(forward.OPS[op.name](call), input, other)

@@ -3,8 +3,8 @@
 Each function takes the arguments of its namesake in ``torch_imgops`` and gives the same result,
 but for the last bits of a float filter. None of them records a graph.
 
-A trace would fix the chunks that a call is cut into, so under ``torch.jit.trace`` they use each
-op's definition, which holds for every size.
+A trace would fix the chunks that a call is cut into, so under ``torch.jit.trace`` and
+``torch.export`` they use each op's definition, which holds for every size.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,6 +19,7 @@ from ._checks import arguments as _arguments
 from ._core import calls as _calls
 from ._core.filter import OPENCV_CENTER as _OPENCV_CENTER
 from ._core.pointwise_table import ROWS as _ROWS
+from ._core.symbolic import is_exporting as _is_exporting
 from ._core.symbolic import is_jit_tracing as _is_jit_tracing
 from ._ops import filters as _filters
 from ._ops.pointwise import forward as _forward
@@ -29,7 +30,7 @@ __all__ = ["absdiff", "fmax", "fmin", "maximum", "minimum", "pyr_down", "pyr_up"
 
 
 def _run(op: _Op[Any], call: _calls.Call) -> Tensor:
-    definition = _is_jit_tracing() and op.definition
+    definition = (_is_jit_tracing() or _is_exporting()) and op.definition
     plain = {name: _tv_tensors.plain(x) for name, x in vars(call).items() if isinstance(x, Tensor)}
     plain |= {name: x.detach() for name, x in plain.items() if x.requires_grad}
     run: Callable[[Any], Tensor] = definition or partial(op.runner.run, backend=_eager.REFERENCE)

@@ -23,7 +23,7 @@ def test_the_report_names_versions_and_back_ends(has_gpu):
 
 
 @pytest.mark.usefixtures("_on_the_reference")
-@pytest.mark.parametrize("name", sorted({*ti.__all__} - {"nn", "reference"}))
+@pytest.mark.parametrize("name", sorted({*ti.__all__} - {"decompositions", "nn", "reference"}))
 def test_the_report_fails_for_any_wrong_function(monkeypatch, capsys, name):
     def off_by_one(*args, **options):
         result = function(*args, **options)

@@ -23,6 +23,7 @@ OPS = {
     "pyr_down": f"(input, {FILTER_OPTIONS})",
 }
 SIGNATURES = {
+    "decompositions": "()",
     **OPS,
     "gaussian_pyramid": f"(input, levels, *, dim=(-2, -1), {FILTER})",
     "laplacian_pyramid": f"(input, levels, *, dim=(-2, -1), {FILTER})",
@@ -45,18 +46,18 @@ SIGNATURES = {
     "nn.PyrDown.forward": "(self, input)",
     "nn.LaplacianLoss": f"(levels=5, *, weights=None, dim=(-2, -1), {LOSS_FORM})",
     "nn.LaplacianLoss.forward": "(self, input, target, mask=None)",
-    "transforms.PyrUp": "(*, rounding='half_up')",
-    "transforms.PyrDown": "(*, rounding='half_up')",
-    "transforms.RandomBandGain": "(gain=(0.5, 1.5), levels=4, per_sample=False)",
+    "transforms.PyrUp": f"(*, rounding='half_up', {FILTER})",
+    "transforms.PyrDown": f"(*, rounding='half_up', {FILTER})",
+    "transforms.RandomBandGain": f"(gain=(0.5, 1.5), levels=4, per_sample=False, *, {FILTER})",
 }
 PICKLED_ATTRIBUTES = {
     "nn.PyrUp": {"size", "dim", "rounding", "border"},
     "nn.PyrDown": {"dim", "rounding", "border"},
     "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction", "mask_mode"}
     | {"border"},
-    "transforms.PyrUp": {"rounding"},
-    "transforms.PyrDown": {"rounding"},
-    "transforms.RandomBandGain": {"gain", "levels", "per_sample"},
+    "transforms.PyrUp": {"rounding", "border"},
+    "transforms.PyrDown": {"rounding", "border"},
+    "transforms.RandomBandGain": {"gain", "levels", "per_sample", "border"},
 }
 
 OVERLOADED_SCHEMAS = [

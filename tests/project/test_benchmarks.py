@@ -135,6 +135,7 @@ def test_peers_compute_the_reductions(monkeypatch, case):
 
 def test_the_sweep_has_every_public_function():
     assert {name.partition(",")[0] for name in cases.BUILDERS} == {*ti.__all__} - {
+        "decompositions",
         "nn",
         "reference",
     }

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .dtypes import INTEGER_RANGES, wide_accumulator
+from .symbolic import is_lowering
 
 TOP_BIT = -(2**63)
 WIDENED = {torch.bool: torch.uint8, torch.uint16: torch.int32, torch.uint32: torch.int64}
@@ -24,9 +25,12 @@ def promote(value: Tensor | float, dtype: torch.dtype) -> Tensor | float:
 def as_tensor(value: Tensor | float) -> Tensor:
     if isinstance(value, Tensor):
         return value
-    if isinstance(value, float):
-        return torch.tensor(value, dtype=torch.float64, device="cpu")
-    return torch.tensor(value, dtype=torch.int64 if value < 2**63 else torch.uint64, device="cpu")
+    dtype = torch.float64
+    if not isinstance(value, float):
+        dtype = torch.int64 if value < 2**63 else torch.uint64
+    if is_lowering():  # a decomposition may hold no constant, and ONNX rounds the value of `full`
+        return torch.full((), value, dtype=dtype, device="cpu")
+    return torch.tensor(value, dtype=dtype, device="cpu")
 
 
 def saturate(value: Tensor, dtype: torch.dtype) -> Tensor:

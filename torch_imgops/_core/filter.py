@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from .images import Dim
+from .symbolic import is_lowering
 
 SCALE = 16  # the sum of the taps. Those of each phase of pyr_up add up to half of it.
 DOWN_SHIFT, UP_SHIFT = 8, 6  # divide an integer sum over both axes
@@ -137,6 +138,13 @@ def repeat_extra_lines(out: Tensor, input: Tensor, dim: Dim) -> None:
 def rounded(total: Tensor, shift: int, rounding: str) -> Tensor:
     """Return an integer sum over ``2**shift``, made in place. Half of that was added before."""
     if rounding == "half_even":
-        total -= (total >> shift) & 1
+        total -= (total & 2**shift).sign()
+    return shifted(total, shift)
+
+
+def shifted(total: Tensor, shift: int) -> Tensor:
+    """Return ``total >> shift``, made in place. Core ATen has no shift."""
+    if is_lowering():
+        return total.div_(2**shift, rounding_mode="floor")
     total >>= shift
     return total

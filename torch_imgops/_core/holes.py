@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from .images import Size
-from .symbolic import is_certainly, is_exporting_to_onnx, is_known
+from .symbolic import is_certainly, is_for_another_runtime, is_known
 
 # Where this share of the pixels is known, a level keeps its own mean. Below it, it takes in the
 # next level. A larger share would blur small holes, and a smaller one show blocks in large ones.
@@ -12,8 +12,8 @@ _MOST_LEVELS = 32
 
 
 def levels_to_one_pixel(size: Size) -> int:
-    """Return the count, at least 2. ONNX gets enough for any size; spare ones change nothing."""
-    holds = is_known if is_exporting_to_onnx() else is_certainly
+    """Return the count, at least 2. Another runtime gets enough for any size, and so spares."""
+    holds = is_known if is_for_another_runtime() else is_certainly
     for levels in range(2, _MOST_LEVELS + 1):
         if holds(size[0] <= 1 << levels - 1) and holds(size[1] <= 1 << levels - 1):
             return levels

@@ -61,7 +61,7 @@ def rescaled(mask: Tensor, peak: Tensor | None, dtype: torch.dtype) -> Tensor:
         return mask
     wide = torch.promote_types(mask.dtype, dtype)
     exponent = peak.to(wide).log2().floor().clamp(-_WIDEST_EXPONENT[wide], _WIDEST_EXPONENT[wide])
-    return (mask.to(wide) * torch.exp2(-exponent)).to(dtype)
+    return (mask.to(wide) * torch.pow(2.0, -exponent)).to(dtype)
 
 
 def as_divisor(mask_sum: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from .calls import ConvertingCall, Operand, PointwiseCall
 from .conversions import TOP_BIT, WIDENED, as_tensor, promote, saturate
+from .filter import shifted
 
 # Takes ``a``, ``b``, the dtype to compute in (see `dtypes.compute_dtype`) and the result's dtype.
 Formula = Callable[[Tensor, Operand, torch.dtype, torch.dtype], Tensor]
@@ -68,7 +69,7 @@ def _absdiff_64(a: Tensor, b: Tensor, result: torch.dtype) -> Tensor:
     distance, carry = distance_64(a, b)
     if not result.is_floating_point:
         return saturate(torch.where(carry, -1, distance).to(torch.uint64), result)
-    half = (distance >> 1) | (distance & 1) | TOP_BIT  # the sticky bit keeps the rounding right
+    half = shifted(distance.clone(), 1) | (distance & 1) | TOP_BIT  # the sticky bit rounds it right
     rounded = torch.where(carry, half, distance).to(torch.uint64).to(result)
     return torch.where(carry, rounded * 2, rounded)
 

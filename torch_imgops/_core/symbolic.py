@@ -1,6 +1,9 @@
 """Lets the rules ask about sizes that torch.compile, torch.export or a tracer keep symbolic."""
 
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch.compiler import is_dynamo_compiling
@@ -9,9 +12,37 @@ from torch.compiler import is_dynamo_compiling
 is_jit_tracing = getattr(torch.jit, "is_tracing", lambda: False)
 
 
+def is_exporting() -> bool:
+    """Return whether a non-strict export is tracing. Up to torch 2.11, Dynamo always says so."""
+    return not is_dynamo_compiling() and torch.compiler.is_exporting()
+
+
 def is_exporting_to_onnx() -> bool:
     # The first test spares eager calls the import of torch.onnx.
     return "torch.onnx" in sys.modules and torch.onnx.is_in_onnx_export()
+
+
+_thread = threading.local()
+
+
+@contextmanager
+def lowering() -> Iterator[None]:
+    """Within this, `is_lowering` holds."""
+    before, _thread.is_lowering = is_lowering(), True
+    try:
+        yield
+    finally:
+        _thread.is_lowering = before
+
+
+def is_lowering() -> bool:
+    """Return whether a definition is being traced into core ATen operators."""
+    return not is_dynamo_compiling() and getattr(_thread, "is_lowering", False)
+
+
+def is_for_another_runtime() -> bool:
+    """Return whether a definition is traced to run elsewhere, where no guard is checked."""
+    return is_lowering() or is_exporting_to_onnx()
 
 
 def is_certainly(condition: bool | torch.SymBool) -> bool:

@@ -33,6 +33,8 @@ from .loss_definition import loss_of_difference, peak_of
 def _define(call: FusedLossCall) -> list[Tensor]:
     """Return what the fused op does, made from other ops."""
     _, dtype = check_loss(call)
+    if call.for_backward:
+        raise NotImplementedError(f"{NAME}: only the kernels keep a trace's results for backward")
     return [loss_of_difference(call.input.to(dtype) - call.target.to(dtype), call)]
 
 
@@ -216,6 +218,7 @@ _FUSED_LOSS = Op(
     _plan_forward,
     FusedLoss,
     numbers=("weights", "eps"),
+    definition=_define,
 )
 # Stored programs know `coarse_grad` as `slope`.
 _LOSS_GRADIENT = Op(

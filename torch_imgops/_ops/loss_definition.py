@@ -10,7 +10,7 @@ from torch import Tensor
 from .._core.calls import FusedLossCall, PyramidCall
 from .._core.images import with_rank
 from .._core.penalties import PENALTIES, WIDE_MASKS, as_divisor, decimated, pixel_sums, rescaled
-from .._core.symbolic import is_certainly, is_exporting_to_onnx
+from .._core.symbolic import is_certainly, is_for_another_runtime
 from .filters import up_add
 from .holes import valid_means
 from .pyramids import define_laplacian
@@ -23,7 +23,7 @@ def loss_of_difference(difference: Tensor, call: FusedLossCall) -> Tensor:
 
     def total(x: Tensor) -> Tensor:
         # ONNX Runtime adds one term after another, which loses 3% of a 4K frame in float32.
-        wide = x.double() if is_exporting_to_onnx() else x
+        wide = x.double() if is_for_another_runtime() else x
         sums = pixel_sums(wide, call.dim, per_sample).to(x.dtype)
         # This keeps one axis, since a 0-d tensor times a Python number gets a float64 tangent.
         return sums if per_sample else sums[None]

@@ -35,6 +35,8 @@ Shardings = list[tuple[Sequence[int | str | None], Sequence[int | None]]]
 
 _library = torch.library.Library("torch_imgops", "DEF")
 _sharding_rules: dict[Operator, Callable[..., Shardings]] = {}
+# Those of every op, which take its arguments. That of a backward op may be None.
+DEFINITIONS: dict[Operator, Callable[..., Any] | None] = {}
 
 
 def _define(schema: str, tags: Sequence[torch.Tag] = ()) -> Operator:
@@ -53,6 +55,7 @@ class _Registered(Generic[CallT]):
     ) -> None:
         self.overload, self.signature, self.definition = overload, signature, definition
         self._run: Implementation = self._route
+        DEFINITIONS[overload] = definition and signature.bound(definition)
         # Subclasses and modes pass this key in inference mode too, which skips the Autograd one.
         self._dispatch_in_python = torch.library.get_kernel(overload, "Python").call_boxed
         _library.impl(overload, self._at_python_key, "Python", with_keyset=True)

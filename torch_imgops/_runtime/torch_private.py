@@ -9,10 +9,15 @@ from typing import Any
 
 import torch
 from torch._functorch.utils import enable_single_level_autograd_function
-from torch._subclasses.functional_tensor import FunctionalTensor, FunctionalTensorMode
+from torch._subclasses.functional_tensor import (
+    FunctionalTensor,
+    FunctionalTensorMode,
+    dispatch_functionalize,
+)
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
+from torch.utils._pytree import tree_leaves
 
 from .._core.calls import Call
 
@@ -136,3 +141,15 @@ def without_guards(*sizes: Any) -> AbstractContextManager[Any]:
     """Return a context in which what a tracer learns of these sizes does not narrow its graph."""
     symbols: list[Any] = [n for n in sizes if isinstance(n, torch.SymInt)]
     return symbols[0].node.shape_env.suppress_guards() if symbols else nullcontext()
+
+
+def trace_for_any_size(function: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Return a decomposition's result. Its graph changes no tensor, and serves sizes of 1 too."""
+    from torch.fx.experimental import _config  # imports sympy
+
+    # Export rewrites work in place before it decomposes any op but a composite one.
+    if not torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FUNCTIONAL):
+        function = dispatch_functionalize(function, FunctionalTensorMode())
+    sizes = [n for x in tree_leaves(args) if isinstance(x, torch.Tensor) for n in x.shape]
+    with _config.patch(backed_size_oblivious=True), without_guards(*sizes):  # type: ignore[attr-defined]
+        return function(*args, **options)

@@ -13,6 +13,7 @@ from ..._core import dtypes
 from ..._core.backend import Backend, Plan
 from ..._core.calls import OutCall
 from ..._core.pointwise_table import ROWS, PointwiseOp
+from ..._core.symbolic import is_exporting
 from ..._runtime.derivative import Derivative, has_tangent, needs_graph
 from ..._runtime.op import Implementation, Op
 from ..._runtime.torch_private import call_below_version_counting, is_in_forward_mode
@@ -113,3 +114,17 @@ def _register(op: PointwiseOp, overload: str, other: str) -> Op[OutCall]:
 
 
 OPS = {name: rules.Overloads.of(partial(_register, op)) for name, op in ROWS.items()}
+
+
+def write(op: PointwiseOp, call: OutCall) -> None:
+    """Run the op. An export gets a copy of a new result, since no table can lower a mutating op."""
+    if is_exporting():
+        refuse_derivatives(op.name, partial(_write_by_copy, op), call)
+    else:
+        OPS[op.name](call)
+
+
+def _write_by_copy(op: PointwiseOp, call: OutCall) -> None:
+    _check(op, call)
+    plain = op.call(call.input, call.other, None if op.chooses else call.out.dtype)
+    call.out.copy_(forward.OPS[op.name](plain))
