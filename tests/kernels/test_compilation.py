@@ -135,7 +135,8 @@ def test_random_crops_share_a_few_compiled_kernels(launches, dtype, memory_forma
 @pytest.mark.parametrize(
     ("name", "shape", "count"),
     [
-        ("gaussian", (1, 3, 1080, 1920), 4),
+        ("gaussian", (1, 3, 1080, 1920), 5),
+        ("scaled bands", (8, 3, 1080, 1920), 5),
         ("there and back", (1, 3, 1080, 1920), 5 + 2),
         ("there and back", (4096, 3, 8, 8), 1 + 1),
         ("frame means", (48, 3, 1080, 1920), 2),

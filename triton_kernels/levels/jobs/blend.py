@@ -136,7 +136,7 @@ def descents(
     steps, job = len(pyramid.sizes) - 1, _DIFFERENCE if "other" in images else GAUSSIAN
     of_images = dict.fromkeys(("image", "coarse"), images["image"])
     # The finest level has kernels of its own, and so has level 1 if they take both.
-    for count in range(min(steps, 1 + (pyramid.counts[0] >= limits.large_image)), -1, -1):
+    for count in range(min(steps, 1 + (pyramid.counts[0] >= limits.two_levels)), -1, -1):
         first = partial(Sweep, limits, levels=range(count), multilevel_from=count)
         alone = first(job, pyramid, of_images | images)
         if count < 2 or alone.takes_two_levels:

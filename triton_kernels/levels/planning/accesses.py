@@ -107,8 +107,12 @@ def _rules(job: Job, dtypes: Dtypes, channels: int, wraps: tuple[bool, bool]) ->
     """Return each access for one level that beats `ANY_LAYOUT`, best first."""
     rules = [*_loading_rules(job, dtypes, channels)]
     if job.filters_twice and not any(wraps):
-        widest_row = _ANY - 1 if channels == 1 and dtypes.level.is_floating_point else _NARROW_ROW
-        rules[:0] = _exchanging_rules(job, dtypes, channels, widest_row)
+        narrow, wide = [*_exchanging_rules(job, dtypes, channels, _NARROW_ROW)], []
+        if channels == 1 and dtypes.level.is_floating_point:
+            wide = [*_exchanging_rules(job, dtypes, channels, _ANY - 1)]
+        # A plain pyramid has instructions to spare, so whole vectors serve it best as they are.
+        first = 0 if job.sums or job.adjoint else 1
+        rules = [*narrow, *rules[:first], *wide, *rules[first:]]
     # No word comes from a row's other end.
     return [x for x in rules if not (wraps[1] and x[0].method is WORDS)]
 

@@ -47,6 +47,11 @@ class Limits(NamedTuple):
     shortest_block: int = 4
     enough_threads: int = 132 * 1024  # more would gain less than their shorter strips cost
 
+    @property
+    def two_levels(self) -> int:
+        """Return the elements from which one launch of two levels is quicker than two of one."""
+        return 2 * self.large_image
+
 
 LIMITS = Limits()
 
@@ -149,7 +154,8 @@ def schedule(
     may_choose = count >= limits.large_image and pyramid.may_join_channels
     may_choose = may_choose and not any(pyramid.varies_within_pixels(x.finest) for x, _ in shared)
     joined: list[tuple[Access, Strides]] = []
-    if may_choose and job.takes_two_levels and first == 0 and end >= 2 + has_coarsest:
+    may_join = may_choose and count >= limits.two_levels and job.takes_two_levels
+    if may_join and first == 0 and end >= 2 + has_coarsest:
         (own, tensors), (_, upper) = [*given, (usual, []), (usual, [])][:2]
         joined = choose_for_two_levels(job, dtypes_of(job, *own), pyramid, (tensors, upper))
     while first < end:
