@@ -17,6 +17,7 @@ from ..._core.images import image_size
 from ..._core.mosaic import FILTER, Box, mosaic_of
 from ..casts import triton_dtype
 from ..launch import Index, Kernel, Pointer, compile_time
+from ..layout import cdiv
 from ..reductions.minima import add_minima
 from ..script import Script, picker
 from ..stencil import weights
@@ -89,7 +90,7 @@ class _Launches:
         )
         _, self._sizes, self.channels = planes = planes_of(call)
         self._views, self._script = Views(operands, call, self.mosaic, planes), Script(canvas, 2)
-        self.groups = -(-self._sizes[0] // self.channels) * math.prod(self._sizes[1:])
+        self.groups = cdiv(self._sizes[0], self.channels) * math.prod(self._sizes[1:])
         self._of_finest = _config(
             self.channels,
             call.compute,

@@ -127,7 +127,6 @@ class Config(Constants):
     stores_coarse: bool
     coarse_inputs: tuple[Input, ...]
     coarse_places: tuple[int, ...]  # their indices among themselves
-    coarse_count: int
     carried: tuple[int, ...]  # the place of each among the results of `emit`; -1 for input 0
 
 

@@ -105,8 +105,8 @@ def ascend(
     # The pieces in a row of one input, and of all coarse ones, on levels 0 and 1.
     N_0: tl.constexpr = 2 * LOWER.pixels * C // LOWER.access.piece
     N_1: tl.constexpr = 2 * UPPER.pixels * C // UPPER.access.piece
-    ALL_0: tl.constexpr = N_0 * LOWER.coarse_count
-    ALL_1: tl.constexpr = N_1 * LOWER.coarse_count
+    ALL_0: tl.constexpr = N_0 * len(LOWER.coarse_places)
+    ALL_1: tl.constexpr = N_1 * len(LOWER.coarse_places)
     # Rows from earlier steps: narrowed, widened on both levels, and an upsampled odd one.
     three = (rows.zeros(LOWER.pixels * C, 1, LOWER),) * 3
     wide_0 = (rows.zeros(ALL_0, LOWER.access.piece, LOWER),) * 2

@@ -116,7 +116,6 @@ def bind_formulas(job: Job, spec: Specialization, parameters: Sequence[str]) -> 
         "inputs": sequence(bind.inputs.values()),
         "coarse_inputs": sequence(bind.inputs[x] for x in above),
         "coarse_places": sequence(range(len(above))),
-        "coarse_count": len(above),
         "carried": sequence(carried),
         "load": bind(job.load, default=loaded),
         "weigh": bind(job.weigh, "fine"),

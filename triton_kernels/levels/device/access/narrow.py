@@ -15,11 +15,6 @@ from ..records import Plane
 from .words import WORDS
 
 
-@triton.constexpr_function
-def _power_of_two(least: int) -> int:
-    return 1 << (least - 1).bit_length()
-
-
 @triton.jit
 def _store(
     plane: Plane,
@@ -30,7 +25,7 @@ def _store(
     ACCESS: tl.constexpr,
 ) -> None:
     """Store the runs as one tile, which the compiler deals out to the threads anew."""
-    WIDTH: tl.constexpr = _power_of_two(len(columns))
+    WIDTH: tl.constexpr = triton.next_power_of_2(len(columns))
     start = plane.origin + row * plane.row_stride + first * ACCESS.channels
     count = tl.where(exists, tl.minimum((plane.width - first) * ACCESS.channels, len(columns)), 0)
     # A shuffle hides where these came from. Else each thread would work them out for many runs.
