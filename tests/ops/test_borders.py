@@ -10,7 +10,7 @@ import torch_imgops as ti
 from tests import oracles
 from tests.borders import CALLS, OTHER_FILTERS, PADDING, assert_equals_the_matrices, use_filter
 from tests.ops.blends.expected import assert_is_rounded
-from tests.support import assert_all_same, assert_same, channels_last, random, short
+from tests.support import assert_all_same, assert_same, channels_last, leaf, random, short
 from torch_imgops._eager import chunks
 
 pytestmark = pytest.mark.ragged
@@ -71,6 +71,34 @@ def test_the_filters_at_each_size_and_in_each_order(monkeypatch, backend, device
         x = torch.randn(1, 1, *size, device=device)
         assert_equals_the_matrices(CALLS[name], ops, x.mT.contiguous().mT)
     assert_equals_the_matrices(CALLS[name], ops, channels_last(x.new_empty(1, 3, 3, 8).normal_()))
+
+
+def an_infinity_in_each_plane(size):
+    """It lies in a corner, next to one, or within."""
+    spots = torch.zeros(5, *size)
+    for plane, (row, column) in zip(
+        spots, [(0, 0), (1, 1), (2, 2), (-2, -2), (-1, -1)], strict=True
+    ):
+        plane[row, column] = 1
+    return spots
+
+
+@pytest.mark.parametrize("border", PADDING)
+@pytest.mark.parametrize("name", ["pyr_down", "pyr_up", "gaussian_pyramid"])
+def test_the_tents_outer_taps_pass_no_infinity_on(monkeypatch, device, name, border):
+    def result_and_gradient(ops, spot, device):
+        def marked(size):
+            return torch.where(an_infinity_in_each_plane(size) > 0, spot, 0).to(device)
+
+        x = leaf(marked(size))
+        y = ops.gaussian_pyramid(x, 3)[2] if "pyramid" in name else getattr(ops, name)(x)
+        return y.detach(), *torch.autograd.grad(y, x, marked(y.shape[1:]))
+
+    ops = use_filter(monkeypatch, border, 0.5)
+    for size in [(9, 12), (10, 11)]:
+        reached = result_and_gradient(oracles.TWINS, 1.0, "cpu")
+        expected = [torch.where(x > 0, torch.inf, 0) for x in reached]
+        assert_all_same(result_and_gradient(ops, torch.inf, device), expected)
 
 
 @pytest.mark.parametrize("filter", OTHER_FILTERS)

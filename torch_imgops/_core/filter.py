@@ -34,13 +34,10 @@ class Stencil(NamedTuple):
     integers the sum is divided at the end.
     """
 
-    weights: dict[int, float]  # by offset
+    weights: dict[int, float]  # by offset. None is 0, since 0 times infinity would be NaN
     step: int
+    reach: int  # the border that a line needs at each end
     border: Border
-
-    @property
-    def reach(self) -> int:
-        return max(self.weights)
 
 
 class Filter(NamedTuple):
@@ -59,14 +56,21 @@ class Filter(NamedTuple):
         return self.taps == _OPENCV_TAPS
 
     @property
+    def is_tent(self) -> bool:
+        """Return whether the outer taps are 0."""
+        return not self.taps[0]
+
+    @property
     def down(self) -> Stencil:
-        return Stencil({i: self.taps[2 + i] for i in (0, -2, 2, -1, 1)}, 2, self.down_border)
+        weights = {i: tap for i in (0, -2, 2, -1, 1) if (tap := self.taps[2 + i])}
+        return Stencil(weights, 2, 2, self.down_border)
 
     @property
     def up(self) -> tuple[Stencil, Stencil]:
         """Return the stencils of pyr_up's even outputs and of its odd ones."""
-        even, odd = {i: self.taps[2 + 2 * i] for i in (0, -1, 1)}, dict(enumerate(self.taps[1::2]))
-        return Stencil(even, 1, self.up_border), Stencil(odd, 1, self.up_border)
+        even = {i: tap for i in (0, -1, 1) if (tap := self.taps[2 + 2 * i])}
+        odd = dict(enumerate(self.taps[1::2]))
+        return Stencil(even, 1, 1, self.up_border), Stencil(odd, 1, 1, self.up_border)
 
 
 Filters = tuple[Filter, Filter]  # across rows, and along them

@@ -26,9 +26,9 @@ from .._core.filter import (
 def upsample(call: PyrUpCall) -> Tensor:
     total = call.input.to(wide_accumulator(call.input.dtype))
     for side, repeated in (1, REPEATED_COLUMN), (0, REPEATED_ROW):
-        axis, (even, odd) = call.axes[side], call.filters[side].up
-        taps = _taps(total, axis, even)
-        halves = [_filtered(taps, phase, UP_DIVISORS[side]) for phase in (even, odd)]
+        axis, phases = call.axes[side], call.filters[side].up
+        taps = _taps(total, axis, *phases)
+        halves = [_filtered(taps, phase, UP_DIVISORS[side]) for phase in phases]
         total = torch.stack(halves, axis + 1).flatten(axis, axis + 1)
         if call.size is not None:
             total = _fitted(total, axis, call.size[side], repeated)
@@ -51,13 +51,14 @@ def _fitted(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
     return x.index_select(axis, torch.where(index < x.shape[axis], index, index + repeated))
 
 
-def _taps(x: Tensor, axis: int, stencil: Stencil) -> dict[int, Tensor]:
-    """Return what the outputs read at each offset of the stencil."""
-    n, reach, step = x.shape[axis], stencil.reach, stencil.step
-    border = partial(source_index, n=n, border=stencil.border)
+def _taps(x: Tensor, axis: int, *stencils: Stencil) -> dict[int, Tensor]:
+    """Return what the outputs read at each offset of those phases of one filter."""
+    n, reach, step = x.shape[axis], stencils[0].reach, stencils[0].step
+    offsets = dict.fromkeys(i for stencil in stencils for i in stencil.weights)
+    border = partial(source_index, n=n, border=stencils[0].border)
     if axis < x.dim() - 1:
         centres = torch.arange(0, n, step, device=x.device)
-        taps = {i: x.index_select(axis, border(centres + i)) for i in stencil.weights}
+        taps = {i: x.index_select(axis, border(centres + i)) for i in offsets}
     else:
         # ONNX Runtime is slow to gather single elements, and quickest to slice without a step.
         # All phases get one length, so that no slice ends at a symbolic size, which torch 2.11
@@ -67,7 +68,7 @@ def _taps(x: Tensor, axis: int, stencil: Stencil) -> dict[int, Tensor]:
         before, after = (x.index_select(axis, border(side)) for side in sides)
         padded = torch.cat([before, x, after], axis)
         phases, spare = [padded[..., i::step] for i in range(step)], 2 * reach // step
-        starts = {i: (reach + i) // step for i in stencil.weights}
+        starts = {i: (reach + i) // step for i in offsets}
         taps = {i: phases[i % step][..., at : at - spare or None] for i, at in starts.items()}
     return taps | {0: x} if step == 1 else taps
 

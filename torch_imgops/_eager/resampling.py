@@ -57,8 +57,8 @@ def _loaded(
     order = chunks.slowest_first(out)
     dtype = accumulator(out.dtype if out.is_floating_point() else input.dtype)
     regions = list(chunks.tiles(input if kind is _Doubler else out, dim, order, dtype, phases))
-    shape, widest = [cut.stop for cut in regions[0]], phases[0][0]
-    sides = [(shape[axis] - 1) * widest.step + 1 + 2 * widest.reach for axis in dim]
+    shape, stencil = [cut.stop for cut in regions[0]], phases[0][0]
+    sides = [(shape[axis] - 1) * stencil.step + 1 + 2 * stencil.reach for axis in dim]
     padded = torch.empty_permuted(
         with_size(shape, dim, sides), order, dtype=dtype, device=out.device
     )
@@ -105,7 +105,7 @@ class _Workspace(ABC):
     shape: list[int]
     dim: Dim
     order: list[int]
-    phases: Phases  # the first of each axis has the longest reach
+    phases: Phases
 
     def __post_init__(self) -> None:
         self.prepare(self.shape[self.dim[0]], self.shape[self.dim[1]])
@@ -121,13 +121,13 @@ class _Workspace(ABC):
     def load(self, input: Tensor, region: chunks.Region) -> None:
         """Copy the region and its halo into `padded`, and fill in what lies across a border."""
         source, target, borders = list(region), [slice(None)] * len(region), []
-        for axis, (widest, *_) in zip(self.dim, self.phases, strict=True):
-            first, n = region[axis].start * widest.step - widest.reach, input.shape[axis]
+        for axis, (stencil, *_) in zip(self.dim, self.phases, strict=True):
+            first, n = region[axis].start * stencil.step - stencil.reach, input.shape[axis]
             stop = first + self.padded.shape[axis]
             source[axis] = slice(max(first, 0), stop)
             target[axis] = slice(max(-first, 0), n - first)
             for i in (*range(first, 0), *range(n, stop)):
-                borders.append((axis, i - first, source_index(i, n, widest.border) - first))
+                borders.append((axis, i - first, source_index(i, n, stencil.border) - first))
         self.padded[tuple(target)].copy_(input[tuple(source)])
         for axis, outside, inside in borders:
             self.padded.select(axis, outside).copy_(self.padded.select(axis, inside))

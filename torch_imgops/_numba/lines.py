@@ -1,7 +1,8 @@
 """The filters along one row of interleaved pixels, which lies in scratch memory.
 
 Taps are added in the order of a `Stencil`, so floats get the reference's bits. The weights ``w``
-are a filter's taps, which for floats are divided first, so that large values stay finite.
+are a filter's taps, which for floats are divided first, so that large values stay finite. The tent's
+outer ones are 0, and are left out.
 ``pixel`` is the channel count as a constant, or None where a pixel takes vectors of its own.
 """
 
@@ -30,12 +31,13 @@ def pad(line: Pointer, width: int, channels: int, reach: int, border: Border) ->
 
 @helper
 def blurred(a: Vector, b: Vector, c: Vector, d: Vector, e: Vector, w: Weights) -> Vector:
-    return c * w[2] + a * w[0] + e * w[4] + b * w[1] + d * w[3]
+    total = c * w[2] + a * w[0] + e * w[4] if w[0] else c * w[2]
+    return total + b * w[1] + d * w[3]
 
 
 @helper
 def even_phase(before: Vector, own: Vector, after: Vector, w: Weights) -> Vector:
-    return own * w[2] + before * w[0] + after * w[4]
+    return own * w[2] + before * w[0] + after * w[4] if w[0] else own * w[2]
 
 
 @helper

@@ -51,12 +51,18 @@ def turned(five: tl.tuple, i: tl.tensor, n: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def spread(four: tl.tuple, i: tl.tensor, n: tl.tensor, w: tl.tuple) -> tl.tuple:
+def spread(four: tl.tuple, i: tl.tensor, n: tl.tensor, w: tl.tuple, TAPS: tl.constexpr) -> tl.tuple:
     """Return pixels 2i and 2i+1 of pyr_down's adjoint, from coarse pixels i-1 to i+2."""
     before, centre, after, beyond = four
-    follows_seam = (i == 0) & (n & 1 != 0)
+    follows_seam, ends_line = (i == 0) & (n & 1 != 0), 2 * i + 1 == n
     even = centre * tl.where(n == 1, w[2] + 2 * w[0], w[2])
-    even = tl.fma(before, tl.where(follows_seam, w[1], w[0]), even)
-    even = tl.fma(after, tl.where(2 * i + 1 == n, w[3], w[4]), even)
-    far = tl.where(follows_seam, before, 0.0) + tl.where(2 * i + 3 == n, beyond, 0.0)
-    return even, tl.fma(far, w[0], tl.fma(after, w[3], centre * w[1]))
+    odd = tl.fma(after, w[3], centre * w[1])
+    if TAPS.is_tent:
+        even = tl.fma(tl.where(follows_seam, before, 0.0), w[1], even)
+        even = tl.fma(tl.where(ends_line, after, 0.0), w[3], even)
+    else:
+        even = tl.fma(before, tl.where(follows_seam, w[1], w[0]), even)
+        even = tl.fma(after, tl.where(ends_line, w[3], w[4]), even)
+        far = tl.where(follows_seam, before, 0.0) + tl.where(2 * i + 3 == n, beyond, 0.0)
+        odd = tl.fma(far, w[0], odd)
+    return even, odd

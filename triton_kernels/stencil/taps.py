@@ -61,7 +61,9 @@ def downsample(five: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -
         five = circular.turned(five, i, n)
     if five[2].dtype.is_floating():
         w = weights_at(i, n, five[2].dtype, TAPS)
-        total = tl.fma(five[4], w[4], tl.fma(five[0], w[0], five[2] * w[2]))
+        total = five[2] * w[2]
+        if not TAPS.is_tent:
+            total = tl.fma(five[4], w[4], tl.fma(five[0], w[0], total))
         total = tl.fma(five[3], w[3], tl.fma(five[1], w[1], total))
     else:
         total = (five[0] + five[4]) * TAPS.integers[0] + (five[1] + five[3]) * TAPS.integers[1]
@@ -76,10 +78,12 @@ def upsample(window: tl.tuple, i: tl.tensor, n: tl.tensor, TAPS: tl.constexpr) -
     if TAPS.adjoint and not TAPS.wraps:
         before, after = tl.where(i == 0, 0.0, before), tl.where(n - 1 - 2 * i < 2, 0.0, after)
     if TAPS.seam == "spreads":
-        even, odd = circular.spread(window, i, n, weights_at(i, n, centre.dtype, TAPS))
+        even, odd = circular.spread(window, i, n, weights_at(i, n, centre.dtype, TAPS), TAPS)
     elif centre.dtype.is_floating():
         w = weights_at(i, n, centre.dtype, TAPS)
-        even = tl.fma(after, w[4], tl.fma(before, w[0], centre * w[2]))
+        even = centre * w[2]
+        if not TAPS.is_tent:
+            even = tl.fma(after, w[4], tl.fma(before, w[0], even))
         odd = tl.fma(after, w[3], centre * w[1])
     else:
         even = (before + after) * TAPS.integers[0] + centre * TAPS.integers[2]

@@ -33,6 +33,7 @@ class Taps:
 
     integers: tuple[float, ...]  # whole wherever they are used
     floats: tuple[float, ...]
+    is_tent: bool  # whether the outer taps are left out, since 0 times infinity would be NaN
     # Of an adjoint, for each tap: a part of the `_Place`, a value of it, and the weight there.
     exceptions: Any
     adjoint: bool
@@ -64,6 +65,7 @@ def _taps(
         Taps,
         integers=filter.taps,
         floats=floats,
+        is_tent=filter.is_tent,
         exceptions=found,
         adjoint=bool(weight),
         before=(source_index(-1, far, border), source_index(-2, far, border)),
