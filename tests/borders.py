@@ -16,7 +16,9 @@ PADDING = {
     "symmetric": ("symmetric", "edge", "edge"),
     "replicate": ("edge", "edge", "edge"),
     "circular": ("wrap", "wrap", "wrap"),
+    "zeros": ("constant", "constant", "constant"),
 }
+FLAT_BORDERS = [border for border in PADDING if border != "zeros"]
 OTHER_FILTERS = {
     "symmetric, 0.4": {"border": "symmetric", "center": 0.4},
     "circular": {"border": "circular"},
@@ -28,13 +30,11 @@ OTHER_FILTERS = {
 def _weights(name, n, size, border, center):
     """In sixteenths for pyr_down, and in eighths for pyr_up."""
     taps = np.array([4 - 8 * center, 4, 16 * center, 4, 4 - 8 * center])
-    both, start, end = PADDING[border]
+    both, start, end = (np.pad(np.eye(n), ((2, 2), (0, 0)), mode) for mode in PADDING[border])
     if name == "pyr_down":
-        padded = np.eye(n)[np.pad(np.arange(n), 2, both)]
-        return sum(tap * padded[k : k + n : 2] for k, tap in enumerate(taps))
-    before, after = np.pad(np.arange(n), 1, start)[0], np.pad(np.arange(n), 1, end)[-1]
+        return sum(tap * both[k : k + n : 2] for k, tap in enumerate(taps))
     stuffed = np.zeros((2 * n + 4, n))
-    stuffed[::2] = np.eye(n)[[before, *range(n), after]]
+    stuffed[::2] = [start[1], *np.eye(n), end[-2]]
     return sum(tap * stuffed[k : k + (size or 2 * n)] for k, tap in enumerate(taps))
 
 

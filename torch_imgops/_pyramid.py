@@ -73,8 +73,9 @@ def pyr_down(
         dim: the row and column axes; ``(-3, -2)`` for ``(..., H, W, C)``. All others are batches.
         rounding: for integers, ``"half_up"`` as ``cv2.pyrDown``, or ``"half_even"``.
         border: what lies left of ``a b c``: ``c b`` for ``"reflect"``, ``b a`` for ``"symmetric"``,
-            ``a a`` for ``"replicate"``, or the row's last two for ``"circular"``. A pair names one
-            for the rows and one for the columns: a 360° panorama takes ``("reflect", "circular")``.
+            ``a a`` for ``"replicate"``, the row's last two for ``"circular"``, or ``0 0`` for
+            ``"zeros"``, which no function takes but this and `pyr_up`. A pair names one for the
+            rows and one for the columns: a 360° panorama takes ``("reflect", "circular")``.
         center: the middle tap ``c``, from 0.25 to 0.5, of ``1/4 - c/2, 1/4, c, 1/4, 1/4 - c/2``.
             Integers take only the default, which is OpenCV's.
 

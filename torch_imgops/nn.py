@@ -8,15 +8,26 @@ from torch import Tensor
 
 from . import _pyramid
 from ._checks import arguments as _arguments
+from ._checks.images import check_choice as _check_choice
 from ._checks.loss import check_form as _check_form
 from ._checks.loss import check_samples as _check_samples
+from ._checks.messages import shown as _shown
 from ._core.filter import OPENCV_CENTER as _OPENCV_CENTER
 
-__all__ = ["LaplacianLoss", "PyrDown", "PyrUp"]
+__all__ = ["BlurPool2d", "LaplacianLoss", "PyrDown", "PyrUp"]
+
+# The binomial filters, by their size: 1 2 1, and 1 4 6 4 1.
+_CENTERS = {3: 0.5, 5: _OPENCV_CENTER}
+_BORDERS = {  # by the mode of F.pad
+    "reflect": "reflect",
+    "replicate": "replicate",
+    "circular": "circular",
+    "constant": "zeros",
+}
 
 
 class _Filtering(torch.nn.Module):
-    """The options that all three modules have."""
+    """The options that the modules share with their functions."""
 
     # Older pickles lack these attributes.
     border: str | Sequence[str] = "reflect"
@@ -59,7 +70,7 @@ class PyrUp(_Filtering):
         center: float = _OPENCV_CENTER,
     ) -> None:
         super().__init__(dim, border, center)
-        _arguments.module_options("PyrUp", size, dim, border, center, rounding)
+        _arguments.filter_module_options("PyrUp", size, dim, border, center, rounding)
         self.size = size
         self.rounding = rounding
 
@@ -88,7 +99,7 @@ class PyrDown(_Filtering):
         center: float = _OPENCV_CENTER,
     ) -> None:
         super().__init__(dim, border, center)
-        _arguments.module_options("PyrDown", None, dim, border, center, rounding)
+        _arguments.filter_module_options("PyrDown", None, dim, border, center, rounding)
         self.rounding = rounding
 
     def forward(self, input: Tensor) -> Tensor:
@@ -96,6 +107,50 @@ class PyrDown(_Filtering):
 
     def extra_repr(self) -> str:
         return f"{super().extra_repr()}, rounding={self.rounding!r}"
+
+
+class BlurPool2d(torch.nn.Module):
+    """The blur and subsampling of anti-aliased networks, in place of timm's class of this name.
+
+    It is `torch_imgops.pyr_down` with a binomial filter. It has no parameters or buffers, so a
+    network with it loads the weights of one with timm's. Under autocast it keeps its input's dtype.
+
+    Args:
+        channels, device, dtype: have no effect, since it serves any. timm passes them.
+        filt_size: 3 for the taps 1 2 1, or 5 for 1 4 6 4 1.
+        stride: 2.
+        pad_mode: a mode of ``F.pad``, where ``"constant"`` pads with zeros.
+
+    Example:
+        >>> BlurPool2d()(torch.tensor([[[[0.0, 4, 0, 8, 0]]]]))
+        tensor([[[[2., 3., 4.]]]])
+    """
+
+    def __init__(
+        self,
+        channels: int | None = None,
+        filt_size: int = 3,
+        stride: int = 2,
+        pad_mode: str = "reflect",
+        device: torch.types.Device = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        if filt_size not in tuple(_CENTERS):
+            raise ValueError(f"BlurPool2d: filt_size must be 3 or 5, got {_shown(filt_size)}")
+        if stride != 2:
+            raise ValueError(f"BlurPool2d: stride must be 2, got {_shown(stride)}")
+        _check_choice("BlurPool2d", "pad_mode", pad_mode, tuple(_BORDERS))
+        self.channels = channels
+        self.filt_size = filt_size
+        self.stride = stride
+        self.pad_mode = pad_mode
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _pyramid.pyr_down(x, border=_BORDERS[self.pad_mode], center=_CENTERS[self.filt_size])
+
+    def extra_repr(self) -> str:
+        return f"filt_size={self.filt_size}, stride={self.stride}, pad_mode={self.pad_mode!r}"
 
 
 class LaplacianLoss(_Filtering):
@@ -128,7 +183,7 @@ class LaplacianLoss(_Filtering):
     ) -> None:
         super().__init__(dim, border, center)
         _arguments.weights("LaplacianLoss", weights, _arguments.levels("LaplacianLoss", levels))
-        _arguments.module_options("LaplacianLoss", None, dim, border, center)
+        _arguments.module_options("LaplacianLoss", dim, border, center)
         _check_form("LaplacianLoss", penalty, eps, reduction, mask_mode)
         if reduction == "none":
             _check_samples("LaplacianLoss", dim)

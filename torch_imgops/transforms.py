@@ -33,11 +33,8 @@ class _Filtering(v2.Transform):  # type: ignore[misc]
     border: str | Sequence[str] = "reflect"
     center = _OPENCV_CENTER
 
-    def __init__(
-        self, border: str | Sequence[str], center: float, rounding: str = "half_up"
-    ) -> None:
+    def __init__(self, border: str | Sequence[str], center: float) -> None:
         super().__init__()
-        _arguments.module_options(type(self).__name__, None, (-2, -1), border, center, rounding)
         self.border = border
         if center is not _OPENCV_CENTER:  # so pickles do not name its private class
             self.center = center
@@ -50,7 +47,9 @@ class _Resampling(_Filtering, ABC):
     def _pixels(self, image: Tensor) -> Tensor: ...
 
     def __init__(self, rounding: str, border: str | Sequence[str], center: float) -> None:
-        super().__init__(border, center, rounding)
+        super().__init__(border, center)
+        name = type(self).__name__
+        _arguments.filter_module_options(name, None, (-2, -1), border, center, rounding)
         self.rounding = rounding
 
     def _options(self) -> dict[str, Any]:
@@ -164,6 +163,7 @@ class RandomBandGain(_Filtering):
     ) -> None:
         super().__init__(border, center)
         name = type(self).__name__
+        _arguments.module_options(name, (-2, -1), border, center)
         self.gain = _arguments.interval(name, "gain", gain)
         self.levels = _arguments.levels(name, levels)
         if not isinstance(per_sample, bool):

@@ -44,6 +44,9 @@ SIGNATURES = {
     "nn.PyrUp.forward": "(self, input, size=None)",
     "nn.PyrDown": f"({FILTER_OPTIONS})",
     "nn.PyrDown.forward": "(self, input)",
+    "nn.BlurPool2d": "(channels=None, filt_size=3, stride=2, pad_mode='reflect', device=None, "
+    "dtype=None)",
+    "nn.BlurPool2d.forward": "(self, x)",
     "nn.LaplacianLoss": f"(levels=5, *, weights=None, dim=(-2, -1), {LOSS_FORM})",
     "nn.LaplacianLoss.forward": "(self, input, target, mask=None)",
     "transforms.PyrUp": f"(*, rounding='half_up', {FILTER})",
@@ -53,6 +56,7 @@ SIGNATURES = {
 PICKLED_ATTRIBUTES = {
     "nn.PyrUp": {"size", "dim", "rounding", "border"},
     "nn.PyrDown": {"dim", "rounding", "border"},
+    "nn.BlurPool2d": {"channels", "filt_size", "stride", "pad_mode"},
     "nn.LaplacianLoss": {"levels", "weights", "dim", "penalty", "eps", "reduction", "mask_mode"}
     | {"border"},
     "transforms.PyrUp": {"rounding", "border"},

@@ -79,6 +79,11 @@ def sample_calls():
     odd = image(torch.float32, 1, 21)
     yield "odd loss gradient, circular", backward, partial(ti.laplacian_loss, **ring), odd, odd
     yield "odd down, symmetric", partial(ti.pyr_down, border="symmetric", center=0.4), odd
+    for op in (ti.pyr_down, ti.pyr_up):
+        yield f"dense planar {op.__name__}, zeros", partial(op, border="zeros"), x
+    yield "word down, zeros", partial(ti.pyr_down, border="zeros"), image(torch.uint8, 1, 21)
+    blur = partial(ti.pyr_down, border="zeros", center=0.5)
+    yield "dense features spread, tent", backward, blur, image(torch.bfloat16, 32)
     yield "word levels", ti.laplacian_pyramid, image(torch.int16, 1, 21), 2
     yield "word blend", ti.blend, *[image(torch.half, 1, 21)] * 2, image(torch.bool, 1, 21), 2
     yield "dense two levels", ti.scale_bands, rgb, (2, 1, 1)

@@ -8,9 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import torch_imgops as ti
+from tests.borders import use_filter
 from tests.conftest import KERNELS
 from tests.ops.blends.expected import assert_is_rounded, cv2_blend, cv2_blend_stack
-from tests.oracles import bands_by, cv2_filter
+from tests.oracles import bands_by, cv2_filter, dense_pyr_down
 from tests.support import assert_all_same, assert_same, random, short, slow
 from torch_imgops._runtime import selection
 
@@ -56,6 +57,22 @@ def test_a_row_may_end_anywhere_in_a_run(device, dtype, channels):
         levels = ti.laplacian_pyramid(image, 2, dim=HWC)
         assert_all_same([x.cpu().int() for x in levels], [pixels.int() - up.int(), coarse.int()])
         assert_same(ti.collapse_pyramid(levels, dim=HWC, out_dtype=dtype), pixels)
+
+
+@pytest.mark.parametrize("border", ["zeros", ("zeros", "reflect"), ("circular", "zeros")], ids=str)
+@pytest.mark.parametrize(
+    ("dtype", "channels"), [(torch.uint8, 1), (torch.uint8, 3), (torch.float16, 1)], ids=short
+)
+def test_a_border_of_zeros_may_start_anywhere_in_a_run(
+    monkeypatch, device, dtype, channels, border
+):
+    ops = use_filter(monkeypatch, border)
+    for width in range(11, 19) if channels == 1 else range(7, 11):
+        pixels = random((4 + width % 2, width, channels), torch.uint8).to(dtype)
+        image = at_the_end_of_its_memory(pixels.to(device), offset=1 + width % 2 * 2)
+        exact = dense_pyr_down(pixels.double(), dim=HWC)
+        expected = exact if dtype.is_floating_point else (exact + 0.5).floor()
+        assert_same(ops.pyr_down(image, dim=HWC), expected.to(dtype))
 
 
 def test_a_coarse_run_that_is_shorter_than_a_word(device):

@@ -46,6 +46,8 @@ for channels, width in itertools.product([1, 3, 5], widths):
         ti.blend(a, b, a[:, :1] > 99, 2)
     for dim in (None, 0, 1, (2, 3)):
         ti.absdiff_sum(a, b, dim)
+    if channels == 3:
+        ti.pyr_up(ti.pyr_down(a, border="zeros"), border="zeros")
     x = leaf(a.float())
     for y in (ti.pyr_down(x), *(ti.pyr_up(x, (2 * height + i, 2 * width + i)) for i in (-1, 0, 1))):
         y.backward(y.detach())

@@ -8,7 +8,14 @@ import torch
 
 import torch_imgops as ti
 from tests import oracles
-from tests.borders import CALLS, OTHER_FILTERS, PADDING, assert_equals_the_matrices, use_filter
+from tests.borders import (
+    CALLS,
+    FLAT_BORDERS,
+    OTHER_FILTERS,
+    PADDING,
+    assert_equals_the_matrices,
+    use_filter,
+)
 from tests.ops.blends.expected import assert_is_rounded
 from tests.support import assert_all_same, assert_same, channels_last, leaf, random, short
 from torch_imgops._eager import chunks
@@ -83,10 +90,15 @@ def an_infinity_in_each_plane(size):
     return spots
 
 
-@pytest.mark.parametrize("border", PADDING)
-@pytest.mark.parametrize("name", ["pyr_down", "pyr_up", "gaussian_pyramid"])
+@pytest.mark.parametrize(
+    ("name", "border"),
+    [
+        *itertools.product(["pyr_down", "pyr_up"], PADDING),
+        *itertools.product(["gaussian_pyramid"], FLAT_BORDERS),
+    ],
+)
 def test_the_tents_outer_taps_pass_no_infinity_on(monkeypatch, device, name, border):
-    def result_and_gradient(ops, spot, device):
+    def result_and_gradient(ops, size, spot, device):
         def marked(size):
             return torch.where(an_infinity_in_each_plane(size) > 0, spot, 0).to(device)
 
@@ -96,9 +108,9 @@ def test_the_tents_outer_taps_pass_no_infinity_on(monkeypatch, device, name, bor
 
     ops = use_filter(monkeypatch, border, 0.5)
     for size in [(9, 12), (10, 11)]:
-        reached = result_and_gradient(oracles.TWINS, 1.0, "cpu")
+        reached = result_and_gradient(oracles.TWINS, size, 1.0, "cpu")
         expected = [torch.where(x > 0, torch.inf, 0) for x in reached]
-        assert_all_same(result_and_gradient(ops, torch.inf, device), expected)
+        assert_all_same(result_and_gradient(ops, size, torch.inf, device), expected)
 
 
 @pytest.mark.parametrize("filter", OTHER_FILTERS)
@@ -126,7 +138,7 @@ def test_bytes_take_another_centre_where_the_work_is_in_floats(monkeypatch, devi
         assert_is_rounded(call(ops, images, mask), exact, images)
 
 
-@pytest.mark.parametrize("border", PADDING)
+@pytest.mark.parametrize("border", FLAT_BORDERS)
 @pytest.mark.parametrize("center", [0.25, 0.4, 0.5])
 @pytest.mark.usefixtures("_on_the_reference")
 def test_flat_stays_flat_and_a_pyramid_collapses_to_its_image(border, center):

@@ -14,7 +14,7 @@ OTHER_SHAPES = (2, 3, 3, 16), (4, 3, 13, 4)
 
 def filters(x, ops=ti):
     low = ops.pyr_down(x, rounding="half_even")
-    return low, ops.pyr_up(low, x.shape[-2:]), ops.pyr_up(x, border="circular")
+    return low, ops.pyr_up(low, x.shape[-2:]), ops.pyr_up(x, border=("zeros", "circular"))
 
 
 def pointwise(x, ops=ti):

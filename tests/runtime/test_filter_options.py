@@ -71,7 +71,7 @@ def test_onnx_takes_the_jobs():
 @pytest.mark.slow
 def test_onnx_filters_serve_every_size_with_every_border():
     def filtered(x):
-        borders = "symmetric", "replicate", "circular"
+        borders = "symmetric", "replicate", "circular", "zeros"
         return [f(x, border=border) for f in (ti.pyr_down, ti.pyr_up) for border in borders]
 
     run = onnx_twin(Call(filtered).eval(), random((2, 3, 9, 12), torch.uint8))
@@ -138,6 +138,20 @@ def test_bad_options_are_refused(options, error, message):
             kind(**options)
 
 
+@pytest.mark.parametrize("border", ["zeros", ("reflect", "zeros")], ids=str)
+def test_only_the_single_filters_take_zeros(border):
+    message = "only pyr_down and pyr_up also take 'zeros'"
+    for name in [name for name in CALLS if not name.startswith("pyr_")]:
+        for ops, given in (ti, border), (OPS, border if border == "zeros" else ",".join(border)):
+            with pytest.raises(ValueError, match=f"{name.partition(',')[0]}: .*{message}"):
+                CALLS[name](with_filter(ops, border=given), X)
+    with pytest.raises(ValueError, match=f"LaplacianLoss: .*{message}"):
+        ti.nn.LaplacianLoss(border=border)
+    x = torch.randn(1, 5, 6)
+    assert_same(ti.nn.PyrUp(border=border)(x), ti.pyr_up(x, border=border))
+    assert_same(ti.nn.PyrDown(border=border)(x), ti.pyr_down(x, border=border))
+
+
 @pytest.mark.parametrize("name", FILTERED_AS_GIVEN)
 @pytest.mark.parametrize("ops", [ti, OPS], ids=["function", "torch.ops"])
 def test_integers_refuse_another_centre(ops, name):
@@ -145,7 +159,9 @@ def test_integers_refuse_another_centre(ops, name):
         CALLS[name](with_filter(ops, center=0.4), X.byte())
 
 
-@pytest.mark.parametrize("options", [{"border": "replicate"}, {"center": 0.4}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{"border": "replicate"}, {"border": "zeros"}, {"center": 0.4}], ids=str
+)
 @pytest.mark.parametrize("size", [(11, 12), (10, 13)], ids=str)
 def test_a_side_of_2n_plus_1_needs_the_default_filter(options, size):
     with pytest.raises(ValueError, match="needs the default border and center"):

@@ -188,14 +188,21 @@ def filter_options(
 
 
 def module_options(
-    module: str, size: Any, dim: Any, border: Any, center: Any, rounding: Any = "half_up"
+    module: str, dim: Any, border: Any, center: Any, *, takes_zeros: bool = False
 ) -> None:
     """Refuse, when a module is built, the options that no image could make right."""
-    if size is not None and (len(sides := integers(module, "size", size)) != 2 or min(sides) < 1):
-        raise ValueError(f"{module}: size must be a positive (height, width), got {tuple(size)}")
     if len(axes := integers(module, "dim", dim)) != 2 or axes[0] == axes[1]:
         raise ValueError(f"{module}: dim must name two different axes, got {tuple(dim)}")
-    check_filter(module, *border_and_center(module, border, center))
+    check_filter(module, *border_and_center(module, border, center), takes_zeros=takes_zeros)
+
+
+def filter_module_options(
+    module: str, size: Any, dim: Any, border: Any, center: Any, rounding: Any
+) -> None:
+    """Do as `module_options` does, for a module of pyr_up or pyr_down."""
+    if size is not None and (len(sides := integers(module, "size", size)) != 2 or min(sides) < 1):
+        raise ValueError(f"{module}: size must be a positive (height, width), got {tuple(size)}")
+    module_options(module, dim, border, center, takes_zeros=True)
     check_rounding(module, rounding)
 
 

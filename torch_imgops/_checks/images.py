@@ -14,6 +14,9 @@ from .._core.symbolic import is_certainly, is_known
 from .dtypes import check_dtype, check_tensor
 from .messages import shown
 
+# These keep a flat image flat, which bands, blends and means rely on.
+_FLAT_BORDERS = [name for name, (down, _) in BORDERS.items() if not down.zeros]
+
 
 def check_choice(op: str, name: str, value: object, choices: tuple[str, ...]) -> None:
     if not isinstance(value, str) or value not in choices:
@@ -26,20 +29,21 @@ def check_rounding(op: str, rounding: object) -> None:
     check_choice(op, "rounding", rounding, ("half_up", "half_even"))
 
 
-def check_filter(op: str, border: str, center: float) -> None:
-    if border not in BORDERS:
+def check_filter(op: str, border: str, center: float, *, takes_zeros: bool) -> None:
+    known = BORDERS if takes_zeros else _FLAT_BORDERS
+    if border not in known:
         names = border.split(",")
-        if len(names) != 2 or not all(name in BORDERS for name in names):
+        if len(names) != 2 or not all(name in known for name in names):
             raise unknown_border(op, ValueError, border if len(names) != 2 else tuple(names))
     if not 0.25 <= center <= 0.5:
         raise ValueError(f"{op}: center must be from 0.25 to 0.5, got {center}")
 
 
 def unknown_border(op: str, error: type[Exception], border: object) -> Exception:
-    *others, last = map(repr, BORDERS)
+    *others, last = map(repr, _FLAT_BORDERS)
     return error(
         f"{op}: border must be {', '.join(others)} or {last}, or a pair of them for the rows and "
-        f"the columns; got {shown(border)}"
+        f"the columns, and only pyr_down and pyr_up also take 'zeros'; got {shown(border)}"
     )
 
 
@@ -149,7 +153,7 @@ def _other_alignment(mask: Sequence[int], image: Sequence[int], axes: Dim) -> in
 
 def image_axes(op: str, input: Tensor, call: ImageCall, name: str = "input") -> Dim:
     """Check the call's `Filtering`, and return the row and column axes counted from the front."""
-    check_filter(op, call.border, call.center)
+    check_filter(op, call.border, call.center, takes_zeros=call.takes_zeros)
     return check_axes(op, name, input, call.dim)
 
 

@@ -6,7 +6,7 @@ makes a call states every option.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypedDict, TypeVar
 
 import torch
 from torch import Tensor
@@ -149,6 +149,7 @@ class ImageCall(Call):
     dim: Size
     border: str
     center: float
+    takes_zeros: ClassVar = False  # as a border
 
     @property
     def filtering(self) -> Filtering:
@@ -165,8 +166,14 @@ class ImageCall(Call):
         return self.dim[0] % rank, self.dim[1] % rank
 
 
+class FilterCall(ImageCall):
+    """A call of pyr_up, pyr_down or an adjoint."""
+
+    takes_zeros: ClassVar = True
+
+
 @dataclass
-class PyrUpCall(ImageCall):
+class PyrUpCall(FilterCall):
     input: Tensor
     size: Size | None
     dim: Size
@@ -176,7 +183,7 @@ class PyrUpCall(ImageCall):
 
 
 @dataclass
-class PyrDownCall(ImageCall):
+class PyrDownCall(FilterCall):
     input: Tensor
     dim: Size
     rounding: str
@@ -185,7 +192,7 @@ class PyrDownCall(ImageCall):
 
 
 @dataclass
-class AdjointCall(ImageCall):
+class AdjointCall(FilterCall):
     grad: Tensor
     input_size: Size
     dim: Size

@@ -18,12 +18,13 @@ REPEATED_ROW, REPEATED_COLUMN = -2, -1
 
 
 class Border(NamedTuple):
-    """Past an end, a line is mirrored, or repeats its last pixel, or wraps around."""
+    """Past an end, a line is mirrored, or repeats its last pixel, or wraps around, or is 0."""
 
     mirrors_start: bool = False
     mirrors_end: bool = False
     doubles_edge: bool = False  # whether a mirror lies beside the last pixel, and not on it
     wraps: bool = False
+    zeros: bool = False  # `source_index` then gives the last pixel, which is safe to read
 
 
 class Stencil(NamedTuple):
@@ -89,6 +90,7 @@ BORDERS = {
     "symmetric": (Border(mirrors_start=True, mirrors_end=True, doubles_edge=True), Border()),
     "replicate": (Border(), Border()),
     "circular": (Border(wraps=True), Border(wraps=True)),
+    "zeros": (Border(zeros=True), Border(zeros=True)),
 }
 
 
@@ -116,11 +118,21 @@ def source_index(i: Any, n: Any, border: Border) -> Any:
     return i * (i > 0)
 
 
+def is_zero(i: int, n: int, border: Border) -> bool:
+    """Return whether a line of ``n`` holds its border's 0 at ``i``."""
+    return border.zeros and not 0 <= i < n
+
+
+def reads(place: int, i: int, n: int, border: Border) -> bool:
+    """Return whether a line of ``n`` holds pixel ``i`` at that place."""
+    return not is_zero(place, n, border) and source_index(place, n, border) == i
+
+
 def down_weight(filter: Filter, output: int, i: int, n: int) -> float:
     """Return the weight of input ``i`` of ``n`` in that output of pyr_down."""
     total = 0.0
     for k in range(5):
-        total += filter.taps[k] * (source_index(2 * output + k - 2, n, filter.down_border) == i)
+        total += filter.taps[k] * reads(2 * output + k - 2, i, n, filter.down_border)
     return total / SCALE
 
 
@@ -128,7 +140,7 @@ def up_weight(filter: Filter, output: int, i: int, n: int, repeated: int) -> flo
     """Return the weight of input ``i`` in that output of pyr_up. Output 2n is ``repeated``."""
     total, output = 0.0, output if output < 2 * n else output + repeated
     for k in range(output % 2, 5, 2):
-        total += filter.taps[k] * (source_index((output + k) // 2 - 1, n, filter.up_border) == i)
+        total += filter.taps[k] * reads((output + k) // 2 - 1, i, n, filter.up_border)
     return 2 * total / SCALE
 
 

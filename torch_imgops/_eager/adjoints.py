@@ -50,6 +50,7 @@ def _along(grad: Tensor, axis: int, n: int, phases: Sequence[Stencil], repeated:
         for offset, weight in phase.weights.items():
             taps = padded[reach + offset :: step][: len(own)]
             taps.add_(own, alpha=weight * len(phases) / SCALE)
-    for outside in (*range(-reach, 0), *range(n, n + reach)):
-        padded[reach + source_index(outside, n, phases[0].border)] += padded[reach + outside]
+    if not (border := phases[0].border).zeros:
+        for outside in (*range(-reach, 0), *range(n, n + reach)):
+            padded[reach + source_index(outside, n, border)] += padded[reach + outside]
     return padded[reach:-reach].movedim(0, axis)

@@ -17,6 +17,7 @@ from .._core.filter import (
     SCALE,
     UP_DIVISORS,
     UP_SHIFT,
+    Border,
     Stencil,
     rounded,
     source_index,
@@ -51,21 +52,29 @@ def _fitted(x: Tensor, axis: int, size: int, repeated: int) -> Tensor:
     return x.index_select(axis, torch.where(index < x.shape[axis], index, index + repeated))
 
 
+def _lines(x: Tensor, axis: int, border: Border, index: Tensor) -> Tensor:
+    """Return the lines at those places, which may lie in the border."""
+    lines = x.index_select(axis, source := source_index(index, x.shape[axis], border))
+    if border.zeros:
+        return lines.masked_fill((source != index).view(-1, *[1] * (x.dim() - 1 - axis)), 0)
+    return lines
+
+
 def _taps(x: Tensor, axis: int, *stencils: Stencil) -> dict[int, Tensor]:
     """Return what the outputs read at each offset of those phases of one filter."""
     n, reach, step = x.shape[axis], stencils[0].reach, stencils[0].step
     offsets = dict.fromkeys(i for stencil in stencils for i in stencil.weights)
-    border = partial(source_index, n=n, border=stencils[0].border)
+    lines_at = partial(_lines, x, axis, stencils[0].border)
     if axis < x.dim() - 1:
         centres = torch.arange(0, n, step, device=x.device)
-        taps = {i: x.index_select(axis, border(centres + i)) for i in offsets}
+        taps = {i: lines_at(centres + i) for i in offsets}
     else:
         # ONNX Runtime is slow to gather single elements, and quickest to slice without a step.
         # All phases get one length, so that no slice ends at a symbolic size, which torch 2.11
         # cannot export.
         end = (n + step - 1) // step * step + reach
         sides = torch.arange(-reach, 0, device=x.device), torch.arange(n, end, device=x.device)
-        before, after = (x.index_select(axis, border(side)) for side in sides)
+        before, after = map(lines_at, sides)
         padded = torch.cat([before, x, after], axis)
         phases, spare = [padded[..., i::step] for i in range(step)], 2 * reach // step
         starts = {i: (reach + i) // step for i in offsets}

@@ -127,10 +127,15 @@ class _Workspace(ABC):
             source[axis] = slice(max(first, 0), stop)
             target[axis] = slice(max(-first, 0), n - first)
             for i in (*range(first, 0), *range(n, stop)):
-                borders.append((axis, i - first, source_index(i, n, stencil.border) - first))
+                inside = source_index(i, n, stencil.border) - first
+                borders.append((axis, i - first, None if stencil.border.zeros else inside))
         self.padded[tuple(target)].copy_(input[tuple(source)])
         for axis, outside, inside in borders:
-            self.padded.select(axis, outside).copy_(self.padded.select(axis, inside))
+            line = self.padded.select(axis, outside)
+            if inside is None:
+                line.zero_()
+            else:
+                line.copy_(self.padded.select(axis, inside))
 
     def buffer(self, *sides: int) -> Tensor:
         shape, like = with_size(self.shape, self.dim, sides), self.padded

@@ -21,7 +21,13 @@ Loop = Callable[..., None]
 _OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
 _ARGUMENT_TYPES = {int: numba.int64, float: numba.float64}
 _SOURCES = source_digest("_numba", "_core/filter.py", "_core/holes.py")
-for _function in (filter.source_index, filter.down_weight, filter.up_weight):
+for _function in (
+    filter.source_index,
+    filter.is_zero,
+    filter.reads,
+    filter.down_weight,
+    filter.up_weight,
+):
     register_jitable(forceinline=True, error_model="numpy")(_function)
 
 

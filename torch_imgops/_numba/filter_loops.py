@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from numba import int64, types
 
-from .._core.filter import SCALE, UP_DIVISORS, UP_SHIFT, Border, Filters, source_index
+from .._core.filter import SCALE, UP_DIVISORS, UP_SHIFT, Border, Filters, is_zero, source_index
 from .compiling import Loop, helper
 from .lines import (
     Weights,
@@ -21,7 +21,7 @@ from .lines import (
     upsample_line,
     weights_of,
 )
-from .pointers import Pointer, at, copy, load, locate, pointer, prefetch, store
+from .pointers import Pointer, at, clear, copy, load, locate, pointer, prefetch, store
 from .tables import LANES, Images
 from .vectors import DType, Vector, nearest, to
 
@@ -31,6 +31,21 @@ def read_table(address: int) -> tuple[Images, Pointer]:
     x = pointer(address, int64)
     sizes = Images(x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10], x[11], x[12])
     return sizes, at(x, 13)
+
+
+@helper
+def _row_of_zeros(scratch: int, sizes: Images, border: Border, source: DType) -> Pointer:
+    """Return the input's row past a border of zeros. It takes the first line of scratch memory."""
+    row = pointer(scratch, source)
+    clear(row, sizes.width * sizes.channels * border.zeros)
+    return row
+
+
+@helper
+def _row(image: Pointer, y: int, sizes: Images, border: Border, zeros: Pointer) -> Pointer:
+    if is_zero(y, sizes.height, border):
+        return zeros
+    return at(image, source_index(y, sizes.height, border) * sizes.pitch)
 
 
 def pyr_down(
@@ -47,17 +62,16 @@ def pyr_down(
         sizes, batch = read_table(table)
         channels = sizes.channels if pixel is None else pixel
         half_even = sizes.half_even if rounds else None
-        line, length = at(pointer(scratch, total), sizes.margin), sizes.width * channels
-
-        def row(image: Pointer, y: int, border: Border) -> Pointer:
-            return at(image, source_index(y, sizes.height, border) * sizes.pitch)
-
+        zeros, length = _row_of_zeros(scratch, sizes, border, source), sizes.width * channels
+        line = at(pointer(scratch, total), sizes.line + sizes.margin)
         for index in range(start // sizes.out_height, (stop - 1) // sizes.out_height + 1):
             offsets, done = locate(batch, index), index * sizes.out_height
             image = at(pointer(input, source), offsets[1])
             for y in range(max(start - done, 0), min(stop - done, sizes.out_height)):
-                a, b = row(image, 2 * y - 2, border), row(image, 2 * y - 1, border)
-                d, e = row(image, 2 * y + 1, border), row(image, 2 * y + 2, border)
+                a = _row(image, 2 * y - 2, sizes, border, zeros)
+                b = _row(image, 2 * y - 1, sizes, border, zeros)
+                d = _row(image, 2 * y + 1, sizes, border, zeros)
+                e = _row(image, 2 * y + 2, sizes, border, zeros)
                 rows = a, b, at(image, 2 * y * sizes.pitch), d, e
                 blur_rows(line, rows, at(e, sizes.pitch), length, total, w)
                 pad(line, sizes.width, channels, 2, sides)
@@ -114,7 +128,8 @@ def pyr_up(
         sizes, batch = read_table(table)
         channels = sizes.channels if pixel is None else pixel
         half_even = None if is_float else sizes.half_even
-        line, length = at(pointer(scratch, total), sizes.margin), sizes.out_width * channels
+        zeros, length = _row_of_zeros(scratch, sizes, border, source), sizes.out_width * channels
+        line = at(pointer(scratch, total), sizes.line + sizes.margin)
         # The last three rows that were upsampled.
         above, own, below = at(line, sizes.line), at(line, 2 * sizes.line), at(line, 3 * sizes.line)
         for index in range(start // sizes.height, (stop - 1) // sizes.height + 1):
@@ -122,7 +137,7 @@ def pyr_up(
             image, top = at(pointer(input, source), offsets[1]), max(start - done, 0)
             for y in range(top - 2, min(stop - done, sizes.height)):
                 above, own, below = own, below, above
-                following = at(image, source_index(y + 1, sizes.height, border) * sizes.pitch)
+                following = _row(image, y + 1, sizes, border, zeros)
                 upsample_row(below, line, following, sizes, channels, pixel, across, sides)
                 end = at(below, 2 * sizes.width * channels)
                 copy(end, at(end, -channels), channels)  # for size 2n+1

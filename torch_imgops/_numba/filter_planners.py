@@ -24,7 +24,7 @@ Join = Literal["scale", "divide", "fill", "weigh", "mix"]
 _Layout = tuple[torch.dtype, Sequence[int], Sequence[int]]
 
 _LONGEST_ROW = 2**19  # bytes of sums. The reference cuts a longer one into tiles.
-_LINES = {"down": 1, "down_adjoint": 3, "up_adjoint": 3}  # of scratch memory, or else 4
+_LINES = {"down": 2, "down_adjoint": 3, "up_adjoint": 3}  # of scratch memory, or else 5
 _UNSIGNED_SUMS = {torch.uint8: torch.uint16, torch.uint16: torch.uint32}
 
 
@@ -62,7 +62,7 @@ def _plan(
     table = Images._make([*sizes, *pitches, lines.length, lines.margin, *options])
     upsamples = step in ("up", "add", "subtract")
     count = math.prod([x.size for x in batch]) * (shape if upsamples else out_shape)[rows]
-    scratch = _LINES.get(step, 4) * lines.length * total.itemsize
+    scratch = _LINES.get(step, 5) * lines.length * total.itemsize
     return ParallelLoop(loop, [*table, *of_axes(batch)], count, scratch, _bytes(layouts))
 
 

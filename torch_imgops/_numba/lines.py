@@ -1,14 +1,14 @@
 """The filters along one row of interleaved pixels, which lies in scratch memory.
 
 Taps are added in the order of a `Stencil`, so floats get the reference's bits. The weights ``w``
-are a filter's taps, which for floats are divided first, so that large values stay finite. The tent's
-outer ones are 0, and are left out.
+are a filter's taps, which for floats are divided first, so that large values stay finite. The
+tent's outer ones are 0, and are left out.
 ``pixel`` is the channel count as a constant, or None where a pixel takes vectors of its own.
 """
 
 from .._core.filter import DOWN_SHIFT, Border, Filters, source_index
 from .compiling import helper
-from .pointers import Pointer, at, copy, load, prefetch, store
+from .pointers import Pointer, at, clear, copy, load, prefetch, store
 from .tables import LANES
 from .vectors import DType, Vector, alternate_pixels, even_pixels, to
 
@@ -25,8 +25,11 @@ def weights_of(filters: Filters, divisor: int | None) -> Weights:
 def pad(line: Pointer, width: int, channels: int, reach: int, border: Border) -> None:
     for distance in range(reach):
         for x in (-1 - distance, width + distance):
-            inside = source_index(x, width, border)
-            copy(at(line, x * channels), at(line, inside * channels), channels)
+            outside, inside = at(line, x * channels), source_index(x, width, border)
+            if border.zeros:
+                clear(outside, channels)
+            else:
+                copy(outside, at(line, inside * channels), channels)
 
 
 @helper

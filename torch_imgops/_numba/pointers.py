@@ -41,6 +41,12 @@ def copy(_: Any, target: Any, source: Any, count: Any) -> Any:
     return types.void(target, target, types.int64), build
 
 
+@helper
+def clear(start: Pointer, count: int) -> None:
+    for i in range(count):
+        start[i] = 0
+
+
 @intrinsic(prefer_literal=True)
 def prefetch(_: Any, start: Any, index: Any, count: Any) -> Any:
     """Fetch ``count`` elements from ``index`` into the core's cache. Any address will do."""

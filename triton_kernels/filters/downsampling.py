@@ -15,17 +15,6 @@ from .threads import origin
 
 
 @triton.jit
-def _border(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
-    """Return the index to read in place of ``index``, and whether there is a pixel to read."""
-    exists = tl.full(index.shape, 1, tl.int1)
-    if TAPS.zero_border:
-        exists = taps.has_gradient(index, size, TAPS)
-    if TAPS.wraps or not TAPS.zero_border:
-        index = taps.source_index(index, size, TAPS)
-    return index, exists
-
-
-@triton.jit
 def _load_piece(start: tl.tensor, exists: tl.tensor, LENGTH: tl.constexpr) -> tl.tensor:
     """Return a piece. Two uint8 values share a register, since their sums fit 16 bits."""
     if start.dtype.element_ty.is_uint8() and LENGTH >= 4:
@@ -96,7 +85,9 @@ def load_row(
         pieces = _load_aligned_run(row, exists, sizes, threads, STRIP)
     else:
         for i in tl.static_range(-2, 2 * STRIP.out_pixels + 1):
-            pixel, inside = _border(threads.column * (2 * STRIP.out_pixels) + i, sizes.width, TAPS)
+            pixel, inside = taps.read_at(
+                threads.column * (2 * STRIP.out_pixels) + i, sizes.width, TAPS
+            )
             start, inside = row + pixel * sizes.pixel_stride, inside & exists
             if STRIP.runs:
                 for channel in tl.static_range(STRIP.channels):
@@ -119,7 +110,7 @@ def _aligned_values(
     END: tl.constexpr = len(values) - (4 if C == 3 else C)
     START: tl.constexpr = END - 2 * STRIP.out_pixels * C
     before, run, after = values[START - 2 * C : START], values[START:END], values[END : END + C]
-    if not STRIP.along.zero_border and not STRIP.along.wraps:
+    if not STRIP.along.zeros and not STRIP.along.wraps:
         LAST: tl.constexpr = END + STRIP.along.after[0] * C
         NEAR: tl.constexpr = STRIP.along.before[0] * C
         FAR: tl.constexpr = STRIP.along.before[1] * C
@@ -165,7 +156,7 @@ def downsample(
     start, first_row = origin(image, sizes, threads), threads.strip * STRIP.rows
     rows: tl.tuple = ()
     for i in tl.static_range(-2, 2 * STRIP.rows + 1):
-        row, exists = _border(2 * first_row + i, sizes.height, TAPS)
+        row, exists = taps.read_at(2 * first_row + i, sizes.height, TAPS)
         pieces = load_row(start + row * sizes.row_stride, exists, sizes, threads, STRIP)
         if not DOWN_FIRST:
             pieces = (filter_row(pieces, sizes, out_sizes, threads, STRIP),)

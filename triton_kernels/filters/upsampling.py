@@ -8,14 +8,18 @@ import triton.language as tl
 
 from ..stencil import taps
 from ..stencil.registers import stack, unstack, widen
-from ..stencil.taps import source_index
 from .geometry import Image, Threads
 from .threads import origin
 
 
 @triton.jit
 def _load_run(
-    start: tl.tensor, sizes: Image, row: tl.tensor, first: tl.tensor, STRIP: tl.constexpr
+    start: tl.tensor,
+    sizes: Image,
+    row: tl.tensor,
+    exists: tl.tensor,
+    first: tl.tensor,
+    STRIP: tl.constexpr,
 ) -> tl.tuple:
     """Load each channel of the run that starts at pixel ``first``, with its halo."""
     PIXELS: tl.constexpr = STRIP.out_pixels // 2
@@ -23,14 +27,15 @@ def _load_run(
     values: tl.tuple = ()
     for i in tl.static_range(-1, PIXELS + TAPS.reach):
         if sizes.channel_stride is not None or i == -1 or i >= PIXELS:
-            pixel = start + source_index(first + i, sizes.width, TAPS) * sizes.pixel_stride + row
+            column, inside = taps.read_at(first + i, sizes.width, TAPS)
+            pixel = start + column * sizes.pixel_stride + row
             for channel in tl.static_range(STRIP.channels):
                 step = channel if sizes.channel_stride is None else channel * sizes.channel_stride
-                values = values + (tl.load(pixel + step),)
+                values = values + (tl.load(pixel + step, exists & inside, 0),)
         elif i == 0:
             run = (start + first * STRIP.channels + row)[:, None] + tl.arange(0, PIXELS)[None, :]
             for vector in tl.static_range(STRIP.channels):
-                values = values + unstack(tl.load(run + vector * PIXELS))
+                values = values + unstack(tl.load(run + vector * PIXELS, exists[:, None], 0))
     return values
 
 
@@ -39,6 +44,7 @@ def _filter_row(
     start: tl.tensor,
     sizes: Image,
     row: tl.tensor,
+    exists: tl.tensor,
     threads: Threads,
     n: tl.tensor,
     STRIP: tl.constexpr,
@@ -49,7 +55,7 @@ def _filter_row(
     filtered: tl.tuple = ()
     if STRIP.runs:
         first = threads.column * (STRIP.out_pixels // 2)
-        values = [widen(value) for value in _load_run(start, sizes, row, first, STRIP)]
+        values = [widen(value) for value in _load_run(start, sizes, row, exists, first, STRIP)]
         for i in tl.static_range(STRIP.out_pixels // 2):
             for parity in tl.static_range(2):
                 for j in tl.static_range(i * C, (i + 1) * C):
@@ -61,10 +67,9 @@ def _filter_row(
         channels = start[:, None] + tl.arange(0, STRIP.slots)[None, :]
         column = threads.column[:, None]
         for i in tl.static_range(-1, 1 + TAPS.reach):
-            pixel = (
-                channels + source_index((column >> 1) + i, sizes.width, TAPS) * sizes.pixel_stride
-            )
-            filtered = filtered + (widen(tl.load(pixel + row[:, None])),)
+            source, inside = taps.read_at((column >> 1) + i, sizes.width, TAPS)
+            pixel = channels + source * sizes.pixel_stride + row[:, None]
+            filtered = filtered + (widen(tl.load(pixel, exists[:, None] & inside, 0)),)
         even, odd = taps.upsample(filtered, column >> 1, n, TAPS)
         tile = tl.where((column & 1) == 0, even, odd)
     return tile
@@ -79,10 +84,13 @@ def upsample(
     start, first_row = origin(image, sizes, threads), threads.strip * STRIP.rows
     filtered: tl.tuple = ()
     for i in tl.static_range(-1, STRIP.rows + TAPS.reach):
-        y = first_row + i
-        y = source_index(y, sizes.height, TAPS) if i < 0 else taps.from_end(y, sizes.height, TAPS)
+        y, exists = taps.read_at(first_row + i, sizes.height, TAPS)
+        if i >= 0 and not TAPS.zeros:  # this spares the test for the start
+            y = taps.from_end(first_row + i, sizes.height, TAPS)
         # The row's offset is added last, so that all rows share the columns' address arithmetic.
-        tile = _filter_row(start, sizes, y * sizes.row_stride, threads, out_sizes.width, STRIP)
+        tile = _filter_row(
+            start, sizes, y * sizes.row_stride, exists, threads, out_sizes.width, STRIP
+        )
         filtered = filtered + (tile,)
     tiles: tl.tuple = ()
     for i in tl.static_range(STRIP.rows):

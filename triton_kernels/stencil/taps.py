@@ -35,9 +35,20 @@ def source_index(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.te
 
 
 @triton.jit
-def has_gradient(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
-    """Return whether pyr_up made that pixel."""
+def has_pixel(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tensor:
+    """Return whether a line has that pixel, where the others count as 0."""
     return circular.exists(index, size) if TAPS.wraps else (index >= 0) & (index < size)
+
+
+@triton.jit
+def read_at(index: tl.tensor, size: tl.tensor, TAPS: tl.constexpr) -> tl.tuple:
+    """Return the index to read in place of ``index``, and whether there is a pixel to read."""
+    exists = tl.full(index.shape, 1, tl.int1)
+    if TAPS.zeros:
+        exists = has_pixel(index, size, TAPS)
+    if TAPS.wraps or not TAPS.zeros:
+        index = source_index(index, size, TAPS)
+    return index, exists
 
 
 @triton.jit

@@ -37,26 +37,18 @@ class Taps:
     # Of an adjoint, for each tap: a part of the `_Place`, a value of it, and the weight there.
     exceptions: Any
     adjoint: bool
-    zero_border: bool  # whether loads give zeros past a border, in place of what `Border` says
     mirrors_start: bool
     mirrors_end: bool
     doubles_edge: bool
     wraps: bool
+    zeros: bool  # whether loads give zeros past a border, or with `wraps` in the seam
     seam: str  # what it does where an odd line wraps around, as in ``circular.py``; or ""
     reach: int  # the coarse pixels past i that upsampling reads
     before: tuple[int, int]  # the pixels that lie at -1 and -2
     after: tuple[int, int]  # the same at n and n+1, counted from n
 
 
-def _taps(
-    filter: Filter,
-    border: Border,
-    divisor: int,
-    seam: str,
-    weight: Any = None,
-    *,
-    zero_border: bool = False,
-) -> Taps:
+def _taps(filter: Filter, border: Border, divisor: int, seam: str, weight: Any = None) -> Taps:
     floats, far, found = tuple(tap / divisor for tap in filter.taps), 9, None
     if weight and not filter.wraps:
         found = tuple(_exceptions(partial(weight, k), floats[k]) for k in range(5))
@@ -70,7 +62,6 @@ def _taps(
         adjoint=bool(weight),
         before=(source_index(-1, far, border), source_index(-2, far, border)),
         after=tuple(source_index(far + i, far, border) - far for i in (0, 1)),
-        zero_border=zero_border,
         seam=seam,
         reach=2 if seam == "spreads" else 1,
         **border._asdict(),
@@ -111,7 +102,8 @@ def down_adjoint(filter: Filter, *, may_be_odd: bool = True) -> Taps:
         fine, coarse = 2 * i + k % 2, i + (k + 1) // 2 - 1
         return down_weight(filter, coarse, fine, n) if fine < n and 0 <= 2 * coarse < n else None
 
-    return _taps(filter, filter.up_border, SCALE, "spreads" * may_be_odd, weight)
+    border = filter.up_border._replace(zeros=False)  # `upsample` gives an adjoint its zeros
+    return _taps(filter, border, SCALE, "spreads" * may_be_odd, weight)
 
 
 @functools.cache
@@ -128,5 +120,5 @@ def up_adjoint(filter: Filter, *, zero_border: bool, may_be_odd: bool = True) ->
             return up_weight(filter, fine, i, (n + 1) // 2, REPEATED_COLUMN)
         return None if zero_border else 0.0
 
-    seam = "skips" * may_be_odd
-    return _taps(filter, filter.down_border, SCALE // 2, seam, weight, zero_border=zero_border)
+    border = filter.down_border._replace(zeros=zero_border)
+    return _taps(filter, border, SCALE // 2, "skips" * may_be_odd, weight)

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from ...stencil.registers import or_else
-from ...stencil.taps import has_gradient
+from ...stencil.taps import has_pixel
 
 
 @triton.jit
@@ -40,10 +40,10 @@ def with_zero_border(
     for i in tl.static_range(len(row)):
         value = row[i]
         if TAPS.wraps:
-            value = tl.where(has_gradient(first + (i // C - RUN.before), width, TAPS), value, 0.0)
+            value = tl.where(has_pixel(first + (i // C - RUN.before), width, TAPS), value, 0)
         elif i < RUN.before * C:
-            value = tl.where(first >= RUN.before - i // C, value, 0.0)
+            value = tl.where(first >= RUN.before - i // C, value, 0)
         elif i >= (RUN.before + (RUN.length if ACCESS.whole_runs else 1)) * C:
-            value = tl.where(first + (i // C - RUN.before) < width, value, 0.0)
+            value = tl.where(first + (i // C - RUN.before) < width, value, 0)
         found = found + (value,)
     return found

@@ -30,8 +30,8 @@ def downsample_x(values: tl.tuple, row: tl.tensor, work: Work, CONFIG: tl.conste
     ACCESS: tl.constexpr = CONFIG.access
     C: tl.constexpr = ACCESS.channels
     first, width = 2 * work.place.column, work.level.width
-    is_inside = taps.has_gradient(row, work.level.height, TAPS_Y)
-    if TAPS.seam == "skips" or (CONFIG.zeroes_border and not TAPS.wraps):
+    is_inside = taps.has_pixel(row, work.level.height, TAPS_Y)
+    if TAPS.zeros or TAPS.seam == "skips" or (CONFIG.zeroes_border and not TAPS.wraps):
         values = with_zero_border(values, first, width, RUN, ACCESS)
     elif ACCESS.whole_pixels and not (TAPS.adjoint or TAPS.wraps):
         values = with_border(values, first, width, RUN)
@@ -40,8 +40,8 @@ def downsample_x(values: tl.tuple, row: tl.tensor, work: Work, CONFIG: tl.conste
         column = work.place.column + (i + 1 - RUN.before // 2)
         for j in tl.static_range(2 * i * C, (2 * i + 1) * C):
             total = taps.downsample(values[j : j + 4 * C + 1 : C], column, width, TAPS)
-            if CONFIG.zeroes_border or TAPS_Y.seam == "skips":
-                total = tl.where(is_inside, total, 0.0)
+            if TAPS_Y.zeros or TAPS_Y.seam == "skips" or CONFIG.zeroes_border:
+                total = tl.where(is_inside, total, 0)
             filtered = filtered + (total,)
     return filtered
 
