@@ -6,6 +6,7 @@ from pathlib import Path
 
 # Each module has `add_options(parser)` and `run(parser, options)`.
 COMMANDS = {
+    "whole": ("compare", "training steps of two networks, and an augmentation pipeline"),
     "jobs": ("compare", "pyramids and the loss, beside their peers"),
     "photos": ("compare", "odd widths, photos of mixed sizes, feature maps and small calls"),
     "blends": ("compare", "blends of two images, and merges of five"),

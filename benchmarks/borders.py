@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 import torch_imgops as ti
@@ -55,6 +56,40 @@ def _loss(options: Options, random: Random) -> Workload:
     )
 
 
+def _with_gradient(function: Callable[[Tensor], Tensor], x: Tensor, grad: Tensor) -> list[Tensor]:
+    result = function(x := x.detach().requires_grad_())
+    return [result.detach(), *torch.autograd.grad(result, x, grad)]
+
+
+def _convolved(name: str, weight: Tensor, x: Tensor) -> Tensor:
+    options: Options = {"stride": 2, "padding": weight.shape[-1] // 2, "groups": x.shape[1]}
+    if name == "pyr_down":
+        return F.conv2d(x, weight, **options)
+    return F.conv_transpose2d(x, 4 * weight, output_padding=1, **options)
+
+
+def _zeros(
+    name: str, shape: jobs.Shape, layout: jobs.Layout, center: float, random: Random
+) -> Workload:
+    """Return a filter with zeros around it. Floats take a step, beside a convolution's."""
+    x, default = layout(random(shape)), partial(getattr(ti, name), center=center)
+    ours = partial(default, border="zeros")
+    if not x.is_floating_point():
+        contenders = {OURS: ours, "eager": partial(getattr(ti.reference, name), border="zeros")}
+        return Workload((x,), {**contenders}, {"default": default})
+    taps = x.new_tensor([1 / 4 - center / 2, 1 / 4, center, 1 / 4, 1 / 4 - center / 2])
+    taps = taps[taps > 0]
+    eager = partial(_convolved, name, taps.outer(taps).repeat(x.shape[1], 1, 1, 1))
+    return Workload(
+        (x, torch.rand_like(ours(x))),
+        {OURS: partial(_with_gradient, ours), "eager": partial(_with_gradient, eager)},
+        {"default": partial(_with_gradient, default)},
+        also=(ONE_THREAD,),
+        relative_error=0.01,
+        calls_in_a_row=20,
+    )
+
+
 _FILTERS: dict[str, Options] = {
     "symmetric": {"border": "symmetric"},
     "replicate": {"border": "replicate"},
@@ -62,7 +97,7 @@ _FILTERS: dict[str, Options] = {
     "circular": {"border": "circular"},
     "panorama": {"border": ("reflect", "circular")},
 }
-_BATCH = 8, 3, 2160, 3840
+_BATCH, _FRAMES = (8, 3, 2160, 3840), (24, 3, 1080, 1920)
 _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] = {
     **{
         f"{name}{title}": (
@@ -79,6 +114,17 @@ _TABLE: dict[str, tuple[Callable[[Random], Workload], tuple[torch.dtype, ...]]] 
     **{
         f"{x}, loss step": (partial(_loss, _FILTERS[x]), (_F32,))
         for x in ("center 0.4", "circular")
+    },
+    **{
+        f"zeros, {name}{title}": (partial(_zeros, name, shape, layout, center), (dtype,))
+        for name in ("pyr_down", "pyr_up")
+        for title, shape, layout, center, dtype in [
+            ("", _FRAMES, _PLANAR, 0.375, _U8),
+            (", channels_last", _FRAMES, channels_last, 0.375, _U8),
+            (", 256 of 500x375", (256, 3, 500, 375), _PLANAR, 0.375, _U8),
+            (" step", (16, 3, 1024, 1024), _PLANAR, 0.375, _F32),
+            (" step, tent, feature maps", (256, 128, 56, 56), channels_last, 0.5, torch.bfloat16),
+        ]
     },
 }
 CASES: Cases = {case: build for case, (build, _) in _TABLE.items()}

@@ -21,13 +21,14 @@ from . import (
     reductions,
     report,
     steps,
+    whole,
     workers,
 )
 from .measure import Row, compile_case, copy_bytes_per_us, measure
 
 _KINDS = {
     x.__name__.rpartition(".")[2]: x
-    for x in (bands, blends, borders, holes, jobs, ops, photos, reductions, steps)
+    for x in (bands, blends, borders, holes, jobs, ops, photos, reductions, steps, whole)
 }
 
 

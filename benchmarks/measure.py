@@ -17,11 +17,11 @@ from torch import Tensor
 from torch_imgops import _eager
 from torch_imgops._runtime import plan_cache, selection
 
-from . import bands, blends, borders, holes, jobs, ops, photos, reductions, steps
+from . import bands, blends, borders, holes, jobs, ops, photos, reductions, steps, whole
 from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
 
 CASES = bands.CASES | blends.CASES | borders.CASES | holes.CASES | jobs.CASES
-CASES |= ops.CASES | photos.CASES | reductions.CASES | steps.CASES
+CASES |= ops.CASES | photos.CASES | reductions.CASES | steps.CASES | whole.CASES
 _SHORTEST_CROP = 128
 _ROUND_SECONDS = 0.1
 
@@ -31,7 +31,7 @@ class Row(TypedDict):
     timing: str  # empty for torch's defaults
     dtype: str
     shape: list[int]
-    floor_us: float  # the least bytes the op must move, at the speed of a copy; 0 if they vary
+    floor_us: float  # the least bytes the op must move, at the speed of a copy; or else 0
     times_us: dict[str, float]
     peak_memory: dict[str, float]  # on a GPU: beyond the inputs, in multiples of the first
 
@@ -203,7 +203,7 @@ def measure(case: str, dtype: torch.dtype, device: torch.device, copy_speed: flo
             timing=timing,
             dtype=name_of(dtype),
             shape=list(workload.inputs[0].shape),
-            floor_us=0 if timing == CROPS else floor_us,
+            floor_us=floor_us if workload.has_floor and timing != CROPS else 0,
             times_us={
                 name: _time_us(call, timing, workload.calls_in_a_row, device)
                 for name, call in calls.items()

@@ -11,13 +11,16 @@ from torch import Tensor
 _peer_numbers = itertools.count()
 
 
-def compiled(function: Callable[..., Any], *, flat: bool = False, search: bool = False) -> Any:
+def compiled(
+    function: Callable[..., Any], *, flat: bool = False, search: bool = False, tuned: bool = True
+) -> Any:
     """Specialised to one shape, as is fastest. Compiles on its first call.
 
     ``flat`` keeps Inductor from tiling in two dimensions, which can make a gather several times
-    slower. ``search`` tunes each kernel's block size step by step, which is slow to compile.
+    slower. ``search`` tunes each kernel's block size step by step, which is slow to compile. A
+    whole network is not ``tuned`` at all, as is torch's default.
     """
-    options: dict[str, Any] = {"max_autotune_pointwise": True, "coordinate_descent_tuning": search}
+    options: dict[str, Any] = {"max_autotune_pointwise": tuned, "coordinate_descent_tuning": search}
     if flat:
         options |= {"triton.max_tiles": 1, "triton.coalesce_tiling_analysis": False}
 

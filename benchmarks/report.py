@@ -7,7 +7,7 @@ import sys
 from .measure import Row
 from .workload import OURS
 
-_PACKAGES = "torch", "triton", "numba", "kornia", "cv2", "onnxruntime"
+_PACKAGES = "torch", "triton", "numba", "kornia", "cv2", "onnxruntime", "timm"
 
 
 def fastest_of_each_kind(times: dict[str, float]) -> dict[str, float]:
@@ -47,7 +47,10 @@ def memory_table(rows: list[Row]) -> str:
             re.search("^(loss|blend|scale|fill)|pyramid backward", row["case"])
             and "compiled" in fastest_of_each_kind(row["peak_memory"])
         )
-        or (re.search("^stitch|default mask", row["case"]) and row["peak_memory"])
+        or (
+            re.search("^(stitch|ResNet|matting|augment)|default mask", row["case"])
+            and row["peak_memory"]
+        )
     }
     kinds = list(dict.fromkeys(kind for cells in peaks.values() for kind in cells))
     lines = [

@@ -29,6 +29,7 @@ class Workload:
     also: tuple[str, ...] = ()  # further ways to time it, each in a row of its own
     relative_error: float | None = None  # for sums over many pixels, whose order differs
     calls_in_a_row: int | None = None  # time this many by the clock, so that the host counts
+    has_floor: bool = True  # false where arithmetic bounds the work, and a copy is no yardstick
 
 
 Cases = dict[str, Callable[[Random], Workload]]

@@ -1,10 +1,12 @@
 """Other borders and taps as matrices, and a call of each function that takes them."""
 
+import math
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 import torch_imgops as ti
 from tests import oracles
@@ -36,6 +38,13 @@ def _weights(name, n, size, border, center):
     stuffed = np.zeros((2 * n + 4, n))
     stuffed[::2] = [start[1], *np.eye(n), end[-2]]
     return sum(tap * stuffed[k : k + (size or 2 * n)] for k, tap in enumerate(taps))
+
+
+def binomial(x, size, pad_mode):
+    """Blur each channel of (N, C, H, W) by a convolution."""
+    taps = x.new_tensor([math.comb(size - 1, k) for k in range(size)]) / 2 ** (size - 1)
+    weight = taps.outer(taps).expand(x.shape[1], 1, size, size)
+    return F.conv2d(F.pad(x, [size // 2] * 4, pad_mode), weight, groups=x.shape[1])
 
 
 def use_filter(monkeypatch, border="reflect", center=0.375):

@@ -17,6 +17,7 @@ if not HAS_GPU:
 # The workers of pytest -n already fill the cores, so Inductor starts no processes of its own. Nor
 # does it try out each of the CPU's instruction sets, which takes a new process for each.
 os.environ |= {"TORCHINDUCTOR_COMPILE_THREADS": "1", "TORCHINDUCTOR_VEC_ISA_OK": "1"}
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"  # or its import would ask PyPI for a newer release
 torch.set_num_threads(1)
 
 settings.register_profile(

@@ -23,6 +23,7 @@ from benchmarks import (
     reductions,
     report,
     steps,
+    whole,
 )
 from benchmarks.sweep import cases, inputs
 from benchmarks.sweep import command as sweep
@@ -131,6 +132,17 @@ def test_peers_compute_the_reductions(monkeypatch, case):
         )
         ours = workload.contenders[OURS](*workload.inputs)
         measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", [x for x in whole.CASES if "compiled" in x])
+def test_peers_do_the_same_whole_work(monkeypatch, case):
+    pytest.importorskip("timm")
+    monkeypatch.setattr(peers, "compiled", lambda function, **_: function)
+    (dtype,) = whole.dtypes_of(case)
+    workload = whole.CASES[case](lambda shape: measure.random(dtype, "cpu", (2, shape[1], 96, 96)))
+    ours = workload.contenders[OURS](*workload.inputs)
+    measure.check(workload.contenders, workload.inputs, ours, workload.relative_error)
 
 
 def test_the_sweep_has_every_public_function():

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import torch_imgops as ti
+from tests.borders import binomial
 from tests.losses import assert_equals_oracle, value_and_gradients
 from tests.oracles import bands_by
 from tests.support import ROOT
@@ -24,9 +25,7 @@ FORMULAS = {
 
 
 def blur(x):
-    taps = x.new_tensor([1, 4, 6, 4, 1]) / 16
-    weight = torch.outer(taps, taps).expand(x.shape[1], 1, 5, 5)
-    return F.conv2d(F.pad(x, (2, 2, 2, 2), mode="reflect"), weight, groups=x.shape[1])
+    return binomial(x, 5, "reflect")
 
 
 def band_and_next_level(x):
@@ -110,6 +109,14 @@ def test_lptns_pyramid_is_ours(size):
     x = torch.rand(2, 3, *size, dtype=torch.float64)
     expected = bands_by(lambda x: blur(x)[..., ::2, ::2], up, x, 4)
     torch.testing.assert_close(ti.laplacian_pyramid(x, 4), expected)
+
+
+def test_a_loop_with_zeros_gives_the_bands_of_a_recipe_that_pads_with_them():
+    x = torch.rand(2, 3, 13, 18, dtype=torch.float64)
+    half, spread = binomial(x, 5, "constant")[..., ::2, ::2], torch.zeros_like(x)
+    spread[..., ::2, ::2] = half
+    ours = ti.pyr_up(ti.pyr_down(x, border="zeros"), x.shape[-2:], border="zeros")
+    torch.testing.assert_close(ours, 4 * binomial(spread, 5, "constant"))
 
 
 def test_the_swaps_that_the_docs_warn_of_give_other_gradients():
