@@ -22,7 +22,7 @@ _CROP, _GAINS = 256, 4
 
 def _training_step(model: nn.Module, loss: Loss, like: Tensor, *, compiled: bool = False) -> Any:
     """Return a step in mixed precision, which gives the loss and the last layer's gradient."""
-    model.to(like.device, memory_format=torch.channels_last)
+    model.to(like.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     forward: Any = peers.compiled(model, tuned=False) if compiled else model
     # A rate of 0 does the same work, and keeps the results fit to be checked.
     optimizer = torch.optim.SGD(model.parameters(), lr=0, momentum=0.9, fused=True)
