@@ -3,8 +3,8 @@
 import errno
 import re
 import threading
-from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -31,6 +31,18 @@ _REGISTERS = 2**16  # in a multiprocessor
 _REGISTER_GRAIN = 8  # a thread's registers are granted in multiples of this
 
 
+class _Source(ASTSource):  # type: ignore[misc]
+    """Says when Triton has traced it. Tracing holds Python's lock, and the later stages do not."""
+
+    traced: threading.Event | None = None
+
+    def make_ir(self, *arguments: Any) -> Any:
+        module = super().make_ir(*arguments)
+        if self.traced:
+            self.traced.set()
+        return module
+
+
 class Variant(NamedTuple):
     """All that a compiled kernel depends on, but for the GPU."""
 
@@ -41,14 +53,17 @@ class Variant(NamedTuple):
     warps: int
     registers: int | None = None  # the most that a thread may take
 
-    def compile(self, target: GPUTarget | None = None) -> CompiledKernel:
+    def compile(
+        self, target: GPUTarget | None = None, traced: threading.Event | None = None
+    ) -> CompiledKernel:
         """Build for ``target``, or for the current device."""
-        source = ASTSource(
+        source = _Source(
             self.function,
             dict(zip(self.function.arg_names, self.types, strict=True)),
             dict(self.constants),
             {path: [["tt.divisibility", divisor]] for path, divisor in self.divisors},
         )
+        source.traced = traced
         # The compiler may not fuse multiply-adds itself, so kernels round as the reference does.
         # Overflow checks are dropped outside debug mode, but only after slowing the compiler.
         options = {"num_warps": self.warps, "enable_fp_fusion": False, "sanitize_overflow": False}
@@ -56,10 +71,10 @@ class Variant(NamedTuple):
             options["maxnreg"] = self.registers
         return triton.compile(source, target, options)
 
-    def load(self, device: int) -> CompiledKernel:
+    def load(self, device: int, traced: threading.Event | None = None) -> CompiledKernel:
         """Build for ``device``, and load the binary into it."""
         with torch.cuda.device(device):
-            kernel = self.compile()
+            kernel = self.compile(traced=traced)
             kernel[(1, 1, 1)]  # asking for a launcher loads the binary
         return kernel
 
@@ -107,14 +122,26 @@ def _cure_for(error: Exception) -> str | None:
     return _HOW_TO_START
 
 
-def load_together(variants: Collection[Variant], device: int) -> None:
-    """Compile side by side. One that fails is left for `load`, which says why."""
+def load_together(variants: Sequence[Variant], device: int) -> None:
+    """Compile side by side. One that fails is left for `load`, which says why.
+
+    Each is traced alone, while the earlier ones go through LLVM and ptxas. So the largest should
+    come first.
+    """
     # Python refuses new threads once the main one has ended.
     with _loading, suppress(RuntimeError), ThreadPoolExecutor(len(variants)) as pool:
-        missing = {variant for variant in variants if (variant, device) not in _loaded}
-        for variant, attempt in [(x, pool.submit(x.load, device)) for x in missing]:
+        missing = [x for x in dict.fromkeys(variants) if (x, device) not in _loaded]
+        for variant, attempt in [(x, _once_traced(pool, x, device)) for x in missing]:
             if not attempt.exception():
                 _loaded[variant, device] = attempt.result()
+
+
+def _once_traced(pool: Executor, variant: Variant, device: int) -> Future[CompiledKernel]:
+    """Start to load it, and return when it is traced, or was in the cache, or has failed."""
+    attempt = pool.submit(variant.load, device, traced := threading.Event())
+    attempt.add_done_callback(lambda _: traced.set())
+    traced.wait()
+    return attempt
 
 
 def capacity(variant: Variant, device: int) -> int:

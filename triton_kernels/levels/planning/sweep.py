@@ -1,6 +1,7 @@
 """Turns a job's pass through the levels into launches, and adds them to a script."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain, zip_longest
 from typing import Any
 
 from ... import loading
@@ -174,7 +175,9 @@ def split_of(launch: Launch) -> Split:
 def fit(*sweeps: Sweep | SweepPair, others: Iterable[Kernel] = ()) -> None:
     """Compile the sweeps' kernels side by side with any ``others``, and make their launches."""
     device = sweeps[0].pyramid.device
-    new = [x for each in sweeps for x in each.to_load() if device not in x.capacities]
+    # The finest levels have the largest kernels, and above all the last sweep's.
+    by_level = chain(*zip_longest(*[sweep.to_load() for sweep in reversed(sweeps)]))
+    new = [x for x in by_level if x and device not in x.capacities]
     if new and device >= 0:
         loading.load_together([x.variant for x in [*new, *others]], device)
         for kernel in new:
