@@ -1,6 +1,6 @@
 """Sends CPU tensors to the kernels, which Triton's interpreter then runs."""
 
-from functools import partial
+from functools import partial, partialmethod
 
 import numpy as np
 import torch
@@ -113,7 +113,15 @@ def _patch_tensor(*args, patch=interpreter._patch_lang_tensor):
     tl.tensor.__index__ = lambda self: self.handle.data.item()
 
 
+def _pass_over_nan(monkeypatch):
+    """A GPU's minimum and maximum do so, but not those of Triton 3.6's interpreter."""
+    for name, function in ("minnumf", np.fmin), ("maxnumf", np.fmax):
+        method = partialmethod(interpreter.InterpreterBuilder.binary_op, op=function)
+        monkeypatch.setattr(interpreter.InterpreterBuilder, f"create_{name}", method)
+
+
 def use_interpreter(monkeypatch):
+    _pass_over_nan(monkeypatch)
     monkeypatch.setattr(interpreter, "_patch_lang_tensor", _patch_tensor)
     _check_addresses(monkeypatch)
     # The interpreter runs programs one by one, and a wide one as quickly as a narrow one.

@@ -49,10 +49,9 @@ def scale_bands_ranges(
         index = first + tl.arange(0, _TILE)
         at = start + offset(unravel(index, pixels[0]), pixels[1])
         x = tl.load(at, index < count, float("nan")).to(low.dtype)
-        is_finite = tl.abs(x) < _INF
-        low = tl.minimum(low, tl.where(is_finite, x, _INF))
-        negated = tl.minimum(negated, tl.where(is_finite, -x, _INF))
-        magnitude = tl.where(-tl.abs(x) < magnitude, -tl.abs(x), magnitude)
+        finite = tl.fma(x, 0.0, x)  # an infinity becomes NaN, which these minima pass over
+        low, negated = tl.minimum(low, finite), tl.minimum(negated, -finite)
+        magnitude = tl.minimum(magnitude, -tl.abs(x))
     minima = low, negated, magnitude
     for i in tl.static_range(3):
         tl.store(table + (3 * image + i) * splits + split, tl.min(minima[i]))
