@@ -223,6 +223,15 @@ def test_each_takes_a_border_and_a_centre(dtype, filter):
             kind(border="mirror")
 
 
+def test_only_the_single_filters_take_a_border_of_zeros():
+    flat = torch.full((3, 8, 8), 256.0)
+    # The share of the taps that lie inside the image at its first pixel, on each axis.
+    assert PyrDown(border="zeros")(flat)[0, 0, 0] == 256 * (11 / 16) ** 2
+    assert PyrUp(border="zeros")(flat)[0, 0, 0] == 256 * (7 / 8) ** 2
+    with pytest.raises(ValueError, match="RandomBandGain: border"):
+        RandomBandGain(border="zeros")
+
+
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.float16, torch.float32], ids=short)
 @pytest.mark.parametrize("kind", [torch.Tensor, tv_tensors.Image, tv_tensors.Video])
 def test_each_band_gets_a_gain_from_torchs_generator(real_device, kind, dtype):
