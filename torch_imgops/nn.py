@@ -1,6 +1,7 @@
 """The ops as modules. Pickles store these classes by name, with their attributes."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import torch
@@ -136,9 +137,9 @@ class BlurPool2d(torch.nn.Module):
         dtype: torch.dtype | None = None,
     ) -> None:
         super().__init__()
-        if filt_size not in tuple(_CENTERS):
+        if not isinstance(filt_size, (int, Integral)) or filt_size not in _CENTERS:
             raise ValueError(f"BlurPool2d: filt_size must be 3 or 5, got {_shown(filt_size)}")
-        if stride != 2:
+        if not isinstance(stride, (int, Integral)) or stride != 2:
             raise ValueError(f"BlurPool2d: stride must be 2, got {_shown(stride)}")
         _check_choice("BlurPool2d", "pad_mode", pad_mode, tuple(_BORDERS))
         self.channels = channels

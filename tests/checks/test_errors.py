@@ -409,7 +409,8 @@ def options_of(name):
     known |= {"gains": (1, 2), "threshold": 1, "tiles": [IMAGE], "offsets": [(0, 0)]}
     given = {key: known[key] for key, x in parameters.items() if x.default is x.empty}
     given |= {"penalty": "charbonnier"} if "eps" in parameters else {}
-    for key in parameters.keys() - {*tensors, "images", "out", "gains", "weights"}:
+    ignored = {"channels", "device", "dtype"} if name == "nn.BlurPool2d" else set()
+    for key in parameters.keys() - {*tensors, "images", "out", "gains", "weights", *ignored}:
         yield key, lambda value, key=key: function(**given | {key: value})
 
 

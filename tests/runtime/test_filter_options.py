@@ -115,7 +115,7 @@ def test_modules_keep_their_filter(options):
             )
 
 
-KNOWN = "'reflect', 'symmetric', 'replicate' or 'circular', or a pair"
+KNOWN = r"'reflect', 'symmetric', 'replicate', 'circular' or a \(rows, columns\) pair"
 BAD_OPTIONS = [
     ({"border": "constant"}, ValueError, f"{KNOWN}.*got 'constant'"),
     ({"border": ("reflect", "wrap")}, ValueError, rf"{KNOWN}.*got \('reflect', 'wrap'\)"),

@@ -40,10 +40,10 @@ def check_filter(op: str, border: str, center: float, *, takes_zeros: bool) -> N
 
 
 def unknown_border(op: str, error: type[Exception], border: object) -> Exception:
-    *others, last = map(repr, _FLAT_BORDERS)
+    names = ", ".join(map(repr, _FLAT_BORDERS))
     return error(
-        f"{op}: border must be {', '.join(others)} or {last}, or a pair of them for the rows and "
-        f"the columns, and only pyr_down and pyr_up also take 'zeros'; got {shown(border)}"
+        f"{op}: border must be {names} or a (rows, columns) pair; "
+        f"only pyr_down and pyr_up also take 'zeros'; got {shown(border)}"
     )
 
 
