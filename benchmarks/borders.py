@@ -11,6 +11,7 @@ from torch import Tensor
 import torch_imgops as ti
 
 from . import jobs
+from .steps import by_autograd
 from .workload import ONE_THREAD, OURS, Cases, Contenders, Random, Workload, channels_last
 
 _LEVELS = 6
@@ -56,11 +57,6 @@ def _loss(options: Options, random: Random) -> Workload:
     )
 
 
-def _with_gradient(function: Callable[[Tensor], Tensor], x: Tensor, grad: Tensor) -> list[Tensor]:
-    result = function(x := x.detach().requires_grad_())
-    return [result.detach(), *torch.autograd.grad(result, x, grad)]
-
-
 def _convolved(name: str, weight: Tensor, x: Tensor) -> Tensor:
     options: Options = {"stride": 2, "padding": weight.shape[-1] // 2, "groups": x.shape[1]}
     if name == "pyr_down":
@@ -75,15 +71,15 @@ def _zeros(
     x, default = layout(random(shape)), partial(getattr(ti, name), center=center)
     ours = partial(default, border="zeros")
     if not x.is_floating_point():
-        contenders = {OURS: ours, "eager": partial(getattr(ti.reference, name), border="zeros")}
-        return Workload((x,), {**contenders}, {"default": default})
+        reference = partial(getattr(ti.reference, name), border="zeros")
+        return Workload((x,), {OURS: ours, "eager": reference}, {"default": default})
     taps = x.new_tensor([1 / 4 - center / 2, 1 / 4, center, 1 / 4, 1 / 4 - center / 2])
     taps = taps[taps > 0]
     eager = partial(_convolved, name, taps.outer(taps).repeat(x.shape[1], 1, 1, 1))
     return Workload(
         (x, torch.rand_like(ours(x))),
-        {OURS: partial(_with_gradient, ours), "eager": partial(_with_gradient, eager)},
-        {"default": partial(_with_gradient, default)},
+        {OURS: partial(by_autograd, ours), "eager": partial(by_autograd, eager)},
+        {"default": partial(by_autograd, default)},
         also=(ONE_THREAD,),
         relative_error=0.01,
         calls_in_a_row=20,

@@ -9,27 +9,8 @@ from functools import partial
 import torch
 from tqdm import tqdm
 
-from . import (
-    bands,
-    blends,
-    borders,
-    charts,
-    holes,
-    jobs,
-    ops,
-    photos,
-    reductions,
-    report,
-    steps,
-    whole,
-    workers,
-)
-from .measure import Row, compile_case, copy_bytes_per_us, measure
-
-_KINDS = {
-    x.__name__.rpartition(".")[2]: x
-    for x in (bands, blends, borders, holes, jobs, ops, photos, reductions, steps, whole)
-}
+from . import charts, ops, reductions, report, workers
+from .measure import KINDS, Row, compile_case, copy_bytes_per_us, measure
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +21,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> None:
-    cases = _KINDS[options.name]
+    cases = KINDS[options.name]
     chosen = [
         (case, dtype)
         for case in cases.CASES

@@ -18,10 +18,13 @@ from torch_imgops import _eager
 from torch_imgops._runtime import plan_cache, selection
 
 from . import bands, blends, borders, holes, jobs, ops, photos, reductions, steps, whole
-from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Workload
+from .workload import CROPS, GRAPH, ONE_THREAD, OURS, Cases, Workload
 
-CASES = bands.CASES | blends.CASES | borders.CASES | holes.CASES | jobs.CASES
-CASES |= ops.CASES | photos.CASES | reductions.CASES | steps.CASES | whole.CASES
+KINDS = {
+    x.__name__.rpartition(".")[2]: x
+    for x in (bands, blends, borders, holes, jobs, ops, photos, reductions, steps, whole)
+}
+CASES: Cases = {case: build for kind in KINDS.values() for case, build in kind.CASES.items()}
 _SHORTEST_CROP = 128
 _ROUND_SECONDS = 0.1
 

@@ -128,7 +128,8 @@ _JOBS = {
 }
 
 
-def _by_autograd(function: Callable[..., Tensor], *tensors: Tensor) -> list[Tensor]:
+def by_autograd(function: Callable[..., Tensor], *tensors: Tensor) -> list[Tensor]:
+    """Return the result and each float argument's gradient. The last tensor is the result's."""
     arguments = [x.detach().requires_grad_(x.is_floating_point()) for x in tensors[:-1]]
     result, leaves = function(*arguments), [x for x in arguments if x.requires_grad]
     return [result.detach(), *torch.autograd.grad(result, leaves, tensors[-1])]
@@ -146,13 +147,13 @@ def _step(job: Job, shape: Shape, layout: Filter, random: Random) -> Workload:
         return [result, *backward(tensors[-1], *kept)]
 
     def from_parts(ops: Pyramids) -> Callable[..., list[Tensor]]:
-        return partial(_by_autograd, lambda *tensors: job.forward(ops, *tensors)[0])
+        return partial(by_autograd, lambda *tensors: job.forward(ops, *tensors)[0])
 
     eager = blends.eager_pyramids(arguments[0], mask)
     if job.forward is _filled:  # it halves the image and the mask by one filter
         del eager["eager: conv"]
     contenders: Contenders = {
-        OURS: partial(_by_autograd, job.ours),
+        OURS: partial(by_autograd, job.ours),
         **{form: from_parts(ops) for form, ops in eager.items()},
         "compiled": compiled,
         "composed": from_parts(blends.OUR_PYRAMIDS),
