@@ -130,8 +130,9 @@ def check(
         result = contender(*inputs)
         if relative_error:
             for actual, wanted in zip(tensors_of(result), tensors_of(expected), strict=True):
-                if not (actual.float() - wanted).norm() <= relative_error * wanted.float().norm():
-                    raise AssertionError(f"{name} is wrong")
+                error, size = (actual.float() - wanted).norm(), wanted.float().norm()
+                if not error <= relative_error * size:
+                    raise AssertionError(f"{name} is wrong by {error / size:.1%}")
             continue
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
 

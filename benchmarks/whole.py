@@ -53,7 +53,12 @@ def _resnet(random: Random, *, compiled: bool) -> Workload:
 
     def step(layer: Any, *, compiled: bool) -> Any:
         torch.manual_seed(0)
-        model = timm.create_model("resnet50", aa_layer=layer, zero_init_last=False)
+        model = timm.create_model("resnet50", aa_layer=layer)
+        # At timm's 0 the branches would go unchecked. At 1, bfloat16's rounding alone would move
+        # the gradient by a quarter. At 0.1 that moves it by 1%, and a wrong filter by over 10%.
+        for name, weight in model.named_parameters():
+            if name.endswith("bn3.weight"):
+                nn.init.constant_(weight, 0.1)
         return _training_step(model, F.cross_entropy, images, compiled=compiled)
 
     images = channels_last(random((256, 3, 224, 224)))

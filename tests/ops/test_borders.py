@@ -109,7 +109,7 @@ def test_the_tents_outer_taps_pass_no_infinity_on(monkeypatch, device, name, bor
     ops = use_filter(monkeypatch, border, 0.5)
     for size in [(9, 12), (10, 11)]:
         reached = result_and_gradient(oracles.TWINS, size, 1.0, "cpu")
-        expected = [torch.where(x > 0, torch.inf, 0) for x in reached]
+        expected = [torch.where(x > 0, torch.inf, 0).to(device) for x in reached]
         assert_all_same(result_and_gradient(ops, size, torch.inf, device), expected)
 
 
