@@ -19,7 +19,6 @@ peers. A cell such as 2.00x is a time over ours, so below 1x we lose.
 
 - "Peak memory" is that beyond the inputs, in multiples of the first input.
 - The sweep's inputs are [drawn from a seed](../sweep/inputs.py). "Mean" is the geometric one.
-- The record `stitch` is that of `holes --only stitch`, renamed.
 - "Random crops" are loss steps on one thread, with new sides from 128 to 512 each time.
 - On a CPU, "cv2's own" is `MultiBandBlender`, whose pixels differ, or `createMergeMertens`. The
   loss's ratios are the time of the same sum over `laplacian_pyramid`, over that of the loss. "MB"
