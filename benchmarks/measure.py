@@ -113,6 +113,14 @@ def peak_bytes(call: Callable[[], object], device: torch.device) -> int:
     return max(itertools.accumulate((event.nbytes() for event in events), initial=0))
 
 
+def check_norms(name: str, result: Any, expected: Any, relative_error: float) -> None:
+    """Raise unless each tensor's error is at most that share of the expected one's norm."""
+    for actual, wanted in zip(tensors_of(result), tensors_of(expected), strict=True):
+        error, size = (actual.float() - wanted.float()).norm(), wanted.float().norm()
+        if not error <= relative_error * size:
+            raise AssertionError(f"{name} is wrong by {error / size:.1%}")
+
+
 def check(
     contenders: dict[str, Callable[..., Any]],
     inputs: Sequence[Tensor],
@@ -129,10 +137,7 @@ def check(
             )
         result = contender(*inputs)
         if relative_error:
-            for actual, wanted in zip(tensors_of(result), tensors_of(expected), strict=True):
-                error, size = (actual.float() - wanted).norm(), wanted.float().norm()
-                if not error <= relative_error * size:
-                    raise AssertionError(f"{name} is wrong by {error / size:.1%}")
+            check_norms(name, result, expected, relative_error)
             continue
         torch.testing.assert_close(result, expected, rtol=0, atol=bound, msg=f"{name} is wrong")
 

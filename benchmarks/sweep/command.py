@@ -14,7 +14,7 @@ from torch.profiler import ProfilerActivity, profile
 from tqdm import tqdm
 
 from .. import report, workers
-from ..measure import copy_bytes_per_us, name_of, plain_torch, tensors_of, wall_us
+from ..measure import check_norms, copy_bytes_per_us, name_of, plain_torch, tensors_of, wall_us
 from . import cases, inputs
 from .inputs import Input
 
@@ -26,13 +26,11 @@ def check(name: str, input: Input, device: torch.device) -> None:
     """Raise unless the case gives the results of the plain-torch back end."""
     function, arguments = cases.build(name, input, device)
     with torch.autograd.set_multithreading_enabled(False):
-        results = tensors_of(function(*arguments))
+        result = function(*arguments)
         with plain_torch(device):
-            expected = tensors_of(function(*arguments))
-    for ours, theirs in zip(results, expected, strict=True):
-        # Sums differ in their order, and a value near a half may round either way.
-        if not (ours.float() - theirs.float()).norm() <= 0.01 * theirs.float().norm():
-            raise AssertionError(f"{name} is wrong for {input.dtype} {input.shape}")
+            expected = function(*arguments)
+    # Sums differ in their order, and a value near a half may round either way.
+    check_norms(f"{name} of {input.dtype} {input.shape}", result, expected, 0.01)
 
 
 def _measure(name: str, input: Input, by_kernel: bool) -> tuple[int, float, Counter[str]]:
